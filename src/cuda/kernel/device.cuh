@@ -1,0 +1,293 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * Everything that the kernels ask of a GPU: every access to global memory, every fence and every
+ * rounding. The test driver replaces this one header to run the same kernels on the CPU.
+ */
+#ifndef TUTTI_CUDA_KERNEL_DEVICE_CUH
+#define TUTTI_CUDA_KERNEL_DEVICE_CUH
+
+#include "plan/element.h"
+
+#define DEV_INLINE __device__ __forceinline__
+#define DEV_OUTLINE __device__ __noinline__
+#define DEV_UNROLL _Pragma("unroll")
+#define DEV_LOOP _Pragma("unroll 1")
+#define DEV_KERNEL(name, type) \
+    extern "C" __global__ void __launch_bounds__(512, 1) name(const __grid_constant__ type args)
+
+struct alignas(16) dev_vector {
+    uint64_t low, high;
+};
+
+/* Where a thread is. Grids and blocks have one dimension. */
+
+DEV_INLINE unsigned dev_thread()
+{
+    return threadIdx.x;
+}
+
+DEV_INLINE unsigned dev_threads()
+{
+    return blockDim.x;
+}
+
+DEV_INLINE unsigned dev_block()
+{
+    return blockIdx.x;
+}
+
+DEV_INLINE unsigned dev_blocks()
+{
+    return gridDim.x;
+}
+
+/* The block's dynamic shared memory. */
+DEV_INLINE char *dev_shared()
+{
+    extern __shared__ dev_vector shared[];
+    return reinterpret_cast<char *>(shared);
+}
+
+/* A barrier among the threads that share a value of dev_thread() / size. ORs their votes. */
+template <unsigned size> DEV_INLINE bool dev_team_sync(bool vote)
+{
+    unsigned any;
+    asm volatile("{ .reg .pred p, q; setp.ne.u32 p, %3, 0; barrier.red.or.pred q, %1, %2, p;"
+                 "selp.u32 %0, 1, 0, q; }"
+                 : "=r"(any)
+                 : "r"(threadIdx.x / size), "n"(size), "r"((unsigned)vote)
+                 : "memory");
+    return any;
+}
+
+/* Ordinary accesses, aligned to their size. "once" hints that nobody will need the line again. */
+
+template <typename T> DEV_INLINE T dev_load(const void *from)
+{
+    __builtin_assume(__isGlobal(from));
+    return *static_cast<const T *>(from);
+}
+
+template <typename T> DEV_INLINE void dev_store(void *to, T value)
+{
+    __builtin_assume(__isGlobal(to));
+    *static_cast<T *>(to) = value;
+}
+
+template <bool once> DEV_INLINE dev_vector dev_load_vector(const void *from)
+{
+    const ulonglong2 *source = static_cast<const ulonglong2 *>(from);
+    const ulonglong2 value = once ? __ldcs(source) : __ldcg(source);
+    return {value.x, value.y};
+}
+
+template <bool once> DEV_INLINE void dev_store_vector(void *to, dev_vector value)
+{
+    if (once)
+        __stcs(static_cast<ulonglong2 *>(to), make_ulonglong2(value.low, value.high));
+    else
+        __stcg(static_cast<ulonglong2 *>(to), make_ulonglong2(value.low, value.high));
+}
+
+/* Relaxed accesses at system scope. A pair is two separate words: only each word is atomic. */
+
+DEV_INLINE uint64_t dev_peek(const uint64_t *from)
+{
+    uint64_t value;
+    asm volatile("ld.relaxed.sys.global.u64 %0, [%1];" : "=l"(value) : "l"(from) : "memory");
+    return value;
+}
+
+DEV_INLINE void dev_poke(uint64_t *to, uint64_t value)
+{
+    asm volatile("st.relaxed.sys.global.u64 [%0], %1;" : : "l"(to), "l"(value) : "memory");
+}
+
+DEV_INLINE dev_vector dev_peek_pair(const dev_vector *from)
+{
+    dev_vector value;
+    asm volatile("ld.relaxed.sys.global.v2.u64 {%0, %1}, [%2];"
+                 : "=l"(value.low), "=l"(value.high)
+                 : "l"(from)
+                 : "memory");
+    return value;
+}
+
+DEV_INLINE void dev_poke_pair(dev_vector *to, dev_vector value)
+{
+    asm volatile("st.relaxed.sys.global.v2.u64 [%0], {%1, %2};"
+                 :
+                 : "l"(to), "l"(value.low), "l"(value.high)
+                 : "memory");
+}
+
+/* Ordering, at system scope: GPU scope covers neither a peer GPU nor the host. */
+
+DEV_INLINE uint64_t dev_acquire(const uint64_t *from)
+{
+    uint64_t value;
+    asm volatile("ld.acquire.sys.global.u64 %0, [%1];" : "=l"(value) : "l"(from) : "memory");
+    return value;
+}
+
+DEV_INLINE void dev_release(uint64_t *to, uint64_t value)
+{
+    asm volatile("st.release.sys.global.u64 [%0], %1;" : : "l"(to), "l"(value) : "memory");
+}
+
+/* Sequentially consistent: also orders an earlier store before a later load. */
+DEV_INLINE void dev_fence()
+{
+    asm volatile("fence.sc.sys;" : : : "memory");
+}
+
+/* Atomics, for this GPU's own memory only. */
+
+/* Sets a word, and returns whether it was still zero. */
+DEV_INLINE bool dev_claim(uint64_t *word)
+{
+    return atomicExch(reinterpret_cast<unsigned long long *>(word), 1) == 0;
+}
+
+/* Adds one, with release ordering among this GPU's threads. */
+DEV_INLINE void dev_count(uint64_t *counter)
+{
+    asm volatile("red.release.gpu.global.add.u64 [%0], 1;" : : "l"(counter) : "memory");
+}
+
+/* Time and control. */
+
+DEV_INLINE uint64_t dev_nanoseconds()
+{
+    uint64_t now;
+    asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(now));
+    return now;
+}
+
+/* Stands in every polling loop. The hardware needs no help to run other threads. */
+DEV_INLINE void dev_relax()
+{
+}
+
+DEV_INLINE void dev_nap(unsigned nanoseconds)
+{
+    __nanosleep(nanoseconds);
+}
+
+/* Fails the stream, and with it the context. */
+DEV_INLINE void dev_trap()
+{
+    __trap();
+}
+
+/* With a programmatic launch, waits until the stream's earlier work is complete and visible. */
+DEV_INLINE void dev_await_stream()
+{
+#if __CUDA_ARCH__ >= 900
+    asm volatile("griddepcontrol.wait;" : : : "memory");
+#endif
+}
+
+/* Lets the stream's next kernel be placed, if it was launched programmatically. */
+DEV_INLINE void dev_admit_next()
+{
+#if __CUDA_ARCH__ >= 900
+    asm volatile("griddepcontrol.launch_dependents;");
+#endif
+}
+
+/*
+ * Arithmetic: round to nearest even, never contracted, subnormals kept. dev_min prefers a number
+ * to a NaN, and -0 to +0. An fp32 result that is a NaN is 0x7fffffff.
+ */
+
+DEV_INLINE float dev_add(float a, float b)
+{
+    return __fadd_rn(a, b);
+}
+
+DEV_INLINE double dev_add(double a, double b)
+{
+    return __dadd_rn(a, b);
+}
+
+DEV_INLINE float dev_multiply(float a, float b)
+{
+    return __fmul_rn(a, b);
+}
+
+DEV_INLINE double dev_multiply(double a, double b)
+{
+    return __dmul_rn(a, b);
+}
+
+DEV_INLINE float dev_min(float a, float b)
+{
+    return fminf(a, b);
+}
+
+DEV_INLINE double dev_min(double a, double b)
+{
+    return fmin(a, b);
+}
+
+/* Two 8- or 16-bit floats at once, the first in the low bits. As tutti_minifloat_widen(). */
+template <tutti_type type> DEV_INLINE void dev_widen_pair(uint32_t pair, float &a, float &b)
+{
+    if (type == TUTTI_BF16) {
+        a = __uint_as_float(pair << 16);
+        b = __uint_as_float(pair & 0xffff0000);
+        return;
+    }
+    if (type == TUTTI_E4M3) {
+#if __CUDA_ARCH__ >= 900
+        asm("cvt.rn.f16x2.e4m3x2 %0, %1;" : "=r"(pair) : "h"((uint16_t)pair));
+#else
+        a = tutti_minifloat_widen(type, pair & 0xff);
+        b = tutti_minifloat_widen(type, pair >> 8 & 0xff);
+        return;
+#endif
+    }
+    if (type == TUTTI_E5M2)
+        pair = __byte_perm(pair, 0, 0x1404);
+    asm("{ .reg .b16 a, b; mov.b32 {a, b}, %2; cvt.f32.f16 %0, a; cvt.f32.f16 %1, b; }"
+        : "=f"(a), "=f"(b)
+        : "r"(pair));
+}
+
+/* Kept out of line, as it is long where the hardware has no such conversion. */
+template <tutti_type type> DEV_OUTLINE uint32_t dev_narrow_pair_slowly(float a, float b)
+{
+    return tutti_minifloat_narrow(type, a) | tutti_minifloat_narrow(type, b)
+                                                 << 8 * tutti_type_size(type);
+}
+
+/* As tutti_minifloat_narrow(). */
+template <tutti_type type> DEV_INLINE uint32_t dev_narrow_pair(float a, float b)
+{
+    uint32_t pair;
+    if (type == TUTTI_F16) {
+        asm("{ .reg .b16 a, b; cvt.rn.f16.f32 a, %1; cvt.rn.f16.f32 b, %2; mov.b32 %0, {a, b}; }"
+            : "=r"(pair)
+            : "f"(a), "f"(b));
+        return pair;
+    }
+#if __CUDA_ARCH__ >= 800
+    if (type == TUTTI_BF16) {
+        asm("cvt.rn.bf16x2.f32 %0, %2, %1;" : "=r"(pair) : "f"(a), "f"(b));
+        return pair;
+    }
+#endif
+#if __CUDA_ARCH__ >= 900
+    uint16_t bytes;
+    if (type == TUTTI_E4M3)
+        asm("cvt.rn.satfinite.e4m3x2.f32 %0, %2, %1;" : "=h"(bytes) : "f"(a), "f"(b));
+    else
+        asm("cvt.rn.satfinite.e5m2x2.f32 %0, %2, %1;" : "=h"(bytes) : "f"(a), "f"(b));
+    return bytes;
+#else
+    return dev_narrow_pair_slowly<type>(a, b);
+#endif
+}
+
+#endif
