@@ -1,0 +1,354 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * NCCL's host interface at level 2.27, as Tutti provides it. tutti.h has Tutti's own additions.
+ *
+ * A rank is either a GPU rank, whose calls are queued on a CUDA stream, or a host rank, whose
+ * calls take a NULL stream and return when the data has arrived.
+ */
+#ifndef NCCL_H_
+#define NCCL_H_
+
+#include <limits.h>
+#include <stddef.h>
+#include <stdint.h>
+
+/* Programs count on getting CUDA's headers from here. Host-only programs need none of them. */
+#if !defined(TUTTI_NO_CUDA_HEADERS) && __has_include(<cuda_runtime.h>)
+#include <cuda_runtime.h>
+
+#include <cuda_bf16.h>
+#include <cuda_fp16.h>
+#if defined(__cplusplus) && CUDART_VERSION >= 11080
+#include <cuda_fp8.h>
+#endif
+#else
+typedef struct CUstream_st *cudaStream_t;
+#endif
+
+/* The interface level. Build systems read these lines as text, so they stay plain numbers. */
+#define NCCL_MAJOR 2
+#define NCCL_MINOR 27
+#define NCCL_PATCH 7
+#define NCCL_SUFFIX ""
+#define NCCL_VERSION_CODE 22707
+
+/* The code of a release. Those up to 2.8 had one digit for the minor number. */
+#define NCCL_VERSION(major, minor, patch) \
+    ((major) * ((major) > 2 || (minor) > 8 ? 10000 : 1000) + 100 * (minor) + (patch))
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* ---- Types ---- */
+
+/* One rank's handle on a set of ranks. One thread may use it at a time, except where noted. */
+typedef struct ncclComm *ncclComm_t;
+#define NCCL_COMM_NULL NULL
+
+typedef struct ncclWindow *ncclWindow_t;
+
+/* Names a communicator that is yet to be made. Copy it to every rank as plain bytes. */
+#define NCCL_UNIQUE_ID_BYTES 128
+typedef struct {
+    char internal[NCCL_UNIQUE_ID_BYTES];
+} ncclUniqueId;
+
+typedef enum {
+    ncclSuccess = 0,
+    ncclUnhandledCudaError = 1, /* the CUDA driver failed */
+    ncclSystemError = 2,        /* the operating system failed, or ran out of something */
+    ncclInternalError = 3,      /* a fault in the library */
+    ncclInvalidArgument = 4,    /* one argument or setting is bad */
+    ncclInvalidUsage = 5,       /* calls or ranks disagree, or the call is not supported */
+    ncclRemoteError = 6,        /* a rank that this one needs is gone */
+    ncclInProgress = 7,         /* not an error: poll ncclCommGetAsyncError() */
+    ncclTimeout = 8,            /* a deadline passed */
+    ncclNumResults = 9
+} ncclResult_t;
+
+typedef enum {
+    ncclInt8 = 0,
+    ncclUint8 = 1,
+    ncclInt32 = 2,
+    ncclUint32 = 3,
+    ncclInt64 = 4,
+    ncclUint64 = 5,
+    ncclFloat16 = 6,
+    ncclFloat32 = 7,
+    ncclFloat64 = 8,
+    ncclBfloat16 = 9,
+    ncclFloat8e4m3 = 10,
+    ncclFloat8e5m2 = 11,
+    ncclNumTypes = 12,
+    ncclChar = ncclInt8,
+    ncclInt = ncclInt32,
+    ncclHalf = ncclFloat16,
+    ncclFloat = ncclFloat32,
+    ncclDouble = ncclFloat64
+} ncclDataType_t;
+
+/* Values from ncclNumOps to ncclMaxRedOp come from ncclRedOpCreatePreMulSum(). */
+typedef enum {
+    ncclSum = 0,
+    ncclProd = 1,
+    ncclMax = 2,
+    ncclMin = 3,
+    ncclAvg = 4,
+    ncclNumOps = 5,
+    ncclMaxRedOp = 0x7fffffff
+} ncclRedOp_t;
+
+/* Unused, but generated bindings name it. */
+typedef enum {
+    ncclNumOps_dummy = ncclNumOps
+} ncclRedOp_dummy_t;
+
+typedef enum {
+    ncclScalarDevice = 0,       /* read each time that a reduction runs */
+    ncclScalarHostImmediate = 1 /* read once, when the operator is made */
+} ncclScalarResidence_t;
+
+/* These two leave a field of ncclConfig_t at its default. */
+#define NCCL_CONFIG_UNDEF_INT INT_MIN
+#define NCCL_CONFIG_UNDEF_PTR NULL
+
+#define NCCL_CTA_POLICY_DEFAULT 0x00
+#define NCCL_CTA_POLICY_EFFICIENCY 0x01
+
+/* Options of a new communicator. Start from NCCL_CONFIG_INITIALIZER. The environment wins. */
+typedef struct ncclConfig_v22700 {
+    size_t size; /* size, magic and version tell the library which fields the program has */
+    unsigned int magic;
+    unsigned int version;
+    int blocking; /* 1, or 0 to let calls return ncclInProgress */
+    int cgaClusterSize;
+    int minCTAs; /* bounds on the thread blocks of a launch */
+    int maxCTAs;
+    const char *netName;
+    int splitShare;
+    int trafficClass;
+    const char *commName;
+    int collnetEnable;
+    int CTAPolicy;
+    int shrinkShare;
+    int nvlsCTAs;
+} ncclConfig_t;
+
+#define NCCL_CONFIG_INITIALIZER                                                     \
+    {                                                                               \
+        sizeof(ncclConfig_t), 0xcafebeef, NCCL_VERSION_CODE, NCCL_CONFIG_UNDEF_INT, \
+            NCCL_CONFIG_UNDEF_INT, NCCL_CONFIG_UNDEF_INT, NCCL_CONFIG_UNDEF_INT,    \
+            NCCL_CONFIG_UNDEF_PTR, NCCL_CONFIG_UNDEF_INT, NCCL_CONFIG_UNDEF_INT,    \
+            NCCL_CONFIG_UNDEF_PTR, NCCL_CONFIG_UNDEF_INT, NCCL_CONFIG_UNDEF_INT,    \
+            NCCL_CONFIG_UNDEF_INT, NCCL_CONFIG_UNDEF_INT                            \
+    }
+
+#define NCCL_UNDEF_FLOAT (-1.0f)
+
+/* The answer of ncclGroupSimulateEnd(). Start from NCCL_SIM_INFO_INITIALIZER. */
+typedef struct ncclSimInfo_v22200 {
+    size_t size;
+    unsigned int magic;
+    unsigned int version;
+    float estimatedTime;
+} ncclSimInfo_t;
+
+#define NCCL_SIM_INFO_INITIALIZER                                              \
+    {                                                                          \
+        sizeof(ncclSimInfo_t), 0x74685283, NCCL_VERSION_CODE, NCCL_UNDEF_FLOAT \
+    }
+
+/* ---- Version and errors ---- */
+
+/* Gives the library's NCCL_VERSION_CODE. Needs no GPU. */
+ncclResult_t ncclGetVersion(int *version);
+
+/* A fixed text for a result code. */
+const char *ncclGetErrorString(ncclResult_t result);
+
+/* The cause of the latest failure in this process, or "". comm may be NULL. */
+const char *ncclGetLastError(ncclComm_t comm);
+
+/* ---- Communicators ---- */
+
+/* One process makes the id, and the program carries it to the others. */
+ncclResult_t ncclGetUniqueId(ncclUniqueId *uniqueId);
+
+/*
+ * Joins as one of nranks ranks, on the thread's current GPU if there is one, and waits for the
+ * rest. A thread that makes several ranks puts the calls in a group.
+ */
+ncclResult_t ncclCommInitRank(ncclComm_t *comm, int nranks, ncclUniqueId commId, int rank);
+
+/* The same, with options. config may be NULL. */
+ncclResult_t ncclCommInitRankConfig(ncclComm_t *comm, int nranks, ncclUniqueId commId, int rank,
+                                    ncclConfig_t *config);
+
+/* The same, with from 1 to nranks ids. Every rank passes the same list. */
+ncclResult_t ncclCommInitRankScalable(ncclComm_t *newcomm, int nranks, int myrank, int nId,
+                                      ncclUniqueId *commIds, ncclConfig_t *config);
+
+/*
+ * Makes all ndev ranks in this process. comm[i] is rank i, on GPU devlist[i], or on GPU i if
+ * devlist is NULL. A GPU may be listed more than once.
+ */
+ncclResult_t ncclCommInitAll(ncclComm_t *comm, int ndev, const int *devlist);
+
+/*
+ * Called by all ranks of comm. Those of one color get a communicator, ordered by key and then by
+ * their old rank. NCCL_SPLIT_NOCOLOR gets NULL. A NULL config inherits comm's.
+ */
+#define NCCL_SPLIT_NOCOLOR (-1)
+ncclResult_t ncclCommSplit(ncclComm_t comm, int color, int key, ncclComm_t *newcomm,
+                           ncclConfig_t *config);
+
+/* Not supported yet: returns ncclInvalidUsage. */
+#define NCCL_SHRINK_DEFAULT 0x00
+#define NCCL_SHRINK_ABORT 0x01
+ncclResult_t ncclCommShrink(ncclComm_t comm, int *excludeRanksList, int excludeRanksCount,
+                            ncclComm_t *newcomm, ncclConfig_t *config, int shrinkFlags);
+
+/* Completes the work that was issued on comm, which then accepts no more. */
+ncclResult_t ncclCommFinalize(ncclComm_t comm);
+
+/* Finalizes comm if that is still to do, and frees it. */
+ncclResult_t ncclCommDestroy(ncclComm_t comm);
+
+/* Drops unfinished work and frees comm. Needs no other rank, and may come from any thread. */
+ncclResult_t ncclCommAbort(ncclComm_t comm);
+
+/* Gives comm's state: ncclSuccess, ncclInProgress or its failure. May come from any thread. */
+ncclResult_t ncclCommGetAsyncError(ncclComm_t comm, ncclResult_t *asyncError);
+
+/* The number of ranks, this rank's number, and its GPU (-1 for a host rank). */
+ncclResult_t ncclCommCount(ncclComm_t comm, int *count);
+ncclResult_t ncclCommUserRank(ncclComm_t comm, int *rank);
+ncclResult_t ncclCommCuDevice(ncclComm_t comm, int *device);
+
+/* ---- Memory ---- */
+
+/* Memory for buffers: on the current GPU, or host memory where ranks are host ranks. */
+ncclResult_t ncclMemAlloc(void **ptr, size_t size);
+ncclResult_t ncclMemFree(void *ptr);
+
+/* Buffers need no registration. These succeed with a NULL handle, which may be deregistered. */
+ncclResult_t ncclCommRegister(ncclComm_t comm, void *buff, size_t size, void **handle);
+ncclResult_t ncclCommDeregister(ncclComm_t comm, void *handle);
+
+/* Likewise: a NULL window is the interface's way to say that windows are not in use. */
+#define NCCL_WIN_DEFAULT 0x00
+#define NCCL_WIN_COLL_SYMMETRIC 0x01
+ncclResult_t ncclCommWindowRegister(ncclComm_t comm, void *buff, size_t size, ncclWindow_t *win,
+                                    int winFlags);
+ncclResult_t ncclCommWindowDeregister(ncclComm_t comm, ncclWindow_t win);
+
+/* ---- Operators ---- */
+
+/*
+ * Makes an operator that multiplies this rank's input by *scalar and then sums over the ranks. It
+ * serves only this comm and datatype, and may be destroyed once the calls that use it are issued.
+ */
+ncclResult_t ncclRedOpCreatePreMulSum(ncclRedOp_t *op, void *scalar, ncclDataType_t datatype,
+                                      ncclScalarResidence_t residence, ncclComm_t comm);
+ncclResult_t ncclRedOpDestroy(ncclRedOp_t op, ncclComm_t comm);
+
+/*
+ * ---- Collectives ----
+ *
+ * All ranks issue the same collectives in the same order, with equal counts, types, operators and
+ * roots. Counts are in elements. A "slice" is one rank's count elements in a buffer that has a
+ * slice for each rank, in rank order. The two buffers must not overlap, except "in place".
+ */
+
+/* Every rank gets the reduction of all inputs. In place: the buffers are the same. */
+ncclResult_t ncclAllReduce(const void *sendbuff, void *recvbuff, size_t count,
+                           ncclDataType_t datatype, ncclRedOp_t op, ncclComm_t comm,
+                           cudaStream_t stream);
+
+/* Only root gets it, and only root needs recvbuff. In place: the buffers are the same. */
+ncclResult_t ncclReduce(const void *sendbuff, void *recvbuff, size_t count, ncclDataType_t datatype,
+                        ncclRedOp_t op, int root, ncclComm_t comm, cudaStream_t stream);
+
+/* Each rank gets its slice of the reduction. In place: recvbuff is that slice of sendbuff. */
+ncclResult_t ncclReduceScatter(const void *sendbuff, void *recvbuff, size_t recvcount,
+                               ncclDataType_t datatype, ncclRedOp_t op, ncclComm_t comm,
+                               cudaStream_t stream);
+
+/* Every rank gets root's input; only root needs sendbuff. In place: the buffers are the same. */
+ncclResult_t ncclBroadcast(const void *sendbuff, void *recvbuff, size_t count,
+                           ncclDataType_t datatype, int root, ncclComm_t comm, cudaStream_t stream);
+
+/* ncclBroadcast() in place. */
+ncclResult_t ncclBcast(void *buff, size_t count, ncclDataType_t datatype, int root, ncclComm_t comm,
+                       cudaStream_t stream);
+
+/* Every rank gets all inputs, as slices. In place: sendbuff is this rank's slice of recvbuff. */
+ncclResult_t ncclAllGather(const void *sendbuff, void *recvbuff, size_t sendcount,
+                           ncclDataType_t datatype, ncclComm_t comm, cudaStream_t stream);
+
+/* The next three are ahead of this header's level: NCCL has them from 2.28. */
+
+/* Only root gets them, and only root needs recvbuff. In place: as ncclAllGather(), on root. */
+ncclResult_t ncclGather(const void *sendbuff, void *recvbuff, size_t count, ncclDataType_t datatype,
+                        int root, ncclComm_t comm, cudaStream_t stream);
+
+/*
+ * Each rank gets its slice of root's input; only root needs sendbuff. In place: root's recvbuff is
+ * its slice of sendbuff.
+ */
+ncclResult_t ncclScatter(const void *sendbuff, void *recvbuff, size_t count,
+                         ncclDataType_t datatype, int root, ncclComm_t comm, cudaStream_t stream);
+
+/* Slice j of rank i's input becomes slice i of rank j's output. Never in place. */
+ncclResult_t ncclAlltoAll(const void *sendbuff, void *recvbuff, size_t count,
+                          ncclDataType_t datatype, ncclComm_t comm, cudaStream_t stream);
+
+/*
+ * ---- Send and receive ----
+ *
+ * Messages from one rank to another match in order, and both sides give the same size, which may
+ * be 0. Either side may wait for the other, so put an exchange, or a send to self, in a group.
+ */
+
+ncclResult_t ncclSend(const void *sendbuff, size_t count, ncclDataType_t datatype, int peer,
+                      ncclComm_t comm, cudaStream_t stream);
+ncclResult_t ncclRecv(void *recvbuff, size_t count, ncclDataType_t datatype, int peer,
+                      ncclComm_t comm, cudaStream_t stream);
+
+/*
+ * ---- Groups ----
+ *
+ * A thread's calls are held from ncclGroupStart() to the outermost ncclGroupEnd(), and then make
+ * progress together. That is how one thread drives several ranks.
+ */
+
+ncclResult_t ncclGroupStart(void);
+ncclResult_t ncclGroupEnd(void);
+
+/* Not supported yet: returns ncclInvalidUsage. */
+ncclResult_t ncclGroupSimulateEnd(ncclSimInfo_t *simInfo);
+
+/* ---- Profiling: a tool that wraps ncclX reaches the real function as pncclX ---- */
+
+#define TUTTI_TWIN(name) extern __typeof__(nccl##name) pnccl##name;
+/* clang-format off */
+TUTTI_TWIN(GetVersion) TUTTI_TWIN(GetErrorString) TUTTI_TWIN(GetLastError) TUTTI_TWIN(GetUniqueId)
+TUTTI_TWIN(CommInitRank) TUTTI_TWIN(CommInitRankConfig) TUTTI_TWIN(CommInitRankScalable)
+TUTTI_TWIN(CommInitAll) TUTTI_TWIN(CommSplit) TUTTI_TWIN(CommShrink) TUTTI_TWIN(CommFinalize)
+TUTTI_TWIN(CommDestroy) TUTTI_TWIN(CommAbort) TUTTI_TWIN(CommGetAsyncError) TUTTI_TWIN(CommCount)
+TUTTI_TWIN(CommUserRank) TUTTI_TWIN(CommCuDevice) TUTTI_TWIN(MemAlloc) TUTTI_TWIN(MemFree)
+TUTTI_TWIN(CommRegister) TUTTI_TWIN(CommDeregister) TUTTI_TWIN(CommWindowRegister)
+TUTTI_TWIN(CommWindowDeregister) TUTTI_TWIN(RedOpCreatePreMulSum) TUTTI_TWIN(RedOpDestroy)
+TUTTI_TWIN(AllReduce) TUTTI_TWIN(Reduce) TUTTI_TWIN(ReduceScatter) TUTTI_TWIN(Broadcast)
+TUTTI_TWIN(Bcast) TUTTI_TWIN(AllGather) TUTTI_TWIN(Gather) TUTTI_TWIN(Scatter) TUTTI_TWIN(AlltoAll)
+TUTTI_TWIN(Send) TUTTI_TWIN(Recv) TUTTI_TWIN(GroupStart) TUTTI_TWIN(GroupEnd)
+TUTTI_TWIN(GroupSimulateEnd)
+#undef TUTTI_TWIN
+
+#ifdef __cplusplus
+}
+#endif
+/* clang-format on */
+
+#endif
