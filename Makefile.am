@@ -1,0 +1,47 @@
+# SPDX-License-Identifier: BSD-3-Clause
+# One Makefile for the whole tree. Each part lists its own files in a fragment.
+
+ACLOCAL_AMFLAGS = -I m4
+AM_MAKEFLAGS = --no-print-directory
+
+AM_CPPFLAGS = -I$(top_srcdir)/src -I$(top_srcdir)/src/include $(CUDA_CPPFLAGS) \
+	-DTUTTI_NO_CUDA_HEADERS
+AM_CFLAGS = -std=c11 -pthread $(WARN_CFLAGS)
+AM_CXXFLAGS = -std=c++17 -pthread $(WARN_CFLAGS)
+
+lib_LTLIBRARIES =
+noinst_LTLIBRARIES =
+check_LTLIBRARIES =
+bin_PROGRAMS =
+check_PROGRAMS =
+check_DATA =
+TESTS =
+EXTRA_DIST =
+CLEANFILES =
+BUILT_SOURCES =
+
+include_HEADERS = src/include/nccl.h src/include/tutti.h
+pkgconfigdir = $(libdir)/pkgconfig
+pkgconfig_DATA = nccl.pc tutti.pc
+
+include src/Makefile.inc
+include src/host/fold.inc
+include src/cmd/Makefile.inc
+include t/Makefile.inc
+include t/cmd/Makefile.inc
+include t/cuda/Makefile.inc
+include t/fold/Makefile.inc
+
+EXTRA_DIST += CHANGELOG.md LICENSE docs t/launch
+
+# configure reads the interface level from the header.
+CONFIGURE_DEPENDENCIES = $(top_srcdir)/src/include/nccl.h
+
+PROVE = prove
+PROVEFLAGS = -j2
+
+check-TESTS:
+	@$(PROVE) $(PROVEFLAGS) --exec $(srcdir)/t/launch $(TESTS)
+
+AM_DISTCHECK_CONFIGURE_FLAGS = $(if $(CUDA_VERSION),--with-cuda=$(CUDA_HOME),--without-cuda) \
+	NVCC_GENCODE='$(NVCC_GENCODE)' NVCCFLAGS='$(NVCCFLAGS)'

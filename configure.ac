@@ -1,0 +1,84 @@
+# SPDX-License-Identifier: BSD-3-Clause
+AC_PREREQ([2.69])
+AC_INIT([Tutti], [0.1.0], [], [tutti])
+AC_CONFIG_SRCDIR([src/include/tutti.h])
+AC_CONFIG_AUX_DIR([build-aux])
+AC_CONFIG_MACRO_DIRS([m4])
+AC_CONFIG_HEADERS([config.h])
+AC_CANONICAL_HOST
+dnl Makefile.am overrides check-TESTS, to run the tests with prove.
+AM_INIT_AUTOMAKE([1.15 foreign subdir-objects serial-tests tar-ustar no-dist-gzip dist-xz
+                  -Wall -Wno-override -Wno-portability])
+AM_SILENT_RULES([yes])
+
+AS_CASE([$host_os], [linux*], [], [AC_MSG_ERROR([Tutti runs on Linux only, not on $host_os])])
+AM_CONDITIONAL([HOST_X86_64], [test "$host_cpu" = x86_64])
+AM_CONDITIONAL([HOST_AARCH64], [test "$host_cpu" = aarch64])
+
+dnl The library's file and nccl.pc carry the interface level, which nccl.h states.
+m4_define([tutti_nccl_level],
+          [m4_esyscmd_s([sed -n 's/^#define NCCL_$1 //p' src/include/nccl.h])])
+AC_SUBST([NCCL_VERSION], [tutti_nccl_level(MAJOR).tutti_nccl_level(MINOR).tutti_nccl_level(PATCH)])
+AC_SUBST([NCCL_VERSION_NUMBER], [$(echo "$NCCL_VERSION" | tr . :)])
+
+AC_USE_SYSTEM_EXTENSIONS
+AC_PROG_CC
+AC_PROG_CXX
+AM_PROG_AS
+AM_PROG_AR
+AC_PROG_SED
+PKG_PROG_PKG_CONFIG
+
+TUTTI_CUDA
+TUTTI_GENCODE
+AC_SUBST([TUTTI_BUILD_VERSION], [$PACKAGE_VERSION${CUDA_VERSION:++cuda$CUDA_VERSION}])
+AC_DEFINE_UNQUOTED([TUTTI_BUILD_VERSION], ["$TUTTI_BUILD_VERSION"],
+                   [Tutti's version, and that of the toolkit that compiles the kernels.])
+
+LT_INIT([disable-static pic-only])
+AC_SEARCH_LIBS([dlopen], [dl])
+PKG_CHECK_MODULES([SODIUM], [libsodium], [],
+                  [AC_MSG_ERROR([libsodium is missing: install libsodium-dev or libsodium-devel])])
+TUTTI_OPTIONAL_LIBRARY([hwloc], [HWLOC], [2.0], [the machine's topology])
+TUTTI_OPTIONAL_LIBRARY([jansson], [JANSSON], [2.11], [the command's JSON output])
+
+AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [make compiler warnings errors])],
+              [], [enable_werror=no])
+WARN_CFLAGS="-Wall -Wextra"
+AS_IF([test "$enable_werror" = yes], [WARN_CFLAGS="$WARN_CFLAGS -Werror"])
+AC_SUBST([WARN_CFLAGS])
+
+AC_ARG_ENABLE([sanitizer],
+              [AS_HELP_STRING([--enable-sanitizer=KIND],
+                              [instrument the host code: address (with undefined) or thread])],
+              [], [enable_sanitizer=no])
+AS_CASE([$enable_sanitizer],
+        [no], [sanitize=],
+        [address], [sanitize="-fsanitize=address,undefined -fno-sanitize-recover=all"],
+        [thread], [sanitize="-fsanitize=thread"],
+        [AC_MSG_ERROR([--enable-sanitizer takes address or thread, not '$enable_sanitizer'])])
+AC_SUBST([SANITIZER], [${sanitize:+$enable_sanitizer}])
+dnl These go in the user's variables, which no target's own flags can displace.
+CFLAGS="$CFLAGS${sanitize:+ $sanitize -fno-omit-frame-pointer}"
+CXXFLAGS="$CXXFLAGS${sanitize:+ $sanitize -fno-omit-frame-pointer}"
+
+AC_CONFIG_FILES([Makefile nccl.pc tutti.pc t/launch.env])
+AC_OUTPUT
+
+AS_IF([test -n "$CUDA_VERSION"],
+      [cuda_summary="$CUDA_VERSION in $CUDA_HOME"],
+      [cuda_summary="no: host ranks only"])
+cat <<SUMMARY
+
+Tutti $TUTTI_BUILD_VERSION, with NCCL's interface at level $NCCL_VERSION
+
+  Prefix:     $prefix
+  Host:       $host
+  Compiler:   $CC $CFLAGS $WARN_CFLAGS
+  CUDA:       $cuda_summary
+  GPU code:   ${tutti_gpu_code:-none}
+  hwloc:      $with_hwloc
+  jansson:    $with_jansson
+  Sanitizer:  ${SANITIZER:-none}
+
+SUMMARY
