@@ -16,6 +16,9 @@ bin_PROGRAMS =
 check_PROGRAMS =
 check_DATA =
 TESTS =
+# The tests that "quickstart check" repeats under each sanitizer.
+ASAN_TESTS =
+TSAN_TESTS =
 EXTRA_DIST =
 CLEANFILES =
 BUILT_SOURCES =
@@ -32,7 +35,12 @@ include t/cmd/Makefile.inc
 include t/cuda/Makefile.inc
 include t/fold/Makefile.inc
 
-EXTRA_DIST += CHANGELOG.md LICENSE docs t/launch
+BUILD_TESTS = t/build-configure.t t/build-install.t t/build-quickstart.t
+TESTS += $(BUILD_TESTS)
+LINT_TESTS = t/lint-tidy.t t/lint-style.t
+
+EXTRA_DIST += CHANGELOG.md LICENSE docs quickstart .ci/run .clang-format .clang-tidy t/launch \
+	$(BUILD_TESTS) $(LINT_TESTS) t/build-common.sh t/build-sample.c
 
 # configure reads the interface level from the header.
 CONFIGURE_DEPENDENCIES = $(top_srcdir)/src/include/nccl.h
@@ -42,6 +50,18 @@ PROVEFLAGS = -j2
 
 check-TESTS:
 	@$(PROVE) $(PROVEFLAGS) --exec $(srcdir)/t/launch $(TESTS)
+
+.PHONY: check-programs lint
+lint: $(BUILT_SOURCES)
+	@$(PROVE) $(PROVEFLAGS) --exec $(srcdir)/t/launch $(LINT_TESTS)
+
+check-programs: $(check_LTLIBRARIES) $(check_PROGRAMS) $(check_DATA)
+
+clean-local:
+	rm -rf lint
+
+print-%:
+	@echo '$($*)'
 
 AM_DISTCHECK_CONFIGURE_FLAGS = $(if $(CUDA_VERSION),--with-cuda=$(CUDA_HOME),--without-cuda) \
 	NVCC_GENCODE='$(NVCC_GENCODE)' NVCCFLAGS='$(NVCCFLAGS)'

@@ -21,20 +21,19 @@ m4_define([tutti_nccl_level],
 AC_SUBST([NCCL_VERSION], [tutti_nccl_level(MAJOR).tutti_nccl_level(MINOR).tutti_nccl_level(PATCH)])
 AC_SUBST([NCCL_VERSION_NUMBER], [$(echo "$NCCL_VERSION" | tr . :)])
 
-AC_USE_SYSTEM_EXTENSIONS
-AC_PROG_CC
-AC_PROG_CXX
-AM_PROG_AS
-AM_PROG_AR
 AC_PROG_SED
-PKG_PROG_PKG_CONFIG
-
 TUTTI_CUDA
 TUTTI_GENCODE
 AC_SUBST([TUTTI_BUILD_VERSION], [$PACKAGE_VERSION${CUDA_VERSION:++cuda$CUDA_VERSION}])
 AC_DEFINE_UNQUOTED([TUTTI_BUILD_VERSION], ["$TUTTI_BUILD_VERSION"],
                    [Tutti's version, and that of the toolkit that compiles the kernels.])
 
+AC_USE_SYSTEM_EXTENSIONS
+AC_PROG_CC
+AC_PROG_CXX
+AM_PROG_AS
+AM_PROG_AR
+PKG_PROG_PKG_CONFIG
 LT_INIT([disable-static pic-only])
 AC_SEARCH_LIBS([dlopen], [dl])
 PKG_CHECK_MODULES([SODIUM], [libsodium], [],

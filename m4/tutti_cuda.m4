@@ -64,9 +64,7 @@ TUTTI_END
 
 AS_IF([test "${with_cuda_version+set}" = set], [
     AS_ECHO(["$with_cuda_version"]) | grep -Eqx '[[0-9]]+\.[[0-9]]+' ||
-        AC_MSG_ERROR([--with-cuda-version takes X.Y, such as 12.2, not '$with_cuda_version'])
-    test "$with_cuda" != no ||
-        AC_MSG_ERROR([--with-cuda-version contradicts --without-cuda])])
+        AC_MSG_ERROR([--with-cuda-version takes X.Y, such as 12.2, not '$with_cuda_version'])])
 
 AC_MSG_CHECKING([for a CUDA toolkit])
 CUDA_VERSION= CUDA_CPPFLAGS= NVCC= tutti_found=
