@@ -41,10 +41,11 @@ tutti_gencode_add ()
 tutti_nvcc_try ()
 {
     echo '__global__ void probe(int *p) { *p = 1; }' >conftest.cu
-    AS_ECHO(["$as_me: $NVCC $NVCCFLAGS $[*] -fatbin -o conftest.fatbin conftest.cu"]) >&AS_MESSAGE_LOG_FD
-    tutti_said=$(eval "$NVCC $NVCCFLAGS $[*] -fatbin -o conftest.fatbin conftest.cu" 2>&1)
+    # Not $NVCC: in CUDA 12.2, --dryrun fails when there are threads.
+    tutti_try="$CUDA_HOME/bin/nvcc $NVCCFLAGS $[*] -fatbin -o conftest.fatbin conftest.cu"
+    tutti_said=$(eval "$tutti_try" 2>&1)
     tutti_status=$?
-    AS_ECHO(["$tutti_said"]) >&AS_MESSAGE_LOG_FD
+    printf '%s\n' "$tutti_try" "$tutti_said" >&AS_MESSAGE_LOG_FD
     rm -f conftest.cu conftest.fatbin
     return $tutti_status
 }
@@ -73,7 +74,8 @@ If it refuses the host compiler, name an older one, as in NVCCFLAGS="-ccbin g++-
                  tutti_gencode_add "$tutti_word"
              done
              set +f])
-    test -n "$tutti_flags" || AC_MSG_ERROR(['$NVCC_GENCODE' names no GPU architecture])
+    AS_CASE([$tutti_flags], [*sm_*|*compute_*|*native*], [],
+            [AC_MSG_ERROR(['$NVCC_GENCODE' names no GPU architecture. $tutti_choices])])
     NVCC_GENCODE=$tutti_flags
 
     for tutti_arch in $(AS_ECHO(["$NVCC_GENCODE"]) | grep -Eo '(sm|compute)_[[0-9]]+'); do

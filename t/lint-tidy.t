@@ -6,24 +6,24 @@
 . "$TUTTI_SRCDIR/t/build-common.sh"
 cd "$TUTTI_BUILDDIR" || exit
 mkdir -p lint
+set -o pipefail
 
-# Prints each compilation's object, source and flags as shell words: what make would do if every
+# Lists each compilation's object, source and flags as shell words: what make would do if every
 # source were new.
 compilations() {
     local top file new=()
     top=$(variable . srcdir)
     for file in $(sources '*.c' '*.cc' '*.cpp' '*.cu'); do
-        new+=(-W "$file" -W "$top/$file")
+        new+=(-W "$top/$file")
     done
     make -n V=1 CC=@cc CXX=@cc "${new[@]}" all-am check-programs |
-        sed -En 's/ &&\\$//; s/.*@cc (.*) -MT .* -c -o ([^ ]+) (.*)/\2 \3 \1/p'
+        sed -En 's/ &&\\$//; s/.*@cc (.*) -MT .* -c -o ([^ ]+) (.*)/\2 \3 \1/p' >"$scratch/compilations"
 }
 
 # tidy SOURCE FLAG...
 tidy() {
     local source=$1 config=$TUTTI_SRCDIR/.clang-tidy key
     shift
-    set -o pipefail
     key=$({ echo "$@" && cat "$config" && "$TUTTI_TEST_CC" "$@" -E -CC -dD "$source"; } | sha256sum) ||
         return
     key=lint/${key%% *}
@@ -33,8 +33,8 @@ tidy() {
 }
 
 if linter clang-tidy-14; then
-    compilations >"$scratch/compilations"
-    check "make names the library's sources" grep -q '^[^ ]*src/api/' "$scratch/compilations"
+    check "make lists the compilations" compilations
+    check "the library's are among them" grep -q '^src/api/' "$scratch/compilations"
     while read -r object words <&3; do
         eval "check 'clang-tidy: $object' tidy $words"
     done 3<"$scratch/compilations"
