@@ -34,23 +34,13 @@ static struct fold_divisor fold_divisor_of(enum tutti_type type, int operands)
     return (struct fold_divisor){(fraction >> (64 - bits)) + 1, 1, log - 1};
 }
 
-/* Runs at most FOLD_RADIX operands. A remainder yields a whole vector, laid out as a stage. */
-TUTTI_INLINE void fold_leaf(const struct fold_isa *isa, const struct fold_pass *pass)
+/* Runs at most FOLD_RADIX operands, and uses up the pass. A remainder's result is a stage. */
+TUTTI_INLINE void fold_leaf(const struct fold_isa *isa, struct fold_pass *pass)
 {
-    const fold_kernel kernel = isa->kernels[pass->type][pass->op];
-    if (pass->bytes >= isa->vector_bytes) {
-        kernel(pass);
-        return;
-    }
-    struct fold_stage stages[FOLD_RADIX];
-    const void *sources[FOLD_RADIX];
-    for (int i = 0; i < FOLD_RADIX; i++)
-        sources[i] = &stages[i];
-    isa->gather(stages, pass);
-    const struct fold_pass staged = {
-        pass->type,    pass->op, pass->operands,    pass->widened, sources, pass->scales,
-        pass->divisor, 0,        isa->vector_bytes, pass->result,  NULL};
-    kernel(&staged);
+    struct fold_stages stages;
+    if (pass->bytes < isa->vector_bytes)
+        isa->gather(pass, &stages);
+    isa->kernels[pass->type][pass->op](pass);
 }
 
 /* Combines the partial results of a pass, which are scaled already but not yet divided. */
@@ -85,7 +75,8 @@ static void fold_join(const struct fold_isa *isa, const struct fold_pass *pass,
 static void fold_tree(const struct fold_isa *isa, const struct fold_pass *pass)
 {
     if (pass->operands <= FOLD_RADIX) {
-        fold_leaf(isa, pass);
+        struct fold_pass leaf = *pass;
+        fold_leaf(isa, &leaf);
         return;
     }
     int span = FOLD_RADIX;
@@ -122,7 +113,7 @@ static void fold_tiles(const struct fold_isa *isa, const struct fold_pass *pass)
     }
 }
 
-TUTTI_INLINE void fold_passes(const struct fold_isa *isa, const struct fold_pass *pass)
+TUTTI_INLINE void fold_passes(const struct fold_isa *isa, struct fold_pass *pass)
 {
     if (pass->operands <= FOLD_RADIX)
         fold_leaf(isa, pass);
@@ -154,9 +145,45 @@ TUTTI_INLINE void fold_scatter(const struct fold_isa *isa, char *to, size_t byte
         fold_scatter_pieces(to, bytes, stage->bytes, last, 1);
 }
 
-static void fold_buffers(const struct fold_isa *isa, const struct tutti_fold *fold)
+/* Uses up the pass. */
+TUTTI_INLINE void fold_remainder(const struct fold_isa *isa, const struct tutti_fold *fold,
+                                 struct fold_pass *pass, size_t bytes)
 {
-    const size_t bytes = fold->count * tutti_type_size(fold->type);
+    const size_t offset = pass->offset;
+    struct fold_stage stage;
+    pass->bytes = bytes;
+    pass->result = &stage;
+    pass->copy = NULL;
+    fold_passes(isa, pass);
+    fold_scatter(isa, (char *)fold->result + offset, bytes, &stage);
+    if (fold->copy)
+        fold_scatter(isa, (char *)fold->copy + offset, bytes, &stage);
+}
+
+/* Runs as many whole vectors as there are, and returns the bytes left. */
+TUTTI_INLINE size_t fold_vectors(const struct fold_isa *isa, const struct tutti_fold *fold,
+                                 struct fold_pass *pass, size_t bytes)
+{
+    if (bytes < isa->vector_bytes)
+        return bytes;
+    pass->bytes = bytes & -isa->vector_bytes;
+    pass->result = (char *)fold->result + pass->offset;
+    pass->copy = fold->copy ? (char *)fold->copy + pass->offset : NULL;
+    fold_passes(isa, pass);
+    pass->offset += pass->bytes;
+    return bytes - pass->bytes;
+}
+
+/* The kernels sit behind pointers, so no arithmetic can leave the default environment. */
+static void fold_run(const struct fold_isa *isa, const struct tutti_fold *fold)
+{
+    /* Max and Min compare floats as integers. */
+    const bool rounds =
+        tutti_type_is_float(fold->type) && fold->op != TUTTI_MAX && fold->op != TUTTI_MIN;
+    struct fold_environment saved = {0};
+    if (rounds)
+        fold_environment_enter(&saved);
+
     struct fold_pass pass = {
         .type = fold->type, .op = fold->op, .operands = fold->operands, .sources = fold->sources};
     if (tutti_operator_scales(fold->op, fold->type))
@@ -164,41 +191,16 @@ static void fold_buffers(const struct fold_isa *isa, const struct tutti_fold *fo
     else if (fold->op == TUTTI_AVG)
         pass.divisor = fold_divisor_of(fold->type, fold->operands);
 
-    for (;; isa = isa->narrower) {
-        pass.bytes = (bytes - pass.offset) & -isa->vector_bytes;
-        if (pass.bytes > 0) {
-            pass.result = (char *)fold->result + pass.offset;
-            pass.copy = fold->copy ? (char *)fold->copy + pass.offset : NULL;
-            fold_passes(isa, &pass);
-            pass.offset += pass.bytes;
-        }
-        if (pass.offset == bytes)
-            return;
-        if (!isa->narrower)
-            break;
+    size_t bytes = fold_vectors(isa, fold, &pass, fold->count * tutti_type_size(fold->type));
+    if (isa->narrower) {
+        isa = isa->narrower;
+        bytes = fold_vectors(isa, fold, &pass, bytes);
     }
-    struct fold_stage stage;
-    pass.bytes = bytes - pass.offset;
-    pass.result = &stage;
-    pass.copy = NULL;
-    fold_passes(isa, &pass);
-    fold_scatter(isa, (char *)fold->result + pass.offset, pass.bytes, &stage);
-    if (fold->copy)
-        fold_scatter(isa, (char *)fold->copy + pass.offset, pass.bytes, &stage);
-}
+    if (bytes > 0)
+        fold_remainder(isa, fold, &pass, bytes);
 
-/* The kernels sit behind pointers, so no arithmetic can move out from between the two swaps. */
-static void fold_run(const struct fold_isa *isa, const struct tutti_fold *fold)
-{
-    /* Max and Min compare floats as integers. */
-    if (!tutti_type_is_float(fold->type) || fold->op == TUTTI_MAX || fold->op == TUTTI_MIN) {
-        fold_buffers(isa, fold);
-        return;
-    }
-    struct fold_environment saved;
-    fold_environment_enter(&saved);
-    fold_buffers(isa, fold);
-    fold_environment_leave(&saved);
+    if (rounds)
+        fold_environment_leave(&saved);
 }
 
 static void fold_portable(const struct tutti_fold *fold)

@@ -26,4 +26,15 @@ FOLD_INLINE vec_u64 vec_multiply_low(vec_u64 a, vec_u64 b)
     return (vec_u64)_mm256_mul_epu32((__m256i)a, (__m256i)b);
 }
 
+FOLD_INLINE vec vec_max(unsigned size, vec a, vec b)
+{
+    if (size == 1)
+        return (vec)_mm256_max_epi8((__m256i)a, (__m256i)b);
+    if (size == 2)
+        return (vec)_mm256_max_epi16((__m256i)a, (__m256i)b);
+    if (size == 4)
+        return (vec)_mm256_max_epi32((__m256i)a, (__m256i)b);
+    return vec_select_greater(size, a, b);
+}
+
 const struct fold_isa tutti_fold_avx2 = {KERNEL_TABLES, .gather = kernel_gather};

@@ -27,4 +27,15 @@ FOLD_INLINE vec_u64 vec_multiply_low(vec_u64 a, vec_u64 b)
     return (vec_u64)_mm512_mul_epu32((__m512i)a, (__m512i)b);
 }
 
+FOLD_INLINE vec vec_max(unsigned size, vec a, vec b)
+{
+    if (size == 1)
+        return (vec)_mm512_max_epi8((__m512i)a, (__m512i)b);
+    if (size == 2)
+        return (vec)_mm512_max_epi16((__m512i)a, (__m512i)b);
+    if (size == 4)
+        return (vec)_mm512_max_epi32((__m512i)a, (__m512i)b);
+    return (vec)_mm512_max_epi64((__m512i)a, (__m512i)b);
+}
+
 const struct fold_isa tutti_fold_avx512 = {KERNEL_TABLES, .narrower = &tutti_fold_avx2};

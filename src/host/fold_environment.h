@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
  * Swaps the caller's floating-point environment for the default one, and back with its status
- * flags. A write to these registers is slow, so it happens only when it changes something.
+ * flags. These registers are slow to reach, and <fenv.h> reaches more of them than is needed.
  */
 #ifndef TUTTI_HOST_FOLD_ENVIRONMENT_H
 #define TUTTI_HOST_FOLD_ENVIRONMENT_H
@@ -25,8 +25,8 @@ static inline void fold_environment_enter(struct fold_environment *saved)
 
 static inline void fold_environment_leave(const struct fold_environment *saved)
 {
-    if (_mm_getcsr() != saved->mxcsr)
-        _mm_setcsr(saved->mxcsr);
+    /* Reading the flags to see whether they changed would cost more than this. */
+    _mm_setcsr(saved->mxcsr);
 }
 
 #elif defined(__aarch64__)

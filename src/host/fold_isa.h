@@ -48,15 +48,20 @@ struct fold_stage {
     _Alignas(FOLD_STAGE_BYTES) unsigned char bytes[FOLD_STAGE_BYTES];
 };
 
+struct fold_stages {
+    struct fold_stage vectors[FOLD_RADIX];
+    const void *sources[FOLD_RADIX];
+};
+
 typedef void (*fold_kernel)(const struct fold_pass *pass);
 
 struct fold_isa {
     size_t vector_bytes;
-    const struct fold_isa *narrower; /* takes what is left after the whole vectors, or NULL */
+    const struct fold_isa *narrower; /* NULL, or takes the remainder and has no narrower one */
     fold_kernel kernels[TUTTI_TYPES][FOLD_OPERATORS];
     fold_kernel narrow[TUTTI_TYPES]; /* rounds one widened source; `bytes` counts the result */
-    /* Puts `bytes`, fewer than a vector, of each source into a vector; fold.c undoes it. */
-    void (*gather)(struct fold_stage *stages, const struct fold_pass *pass);
+    /* If there is no narrower one: turns a pass of less than a vector into one over stages. */
+    void (*gather)(struct fold_pass *pass, struct fold_stages *stages);
 };
 
 /* How many times its size an element takes while it accumulates. */

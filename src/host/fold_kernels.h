@@ -177,25 +177,30 @@ FOLD_INLINE uint64_t kernel_word(const char *from, size_t bytes)
 }
 
 /* Builds each vector in registers: a load cannot take its data from several pending stores. */
-FOLD_INLINE void kernel_gather_pieces(struct fold_stage *stages, const struct fold_pass *pass,
+FOLD_INLINE void kernel_gather_pieces(struct fold_stages *stages, const struct fold_pass *pass,
                                       size_t piece)
 {
     const size_t half = sizeof(vec) / 16;
-    for (int i = 0; i < pass->operands; i++) {
-        const char *first = (const char *)pass->sources[i] + pass->offset;
-        const char *last = first + pass->bytes - piece;
+    const int operands = pass->operands;
+    const void *const *const sources = pass->sources;
+    const size_t offset = pass->offset;
+    const size_t distance = pass->bytes - piece;
+    for (int i = 0; i < operands; i++) {
+        const char *first = (const char *)sources[i] + offset;
+        const char *last = first + distance;
         vec_u64 words = {kernel_word(first, piece < 8 ? piece : 8)};
         words[half] = kernel_word(last, piece < 8 ? piece : 8);
         if (piece > 8) {
             words[half - 1] = kernel_word(first + 8, 8);
             words[2 * half - 1] = kernel_word(last + 8, 8);
         }
-        vec_store(&stages[i], 0, (vec)words);
+        vec_store(&stages->vectors[i], 0, (vec)words);
+        stages->sources[i] = &stages->vectors[i];
     }
 }
 
-__attribute__((unused)) static FOLD_TARGET void kernel_gather(struct fold_stage *stages,
-                                                              const struct fold_pass *pass)
+__attribute__((unused)) static FOLD_TARGET void kernel_gather(struct fold_pass *pass,
+                                                              struct fold_stages *stages)
 {
     if (sizeof(vec) > 16 && pass->bytes >= 16)
         kernel_gather_pieces(stages, pass, 16);
@@ -207,6 +212,9 @@ __attribute__((unused)) static FOLD_TARGET void kernel_gather(struct fold_stage 
         kernel_gather_pieces(stages, pass, 2);
     else
         kernel_gather_pieces(stages, pass, 1);
+    pass->sources = stages->sources;
+    pass->offset = 0;
+    pass->bytes = sizeof(vec);
 }
 
 #define KERNEL(type, op)                                                           \

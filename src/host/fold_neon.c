@@ -24,4 +24,15 @@ FOLD_INLINE vec_u64 vec_multiply_low(vec_u64 a, vec_u64 b)
     return (vec_u64)vmull_u32(vmovn_u64((uint64x2_t)a), vmovn_u64((uint64x2_t)b));
 }
 
+FOLD_INLINE vec vec_max(unsigned size, vec a, vec b)
+{
+    if (size == 1)
+        return (vec)vmaxq_s8((int8x16_t)a, (int8x16_t)b);
+    if (size == 2)
+        return (vec)vmaxq_s16((int16x8_t)a, (int16x8_t)b);
+    if (size == 4)
+        return (vec)vmaxq_s32((int32x4_t)a, (int32x4_t)b);
+    return vec_select_greater(size, a, b);
+}
+
 const struct fold_isa tutti_fold_neon = {KERNEL_TABLES, .gather = kernel_gather};

@@ -42,4 +42,9 @@ FOLD_INLINE vec_u64 vec_multiply_low(vec_u64 a, vec_u64 b)
     return (a & 0xffffffff) * (b & 0xffffffff);
 }
 
+FOLD_INLINE vec vec_max(unsigned size, vec a, vec b)
+{
+    return vec_select_greater(size, a, b);
+}
+
 const struct fold_isa tutti_fold_portable = {KERNEL_TABLES, .gather = kernel_gather};

@@ -5,6 +5,10 @@
 
 #include "host/fold_isa.h"
 
+#if defined(__FAST_MATH__) || __FINITE_MATH_ONLY__
+#error "Reductions promise exact bits: build without -ffast-math, -Ofast and -ffinite-math-only."
+#endif
+
 /* Types and sizes reach these functions as constants, so their branches cost nothing. */
 #ifdef __OPTIMIZE__
 #define FOLD_INLINE static inline __attribute__((always_inline, unused)) FOLD_TARGET
@@ -28,13 +32,15 @@ typedef vec_u32 vec;
 typedef vec vec_unaligned __attribute__((aligned(1), may_alias));
 
 /*
- * Each instruction set defines these three. The two fp16 conversions may order the lanes as they
+ * Each instruction set defines these four. The two fp16 conversions may order the lanes as they
  * like, as long as one undoes the other. Narrowing turns the NaN 0x7fffffff into 0x7fff.
  */
 FOLD_INLINE vec vec_widen_f16(vec halves, int part);
 FOLD_INLINE vec vec_narrow_f16(vec first, vec second);
 /* The full products of the lanes' lower 32 bits. */
 FOLD_INLINE vec_u64 vec_multiply_low(vec_u64 a, vec_u64 b);
+/* Of signed lanes. gcc does not find the instruction behind a comparison and a selection. */
+FOLD_INLINE vec vec_max(unsigned size, vec a, vec b);
 
 FOLD_INLINE vec vec_load(const void *base, size_t offset)
 {
@@ -68,6 +74,18 @@ FOLD_INLINE vec vec_add(unsigned size, vec a, vec b)
     return (vec)((vec_u64)a + (vec_u64)b);
 }
 
+/* All ones in the lanes whose top bit is set. */
+FOLD_INLINE vec vec_negative(unsigned size, vec a)
+{
+    if (size == 1)
+        return (vec)((vec_i8)a < 0);
+    if (size == 2)
+        return (vec)((vec_i16)a >> 15);
+    if (size == 4)
+        return (vec)((vec_i32)a >> 31);
+    return (vec)((vec_i64)a >> 63);
+}
+
 /* All ones in the lanes where a > b as signed numbers. */
 FOLD_INLINE vec vec_greater(unsigned size, vec a, vec b)
 {
@@ -77,12 +95,13 @@ FOLD_INLINE vec vec_greater(unsigned size, vec a, vec b)
         return (vec)((vec_i16)a > (vec_i16)b);
     if (size == 4)
         return (vec)((vec_i32)a > (vec_i32)b);
+#if FOLD_VECTOR_BYTES == 16 && defined(__SSE2__)
+    /* SSE2 cannot compare these, and gcc would branch: take the sign of b - a, less overflow. */
+    const vec difference = (vec)((vec_u64)b - (vec_u64)a);
+    return vec_negative(8, difference ^ ((a ^ b) & (difference ^ b)));
+#else
     return (vec)((vec_i64)a > (vec_i64)b);
-}
-
-FOLD_INLINE vec vec_negative(unsigned size, vec a)
-{
-    return vec_greater(size, (vec){0}, a);
+#endif
 }
 
 FOLD_INLINE vec vec_select(vec mask, vec chosen, vec otherwise)
@@ -90,14 +109,15 @@ FOLD_INLINE vec vec_select(vec mask, vec chosen, vec otherwise)
     return (mask & chosen) | (~mask & otherwise);
 }
 
-FOLD_INLINE vec vec_max(unsigned size, vec a, vec b)
+/* vec_max() where no instruction does it. */
+FOLD_INLINE vec vec_select_greater(unsigned size, vec a, vec b)
 {
     return vec_select(vec_greater(size, a, b), a, b);
 }
 
 FOLD_INLINE vec vec_min(unsigned size, vec a, vec b)
 {
-    return vec_select(vec_greater(size, a, b), b, a);
+    return ~vec_max(size, ~a, ~b);
 }
 
 #endif

@@ -214,13 +214,29 @@ static void test_isa(const char *isa)
     tap_ok(!environment_changed, "%s: the caller's modes and status flags survive", isa);
 }
 
+/* So that a selection that wrongly fails does not pass for a skip. */
+static bool processor_has(const char *isa)
+{
+#if defined(__x86_64__)
+    if (strcmp(isa, "avx2") == 0)
+        return __builtin_cpu_supports("avx2");
+    if (strcmp(isa, "avx512") == 0)
+        return __builtin_cpu_supports("avx512bw");
+#elif defined(__aarch64__)
+    if (strcmp(isa, "neon") == 0)
+        return true;
+#endif
+    return strcmp(isa, "portable") == 0;
+}
+
 int main(void)
 {
     static const char *const slowest_first[] = {"portable", "neon", "avx2", "avx512"};
     tutti_fold_fn best = NULL;
-    tap_ok(tutti_fold_select("portable") != NULL, "portable code is always there");
     for (size_t i = 0; i < COUNT_OF(slowest_first); i++) {
         fold = tutti_fold_select(slowest_first[i]);
+        tap_ok((fold != NULL) == processor_has(slowest_first[i]),
+               "%s is offered just where the processor has it", slowest_first[i]);
         if (!fold) {
             tap_skip("this processor has no %s", slowest_first[i]);
             continue;
