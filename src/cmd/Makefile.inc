@@ -1,0 +1,59 @@
+# SPDX-License-Identifier: BSD-3-Clause
+# The tutti command. It loads libnccl at run time, by its path.
+
+bin_PROGRAMS += src/cmd/tutti
+src_cmd_tutti_SOURCES = \
+	src/cmd/bench/bench.c \
+	src/cmd/bench/data.c \
+	src/cmd/bench/data.h \
+	src/cmd/bench/device.h \
+	src/cmd/bench/host.c \
+	src/cmd/bench/job.c \
+	src/cmd/bench/job.h \
+	src/cmd/bench/library.c \
+	src/cmd/bench/library.h \
+	src/cmd/bench/machine.c \
+	src/cmd/bench/machine.h \
+	src/cmd/bench/options.c \
+	src/cmd/bench/options.h \
+	src/cmd/bench/point.c \
+	src/cmd/bench/point.h \
+	src/cmd/bench/rank.c \
+	src/cmd/bench/report.h \
+	src/cmd/bench/score.c \
+	src/cmd/bench/table.c \
+	src/cmd/command.c \
+	src/cmd/command.h \
+	src/cmd/crew.c \
+	src/cmd/crew.h \
+	src/cmd/locate.c \
+	src/cmd/main.c \
+	src/cmd/redirect.h \
+	src/cmd/run.c
+src_cmd_tutti_CPPFLAGS = $(AM_CPPFLAGS) $(JANSSON_CFLAGS) \
+	-DTUTTI_BINDIR='"$(bindir)"' \
+	-DTUTTI_LIBDIR='"$(libdir)"' \
+	-DTUTTI_PKGLIBDIR='"$(pkglibdir)"'
+src_cmd_tutti_LDADD = $(JANSSON_LIBS) -ldl -lm
+
+if HAVE_CUDA
+src_cmd_tutti_SOURCES += src/cmd/bench/gpu.c
+src_cmd_tutti_LDADD += libtutti-driver.la
+endif
+if HAVE_JANSSON
+src_cmd_tutti_SOURCES += src/cmd/bench/json.c
+endif
+
+# The folders are compiled in, and configure may have changed them.
+src/cmd/tutti-locate.$(OBJEXT): Makefile
+
+# The loader module of "tutti run". It has its own rule because it must call nothing, whatever
+# instrumentation CFLAGS asks for, and only flags that come after those can ensure it.
+redirectexecdir = $(pkglibdir)
+redirectexec_DATA = src/cmd/redirect.so
+EXTRA_DIST += src/cmd/redirect.c
+CLEANFILES += src/cmd/redirect.so
+
+src/cmd/redirect.so: src/cmd/redirect.c src/cmd/redirect.h config.h src/cmd/$(am__dirstamp)
+	$(AM_V_CC)$(COMPILE) $(LDFLAGS) -fno-sanitize=all -fno-stack-protector -fno-profile-arcs \
+		-ffreestanding -fPIC -shared -nostdlib -Wl,-z,defs -o $@ $(srcdir)/src/cmd/redirect.c

@@ -1,0 +1,216 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The device of a GPU rank: plain allocations and one non-blocking stream. */
+#include "config.h"
+
+#include <pthread.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "cmd/bench/device.h"
+#include "cmd/command.h"
+#include "cuda/driver.h"
+
+/* CU_DEVICE_ATTRIBUTE_MPS_ENABLED, which older toolkits do not name. */
+#define ATTRIBUTE_MPS_ENABLED 133
+
+/* clang-format off */
+#define MORE_CALLS(X)              \
+    X(cuCtxSetCurrent)             \
+    X(cuDeviceGetName)             \
+    X(cuEventElapsedTime)          \
+    X(cuGraphDestroy)              \
+    X(cuGraphExecDestroy)          \
+    X(cuGraphInstantiateWithFlags) \
+    X(cuGraphLaunch)               \
+    X(cuGraphUpload)               \
+    X(cuMemGetInfo)                \
+    X(cuStreamBeginCapture)        \
+    X(cuStreamEndCapture)
+/* clang-format on */
+
+static struct {
+    MORE_CALLS(TUTTI_DRIVER_MEMBER)
+} more;
+
+#define CHECK(rank, table, call, ...) check(rank, #call, (table).call(__VA_ARGS__))
+
+enum {
+    NO_RANK = -1
+};
+
+static void check(int rank, const char *call, CUresult result)
+{
+    if (result == CUDA_SUCCESS)
+        return;
+    const char *text = NULL;
+    cu.cuGetErrorString(result, &text);
+    text = text ? text : "no description";
+    if (rank == NO_RANK)
+        command_die("%s gave CUDA error %d (%s)", call, (int)result, text);
+    command_die("rank %d: %s gave CUDA error %d (%s)", rank, call, (int)result, text);
+}
+
+static void load_driver(void)
+{
+    static const char *const symbols[] = {MORE_CALLS(TUTTI_DRIVER_SYMBOL) NULL};
+    const char *why = NULL;
+    if (tutti_driver_load(&why) != TUTTI_DRIVER_READY)
+        command_die("%s", why);
+    const char *missing = tutti_driver_bind(&more, symbols);
+    if (missing)
+        command_die("the NVIDIA driver lacks %s", missing);
+}
+
+void bench_gpu_probe(struct bench_machine *machine, bool required)
+{
+    const char *why = NULL;
+    if (tutti_driver_load(&why) == TUTTI_DRIVER_ABSENT && !required)
+        return;
+    load_driver();
+    CHECK(NO_RANK, cu, cuDriverGetVersion, &machine->driver);
+    CHECK(NO_RANK, cu, cuDeviceGetCount, &machine->gpus);
+    if (!machine->gpus && required)
+        command_die("the NVIDIA driver shows no GPU");
+    for (int i = 0; i < machine->gpus; i++) {
+        CUdevice gpu = 0;
+        char name[128] = "";
+        int mps = 0;
+        CHECK(NO_RANK, cu, cuDeviceGet, &gpu, i);
+        CHECK(NO_RANK, more, cuDeviceGetName, name, sizeof(name), gpu);
+        const size_t used = strlen(machine->gpu);
+        if (!strstr(machine->gpu, name))
+            snprintf(machine->gpu + used, sizeof(machine->gpu) - used, "%s%s", i ? ", " : "", name);
+        if (cu.cuDeviceGetAttribute(&mps, ATTRIBUTE_MPS_ENABLED, gpu) == CUDA_SUCCESS && !mps)
+            machine->lacks_mps = true;
+    }
+}
+
+static CUdeviceptr address_of(const void *pointer)
+{
+    return (uintptr_t)pointer;
+}
+
+static void gpu_open(struct bench_device *device, size_t bytes)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, load_driver);
+    const int rank = device->rank;
+    CUcontext context = NULL;
+    CHECK(rank, cu, cuDeviceGet, &device->gpu, device->gpu);
+    CHECK(rank, cu, cuDevicePrimaryCtxRetain, &context, device->gpu);
+    CHECK(rank, more, cuCtxSetCurrent, context);
+    CUstream stream = NULL;
+    CHECK(rank, cu, cuStreamCreate, &stream, CU_STREAM_NON_BLOCKING);
+    device->stream = stream;
+    for (int i = 0; i < 2; i++) {
+        CUdeviceptr buffer = 0;
+        CUevent event = NULL;
+        CHECK(rank, cu, cuMemAlloc, &buffer, bytes);
+        CHECK(rank, cu, cuEventCreate, &event, CU_EVENT_DEFAULT);
+        memcpy((void *)&device->buffers[i], &buffer, sizeof(buffer));
+        device->events[i] = event;
+    }
+    void *window = NULL;
+    CHECK(rank, cu, cuMemHostAlloc, &window, BENCH_WINDOW_BYTES, 0);
+    device->window = window;
+}
+
+static void gpu_close(struct bench_device *device)
+{
+    for (int i = 0; i < 2; i++) {
+        CHECK(device->rank, cu, cuEventDestroy, device->events[i]);
+        CHECK(device->rank, cu, cuMemFree, address_of(device->buffers[i]));
+    }
+    CHECK(device->rank, cu, cuMemFreeHost, device->window);
+    CHECK(device->rank, cu, cuStreamDestroy, device->stream);
+    /* The context stays, as it does under the CUDA runtime: a library's exit handlers may use it.
+     */
+}
+
+static void gpu_copy(struct bench_device *device, void *to, const void *from, size_t bytes)
+{
+    CHECK(device->rank, cu, cuMemcpyAsync, address_of(to), address_of(from), bytes, device->stream);
+}
+
+static void gpu_set(struct bench_device *device, void *to, unsigned char byte, size_t bytes)
+{
+    CHECK(device->rank, cu, cuMemsetD8Async, address_of(to), byte, bytes, device->stream);
+}
+
+static void gpu_mark(struct bench_device *device, int which)
+{
+    CHECK(device->rank, cu, cuEventRecord, device->events[which], device->stream);
+}
+
+static void gpu_wait(struct bench_device *device)
+{
+    CHECK(device->rank, cu, cuStreamSynchronize, device->stream);
+}
+
+static double gpu_elapsed(struct bench_device *device)
+{
+    float milliseconds = 0;
+    CHECK(device->rank, more, cuEventElapsedTime, &milliseconds, device->events[0],
+          device->events[1]);
+    return (double)milliseconds * 1e-3;
+}
+
+static size_t gpu_free_bytes(struct bench_device *device)
+{
+    size_t available = 0;
+    size_t total = 0;
+    CHECK(device->rank, more, cuMemGetInfo, &available, &total);
+    return available;
+}
+
+static void gpu_begin_capture(struct bench_device *device)
+{
+    CHECK(device->rank, more, cuStreamBeginCapture, device->stream,
+          CU_STREAM_CAPTURE_MODE_THREAD_LOCAL);
+}
+
+static void *gpu_end_capture(struct bench_device *device)
+{
+    CUgraph captured = NULL;
+    CHECK(device->rank, more, cuStreamEndCapture, device->stream, &captured);
+    return captured;
+}
+
+static void *gpu_instantiate(struct bench_device *device, void *captured)
+{
+    CUgraphExec graph = NULL;
+    CHECK(device->rank, more, cuGraphInstantiateWithFlags, &graph, captured, 0);
+    CHECK(device->rank, more, cuGraphDestroy, captured);
+    /* Otherwise the first replay would allocate, perhaps while another rank's kernel spins. */
+    CHECK(device->rank, more, cuGraphUpload, graph, device->stream);
+    return graph;
+}
+
+static void gpu_replay(struct bench_device *device, void *graph)
+{
+    CHECK(device->rank, more, cuGraphLaunch, graph, device->stream);
+}
+
+static void gpu_discard(struct bench_device *device, void *graph)
+{
+    CHECK(device->rank, more, cuGraphExecDestroy, graph);
+}
+
+const struct bench_device_ops bench_gpu_ops = {
+    /* Well below the depth at which a launch blocks, and could hold up a rank that it awaits. */
+    .most_iterations = 200,
+    .open = gpu_open,
+    .close = gpu_close,
+    .copy = gpu_copy,
+    .set = gpu_set,
+    .mark = gpu_mark,
+    .wait = gpu_wait,
+    .elapsed = gpu_elapsed,
+    .free_bytes = gpu_free_bytes,
+    .begin_capture = gpu_begin_capture,
+    .end_capture = gpu_end_capture,
+    .instantiate = gpu_instantiate,
+    .replay = gpu_replay,
+    .discard = gpu_discard,
+};

@@ -1,0 +1,77 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* A job runs every point on one library, with one number of ranks, as threads or as processes. */
+#ifndef TUTTI_CMD_BENCH_JOB_H
+#define TUTTI_CMD_BENCH_JOB_H
+
+#include <pthread.h>
+#include <stdatomic.h>
+
+#include "cmd/bench/library.h"
+#include "cmd/bench/options.h"
+
+enum {
+    BENCH_COMMUNICATORS = 2, /* the first also pays for what the library loads once */
+    BENCH_MOST_SETTINGS = 5,
+};
+
+struct bench_result {
+    double seconds; /* a call */
+    uint64_t wrong; /* elements, over all ranks */
+    unsigned iterations;
+};
+
+/* Of creating a communicator and making its first call. */
+struct bench_cost {
+    double seconds;
+    double gpu_bytes; /* a rank */
+};
+
+/* What the ranks write, in shared memory. The parent reads only the pulse while they run. */
+struct bench_record {
+    pthread_barrier_t barrier;
+    atomic_uint pulse;
+    ncclUniqueId id;
+    bool started; /* the identity and the costs are valid */
+    struct bench_identity identity;
+    struct bench_cost costs[BENCH_COMMUNICATORS];
+    size_t finished; /* points */
+    struct bench_result results[];
+};
+
+struct bench_setting {
+    const char *name;
+    char *value;
+};
+
+/* The jobs, one a library, whose points are compared. */
+struct bench_round {
+    const struct bench_options *options;
+    const struct bench_machine *machine;
+    int ranks;
+    enum bench_mode mode;
+    struct bench_point *points;
+    size_t point_count;
+    struct bench_setting settings[BENCH_MOST_SETTINGS];
+    size_t setting_count;
+    struct bench_record *records[BENCH_SIDES]; /* NULL for a job that did not run */
+};
+
+struct bench_job {
+    const struct bench_round *round;
+    struct bench_record *record;
+    double *votes; /* shared; one a rank */
+};
+
+void bench_round_open(struct bench_round *round, const struct bench_options *options,
+                      const struct bench_machine *machine, int ranks, enum bench_mode mode);
+/* Returns false, having said why, if a rank failed or stalled. */
+bool bench_round_run(struct bench_round *round, enum bench_side side);
+/* NULL if that job did not get so far. */
+const struct bench_result *bench_round_result(const struct bench_round *round, enum bench_side side,
+                                              size_t point);
+void bench_round_close(struct bench_round *round);
+
+/* All that one rank does. */
+void bench_rank_run(const struct bench_job *job, int rank);
+
+#endif

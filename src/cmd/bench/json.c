@@ -1,0 +1,160 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Writes the results for programs. */
+#include "config.h"
+
+#include <errno.h>
+#include <jansson.h>
+#include <stdlib.h>
+
+#include "cmd/bench/report.h"
+#include "cmd/command.h"
+
+static const char *const side_names[BENCH_SIDES] = {"library", "against"};
+
+/* jansson's constructors return NULL for want of memory, and its setters then fail. */
+static void set(json_t *object, const char *key, json_t *value)
+{
+    if (json_object_set_new(object, key, value) < 0)
+        command_die("cannot make the JSON member '%s'", key);
+}
+
+static void append(json_t *array, json_t *value)
+{
+    if (json_array_append_new(array, value) < 0)
+        command_die("cannot extend a JSON array");
+}
+
+/* Empty text becomes null. A path need not be UTF-8, but JSON must. */
+static json_t *text(const char *bytes)
+{
+    json_t *string = *bytes ? json_string(bytes) : json_null();
+    if (string)
+        return string;
+    char *ascii = command_format("%s", bytes);
+    for (char *byte = ascii; *byte; byte++)
+        if (*byte & 0x80)
+            *byte = '?';
+    string = json_string(ascii);
+    free(ascii);
+    return string;
+}
+
+static json_t *describe_machine(const struct bench_machine *machine)
+{
+    return json_pack("{s:o, s:i, s:o, s:i, s:o}", "cpu", text(machine->cpu), "cpus", machine->cpus,
+                     "gpu", text(machine->gpu), "gpus", machine->gpus, "driver",
+                     machine->gpus ? json_integer(machine->driver) : json_null());
+}
+
+static json_t *describe_library(const struct bench_round *round, const struct bench_record *record)
+{
+    json_t *costs = json_array();
+    for (int i = 0; i < BENCH_COMMUNICATORS; i++) {
+        const struct bench_cost *cost = &record->costs[i];
+        append(costs, json_pack("{s:f, s:o}", "init_ms", cost->seconds * 1e3, "gpu_bytes",
+                                round->machine->gpus ? json_integer((json_int_t)cost->gpu_bytes)
+                                                     : json_null()));
+    }
+    const struct bench_identity *identity = &record->identity;
+    return json_pack("{s:o, s:i, s:o, s:o, s:o}", "file", text(identity->file), "nccl_version",
+                     identity->nccl_version, "tutti_version", text(identity->tutti_version), "path",
+                     text(identity->path), "communicators", costs);
+}
+
+static void add_result(json_t *object, const struct bench_result *result,
+                       const struct bench_point *point)
+{
+    const double bandwidth = bench_result_bandwidth(result, point);
+    set(object, "time_us", json_real(result->seconds * 1e6));
+    set(object, "algbw", json_real(bandwidth));
+    set(object, "busbw", json_real(bandwidth * bench_point_bus_factor(point)));
+    set(object, "wrong", json_integer((json_int_t)result->wrong));
+    set(object, "iterations", json_integer(result->iterations));
+}
+
+static json_t *describe_point(const struct bench_round *round, size_t index)
+{
+    const struct bench_point *point = &round->points[index];
+    json_t *object = json_object();
+    set(object, "collective", text(bench_collective_names[point->collective]));
+    set(object, "size", json_integer((json_int_t)bench_point_bytes(point)));
+    set(object, "count", json_integer((json_int_t)point->count));
+    set(object, "type", text(bench_type_names[point->type]));
+    set(object, "redop", text(bench_point_operator(point)));
+    set(object, "root", json_integer(bench_point_root(point)));
+    set(object, "place", text(bench_place_names[point->place]));
+    set(object, "launch", text(bench_launch_names[point->launch]));
+    add_result(object, bench_round_result(round, BENCH_OURS, index), point);
+    const struct bench_result *theirs = bench_round_result(round, BENCH_THEIRS, index);
+    if (theirs) {
+        json_t *against = json_object();
+        add_result(against, theirs, point);
+        set(object, side_names[BENCH_THEIRS], against);
+    }
+    const double ratio = bench_round_ratio(round, index);
+    if (ratio > 0)
+        set(object, "ratio", json_real(ratio));
+    return object;
+}
+
+static void add_placement(json_t *object, const struct bench_round *round)
+{
+    set(object, "ranks", json_integer(round->ranks));
+    set(object, "mode", text(bench_mode_names[round->mode]));
+}
+
+static json_t *describe_round(const struct bench_round *round)
+{
+    json_t *object = json_object();
+    add_placement(object, round);
+    set(object, "ranks_per_gpu",
+        json_integer(bench_machine_sharers(round->machine, round->ranks, 0)));
+    json_t *settings = json_object();
+    for (size_t i = 0; i < round->setting_count; i++)
+        set(settings, round->settings[i].name, text(round->settings[i].value));
+    set(object, "settings", settings);
+    for (int side = 0; side < BENCH_SIDES; side++)
+        if (round->records[side] && round->records[side]->started)
+            set(object, side_names[side], describe_library(round, round->records[side]));
+    json_t *points = json_array();
+    for (size_t i = 0; bench_round_result(round, BENCH_OURS, i); i++)
+        append(points, describe_point(round, i));
+    set(object, "points", points);
+    return object;
+}
+
+static json_t *describe_score(const struct bench_score *score)
+{
+    json_t *worst = describe_point(score->worst_round, score->worst_point);
+    add_placement(worst, score->worst_round);
+    return json_pack("{s:s, s:s, s:I, s:f, s:o}", "collective", score->collective, "mode",
+                     score->mode, "points", (json_int_t)score->points, "score", score->mean,
+                     "worst", worst);
+}
+
+void bench_json_write(const struct bench_report *report, FILE *file)
+{
+    const struct bench_options *options = report->rounds[0].options;
+    const struct bench_machine *machine = report->rounds[0].machine;
+    json_t *root = json_object();
+    set(root, "version", text(TUTTI_BUILD_VERSION));
+    set(root, "ok", json_boolean(report->complete && !report->wrong));
+    set(root, "complete", json_boolean(report->complete));
+    set(root, "wrong", json_integer((json_int_t)report->wrong));
+    set(root, "machine", describe_machine(machine));
+    set(root, "device", text(machine->gpus ? "gpu" : "host"));
+    set(root, "suite", text(options->suite ? options->suite : ""));
+    set(root, "offset", json_integer((json_int_t)options->offset));
+    json_t *rounds = json_array();
+    for (size_t i = 0; i < report->round_count; i++)
+        append(rounds, describe_round(&report->rounds[i]));
+    set(root, "runs", rounds);
+    json_t *scores = json_array();
+    for (size_t i = 0; i < report->score_count; i++)
+        append(scores, describe_score(&report->scores[i]));
+    set(root, "scores", scores);
+    if (json_dumpf(root, file, JSON_INDENT(1) | JSON_REAL_PRECISION(6)) < 0 ||
+        fputc('\n', file) == EOF || fflush(file))
+        command_die("cannot write %s: %s", options->json, strerror(errno));
+    json_decref(root);
+}

@@ -1,0 +1,195 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Loads a libnccl and makes the calls of a benchmark. */
+#include "config.h"
+
+#include "cmd/bench/library.h"
+
+#include <dlfcn.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "cmd/command.h"
+
+/* clang-format off */
+#define REQUIRED_CALLS(X)    \
+    X(ncclGetVersion)        \
+    X(ncclGetErrorString)    \
+    X(ncclGetUniqueId)       \
+    X(ncclCommInitRank)      \
+    X(ncclCommDestroy)       \
+    X(ncclCommGetAsyncError) \
+    X(ncclGroupStart)        \
+    X(ncclGroupEnd)          \
+    X(ncclAllReduce)         \
+    X(ncclReduce)            \
+    X(ncclBroadcast)         \
+    X(ncclAllGather)         \
+    X(ncclReduceScatter)     \
+    X(ncclSend)              \
+    X(ncclRecv)
+/* clang-format on */
+
+#define MEMBER(name) __typeof__(name) *(name);
+#define BIND(name) look_up(handle, #name, (void *)&api.name);
+#define REQUIRE(name)                               \
+    if (!look_up(handle, #name, (void *)&api.name)) \
+        command_die("%s is no libnccl: it lacks %s", file, #name);
+#define CHECK(rank, call, ...) check(rank, #call, api.call(__VA_ARGS__))
+
+static struct {
+    REQUIRED_CALLS(MEMBER)
+
+    /* Each of these may be absent. */
+    MEMBER(ncclGetLastError)
+    __typeof__(ncclAllGather) *ncclAlltoAll;
+    __typeof__(ncclBroadcast) *ncclGather;
+    __typeof__(ncclBroadcast) *ncclScatter;
+    const char *(*tuttiGetVersion)(void);
+    ncclResult_t (*tuttiCommGetPath)(ncclComm_t, const char **);
+} api;
+
+static char served_by[PATH_MAX];
+
+static void *look_up(void *handle, const char *name, void *member)
+{
+    void *address = dlsym(handle, name);
+    memcpy(member, (const void *)&address, sizeof(address));
+    return address;
+}
+
+void bench_library_load(const char *file)
+{
+    void *handle = dlopen(file, RTLD_NOW | RTLD_LOCAL);
+    if (!handle)
+        command_die("cannot load the library: %s", dlerror());
+    REQUIRED_CALLS(REQUIRE)
+    BIND(ncclGetLastError)
+    BIND(ncclAlltoAll)
+    BIND(ncclGather)
+    BIND(ncclScatter)
+    BIND(tuttiGetVersion)
+    BIND(tuttiCommGetPath)
+    Dl_info info;
+    if (!dladdr(dlsym(handle, "ncclAllReduce"), &info) || !realpath(info.dli_fname, served_by))
+        command_die("cannot tell which file serves %s", file);
+}
+
+static void check(int rank, const char *call, ncclResult_t result)
+{
+    if (result == ncclSuccess)
+        return;
+    const char *detail = api.ncclGetLastError ? api.ncclGetLastError(NULL) : NULL;
+    const bool detailed = detail && *detail;
+    command_die("rank %d: %s gave error %d, %s%s%s", rank, call, (int)result,
+                api.ncclGetErrorString(result), detailed ? ": " : "", detailed ? detail : "");
+}
+
+void bench_library_identify(ncclComm_t comm, struct bench_identity *identity)
+{
+    const char *path = "";
+    if (api.tuttiCommGetPath)
+        CHECK(0, tuttiCommGetPath, comm, &path);
+    CHECK(0, ncclGetVersion, &identity->nccl_version);
+    snprintf(identity->file, sizeof(identity->file), "%s", served_by);
+    snprintf(identity->path, sizeof(identity->path), "%s", path);
+    snprintf(identity->tutti_version, sizeof(identity->tutti_version), "%s",
+             api.tuttiGetVersion ? api.tuttiGetVersion() : "");
+}
+
+void bench_library_make_id(ncclUniqueId *id)
+{
+    CHECK(0, ncclGetUniqueId, id);
+}
+
+ncclComm_t bench_library_join(const ncclUniqueId *id, int ranks, int rank)
+{
+    ncclComm_t comm = NULL;
+    CHECK(rank, ncclCommInitRank, &comm, ranks, *id, rank);
+    return comm;
+}
+
+void bench_library_leave(ncclComm_t comm, int rank)
+{
+    CHECK(rank, ncclCommDestroy, comm);
+}
+
+void bench_library_check_health(ncclComm_t comm, int rank)
+{
+    ncclResult_t state = ncclSuccess;
+    CHECK(rank, ncclCommGetAsyncError, comm, &state);
+    check(rank, "the communicator", state);
+}
+
+static void send_block(const struct bench_call *call, int peer)
+{
+    const struct bench_point *point = call->point;
+    const size_t block = bench_point_has(point, BENCH_SPLITS) ? (size_t)peer : 0;
+    CHECK(call->rank, ncclSend, call->input + block * bench_point_block_bytes(point), point->count,
+          (ncclDataType_t)point->type, peer, call->comm, call->stream);
+}
+
+static void receive_block(const struct bench_call *call, int peer)
+{
+    const struct bench_point *point = call->point;
+    const size_t block = bench_point_has(point, BENCH_JOINS) ? (size_t)peer : 0;
+    CHECK(call->rank, ncclRecv, call->output + block * bench_point_block_bytes(point), point->count,
+          (ncclDataType_t)point->type, peer, call->comm, call->stream);
+}
+
+/* Whether a block goes from one rank to another. */
+static bool flows(const struct bench_point *point, int from, int to)
+{
+    return (!bench_point_has(point, BENCH_FROM_ROOT) || from == point->root) &&
+           (!bench_point_has(point, BENCH_TO_ROOT) || to == point->root);
+}
+
+/* The ring, and the three collectives that NCCL before 2.28 leaves to its users. */
+static void call_in_pairs(const struct bench_call *call)
+{
+    const struct bench_point *point = call->point;
+    const int rank = call->rank;
+    check(rank, "ncclGroupStart", api.ncclGroupStart());
+    if (point->collective == BENCH_SENDRECV) {
+        send_block(call, (rank + 1) % point->ranks);
+        receive_block(call, (rank + point->ranks - 1) % point->ranks);
+    } else {
+        for (int peer = 0; peer < point->ranks; peer++) {
+            if (flows(point, rank, peer))
+                send_block(call, peer);
+            if (flows(point, peer, rank))
+                receive_block(call, peer);
+        }
+    }
+    check(rank, "ncclGroupEnd", api.ncclGroupEnd());
+}
+
+#define CALL(name, ...)                                                                       \
+    CHECK(call->rank, name, call->input, call->output, point->count, __VA_ARGS__, call->comm, \
+          call->stream)
+
+void bench_library_call(const struct bench_call *call)
+{
+    const struct bench_point *point = call->point;
+    const enum bench_collective collective = point->collective;
+    const ncclDataType_t type = (ncclDataType_t)point->type;
+    const ncclRedOp_t op = (ncclRedOp_t)point->op;
+    if (collective == BENCH_ALL_REDUCE)
+        CALL(ncclAllReduce, type, op);
+    else if (collective == BENCH_REDUCE)
+        CALL(ncclReduce, type, op, point->root);
+    else if (collective == BENCH_BROADCAST)
+        CALL(ncclBroadcast, type, point->root);
+    else if (collective == BENCH_ALL_GATHER)
+        CALL(ncclAllGather, type);
+    else if (collective == BENCH_REDUCE_SCATTER)
+        CALL(ncclReduceScatter, type, op);
+    else if (collective == BENCH_ALLTOALL && api.ncclAlltoAll)
+        CALL(ncclAlltoAll, type);
+    else if (collective == BENCH_GATHER && api.ncclGather)
+        CALL(ncclGather, type, point->root);
+    else if (collective == BENCH_SCATTER && api.ncclScatter)
+        CALL(ncclScatter, type, point->root);
+    else
+        call_in_pairs(call);
+}

@@ -1,0 +1,39 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Any libnccl, loaded by its path. A failure ends the process. */
+#ifndef TUTTI_CMD_BENCH_LIBRARY_H
+#define TUTTI_CMD_BENCH_LIBRARY_H
+
+#include <limits.h>
+#include <nccl.h>
+
+#include "cmd/bench/point.h"
+
+/* What the loaded library says of itself. */
+struct bench_identity {
+    char file[PATH_MAX]; /* that holds its ncclAllReduce */
+    int nccl_version;
+    char tutti_version[64]; /* empty for other libraries, as is the next */
+    char path[64];
+};
+
+/* One rank's call of a point. */
+struct bench_call {
+    const struct bench_point *point;
+    int rank;
+    char *input;
+    char *output;
+    ncclComm_t comm;
+    cudaStream_t stream;
+};
+
+/* Once in a process, before its ranks start. */
+void bench_library_load(const char *file);
+void bench_library_identify(ncclComm_t comm, struct bench_identity *identity);
+
+void bench_library_make_id(ncclUniqueId *id);
+ncclComm_t bench_library_join(const ncclUniqueId *id, int ranks, int rank);
+void bench_library_leave(ncclComm_t comm, int rank);
+void bench_library_call(const struct bench_call *call);
+void bench_library_check_health(ncclComm_t comm, int rank);
+
+#endif

@@ -1,0 +1,401 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Turns the command line of tutti bench into points. */
+#include "config.h"
+
+#include "cmd/bench/options.h"
+
+#include <ctype.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+#include <sys/param.h>
+
+#include "cmd/command.h"
+
+#define KIB ((size_t)1 << 10)
+#define MIB ((size_t)1 << 20)
+#define LARGEST_SIZE ((uint64_t)1 << 46)
+
+static const char help[] =
+    "Usage: tutti bench [COLLECTIVE[,...]] [OPTION...]\n"
+    "Checks and times collectives on this machine. A list may also be 'all'.\n\n"
+    "Collectives: all_reduce (default), reduce, broadcast, all_gather, reduce_scatter,\n"
+    "             alltoall, gather, scatter, sendrecv\n\n"
+    "  -n, --ranks N[,...]     numbers of ranks (one a GPU and at least 2; 2 to 4 on the host)\n"
+    "  -d, --type TYPE[,...]   int8, uint8, int32, uint32, int64, uint64, half, float (default),\n"
+    "                          double, bfloat16, f8e4m3, f8e5m2\n"
+    "  -o, --op OP[,...]       sum (default), prod, max, min, avg\n"
+    "  -r, --root RANK         the root, where there is one (0)\n"
+    "  -b, --min-bytes SIZE    the first size; K, M and G are powers of 1024 (8)\n"
+    "  -e, --max-bytes SIZE    the limit of the sizes (128M)\n"
+    "  -f, --factor X          from one size to the next (4)\n"
+    "      --offset N          start the buffers N elements past an aligned address (0)\n"
+    "      --device gpu|host   where the buffers are (GPUs if there are any)\n"
+    "      --threads           ranks are threads of one process (default if they share a GPU)\n"
+    "      --processes         ranks are processes (default otherwise)\n"
+    "      --ordinary          time ordinary launches (default)\n"
+    "      --graph             time replays of a CUDA graph\n"
+    "      --out-of-place      separate input and output (default)\n"
+    "      --in-place          one buffer for both; give both options of a pair to get both\n"
+    "  -i, --iterations N      calls in a timed batch (adapted to each point)\n"
+    "      --batches N         timed batches, of which the median counts (5)\n"
+    "      --suite NAME        preset points: gpu, p2p or host; other options override it\n"
+    "      --against LIB       time this libnccl too, and print the ratios and the score\n"
+    "      --library LIB       time this libnccl in place of Tutti's\n"
+    "      --json FILE         write the results as JSON too; '-' replaces the table\n"
+    "      --timeout SECONDS   give up on ranks that make no progress; 0 for never (60)\n"
+    "  -h, --help              print this help\n";
+
+enum {
+    OPTION_OFFSET = 256,
+    OPTION_DEVICE,
+    OPTION_THREADS,
+    OPTION_PROCESSES,
+    OPTION_ORDINARY,
+    OPTION_GRAPH,
+    OPTION_OUT_OF_PLACE,
+    OPTION_IN_PLACE,
+    OPTION_BATCHES,
+    OPTION_SUITE,
+    OPTION_AGAINST,
+    OPTION_LIBRARY,
+    OPTION_JSON,
+    OPTION_TIMEOUT,
+};
+
+static const struct option long_options[] = {
+    {"ranks", required_argument, NULL, 'n'},
+    {"type", required_argument, NULL, 'd'},
+    {"op", required_argument, NULL, 'o'},
+    {"root", required_argument, NULL, 'r'},
+    {"min-bytes", required_argument, NULL, 'b'},
+    {"max-bytes", required_argument, NULL, 'e'},
+    {"factor", required_argument, NULL, 'f'},
+    {"offset", required_argument, NULL, OPTION_OFFSET},
+    {"device", required_argument, NULL, OPTION_DEVICE},
+    {"threads", no_argument, NULL, OPTION_THREADS},
+    {"processes", no_argument, NULL, OPTION_PROCESSES},
+    {"ordinary", no_argument, NULL, OPTION_ORDINARY},
+    {"graph", no_argument, NULL, OPTION_GRAPH},
+    {"out-of-place", no_argument, NULL, OPTION_OUT_OF_PLACE},
+    {"in-place", no_argument, NULL, OPTION_IN_PLACE},
+    {"iterations", required_argument, NULL, 'i'},
+    {"batches", required_argument, NULL, OPTION_BATCHES},
+    {"suite", required_argument, NULL, OPTION_SUITE},
+    {"against", required_argument, NULL, OPTION_AGAINST},
+    {"library", required_argument, NULL, OPTION_LIBRARY},
+    {"json", required_argument, NULL, OPTION_JSON},
+    {"timeout", required_argument, NULL, OPTION_TIMEOUT},
+    {"help", no_argument, NULL, 'h'},
+    {0},
+};
+
+/* What applies where the command line is silent. */
+struct preset {
+    const char *collectives;
+    const char *types;
+    const char *ranks;
+    const char *modes;
+    size_t smallest;
+    size_t largest;
+    double factor;
+    enum bench_memory memory;
+};
+
+#define CLASSICS "all_reduce,all_gather,reduce_scatter,broadcast"
+
+static const struct preset no_suite = {
+    "all_reduce", "float", NULL, NULL, 8, 128 * MIB, 4, BENCH_ANY_MEMORY,
+};
+static const char *const suite_names[] = {"gpu", "p2p", "host", NULL};
+static const struct preset suites[] = {
+    {CLASSICS, "bfloat16,float", "2,4,8", "all", KIB, 256 * MIB, 4, BENCH_GPU_MEMORY},
+    {"sendrecv,alltoall", "bfloat16,float", "2,4,8", "all", KIB, 256 * MIB, 4, BENCH_GPU_MEMORY},
+    {CLASSICS, "bfloat16,float", "2,8", "processes", 8, 64 * MIB, 2, BENCH_HOST_MEMORY},
+};
+
+static const char *const aliases[][2] = {
+    {"allreduce", "all_reduce"},
+    {"allgather", "all_gather"},
+    {"reducescatter", "reduce_scatter"},
+    {"all_to_all", "alltoall"},
+    {"fp16", "half"},
+    {"float16", "half"},
+    {"fp32", "float"},
+    {"float32", "float"},
+    {"fp64", "double"},
+    {"float64", "double"},
+    {"bf16", "bfloat16"},
+};
+
+static unsigned parse_name(const char *what, const char *text, const char *const *names)
+{
+    const char *name = text;
+    for (size_t i = 0; i < COMMAND_LENGTH(aliases); i++)
+        if (!strcasecmp(text, aliases[i][0]))
+            name = aliases[i][1];
+    char choices[256] = "";
+    for (unsigned i = 0; names[i]; i++) {
+        if (!strcasecmp(name, names[i]))
+            return i;
+        const size_t used = strlen(choices);
+        snprintf(choices + used, sizeof(choices) - used, "%s%s", i ? ", " : "", names[i]);
+    }
+    command_refuse("unknown %s '%s'; choose from %s", what, text, choices);
+}
+
+static unsigned parse_set(const char *what, const char *text, const char *const *names)
+{
+    unsigned set = 0;
+    if (!strcasecmp(text, "all")) {
+        for (unsigned i = 0; names[i]; i++)
+            set |= BENCH_BIT(i);
+        return set;
+    }
+    char *copy = command_format("%s", text);
+    for (char *rest = copy; rest;)
+        set |= BENCH_BIT(parse_name(what, strsep(&rest, ","), names));
+    free(copy);
+    return set;
+}
+
+static void add_ranks(struct bench_options *options, int ranks)
+{
+    for (size_t i = 0; i < options->rank_counts; i++)
+        if (options->ranks[i] == ranks)
+            return;
+    options->ranks = command_resize(options->ranks, options->rank_counts + 1, sizeof(ranks));
+    options->ranks[options->rank_counts++] = ranks;
+}
+
+static void parse_ranks(struct bench_options *options, const char *text)
+{
+    char *copy = command_format("%s", text);
+    for (char *rest = copy; rest;)
+        add_ranks(options,
+                  (int)command_parse_number("--ranks", strsep(&rest, ","), 1, COMMAND_MOST_RANKS));
+    free(copy);
+}
+
+static size_t parse_size(const char *option, const char *text)
+{
+    static const char *const suffixes[][3] = {
+        {"", "B", "B"}, {"K", "KB", "KiB"}, {"M", "MB", "MiB"}, {"G", "GB", "GiB"}};
+    char *end = NULL;
+    const double number = isdigit((unsigned char)*text) ? strtod(text, &end) : 0;
+    for (size_t power = 0; end && power < COMMAND_LENGTH(suffixes); power++) {
+        const double bytes = ldexp(number, 10 * (int)power);
+        for (size_t i = 0; i < COMMAND_LENGTH(suffixes[power]); i++)
+            if (!strcasecmp(end, suffixes[power][i]) && bytes >= 1 && bytes <= (double)LARGEST_SIZE)
+                return (size_t)bytes;
+    }
+    command_refuse("%s takes a size from 1 to 65536G, such as 1000, 64K or 1.5G, not '%s'", option,
+                   text);
+}
+
+static double parse_factor(const char *text)
+{
+    char *end = NULL;
+    const double factor = strtod(text, &end);
+    if (*end || !isfinite(factor) || factor < 1.01)
+        command_refuse("--factor takes a number of at least 1.01, not '%s'", text);
+    return factor;
+}
+
+static const char *parse_path(const char *option, const char *text)
+{
+    if (!*text)
+        command_refuse("%s needs a file's name", option);
+    return text;
+}
+
+/* The options that say which points there are. */
+static void parse_point_option(struct bench_options *options, int option, const char *text)
+{
+    if (option == 'n')
+        parse_ranks(options, text);
+    else if (option == 'd')
+        options->types |= parse_set("type", text, bench_type_names);
+    else if (option == 'o')
+        options->operators |= parse_set("operator", text, bench_operator_names);
+    else if (option == 'r')
+        options->root = (int)command_parse_number("--root", text, 0, COMMAND_MOST_RANKS - 1);
+    else if (option == 'b')
+        options->smallest = parse_size("--min-bytes", text);
+    else if (option == 'e')
+        options->largest = parse_size("--max-bytes", text);
+    else if (option == 'f')
+        options->factor = parse_factor(text);
+    else if (option == OPTION_OFFSET)
+        options->offset = command_parse_number("--offset", text, 0, 1024 * MIB);
+    else if (option == OPTION_THREADS || option == OPTION_PROCESSES)
+        options->modes |= BENCH_BIT(option - OPTION_THREADS);
+    else if (option == OPTION_ORDINARY || option == OPTION_GRAPH)
+        options->launches |= BENCH_BIT(option - OPTION_ORDINARY);
+    else if (option == OPTION_OUT_OF_PLACE || option == OPTION_IN_PLACE)
+        options->places |= BENCH_BIT(option - OPTION_OUT_OF_PLACE);
+}
+
+static void parse_option(struct bench_options *options, int option, const char *text)
+{
+    if (option == 'i')
+        options->iterations = (unsigned)command_parse_number("--iterations", text, 1, 100000000);
+    else if (option == OPTION_BATCHES)
+        options->batches = (unsigned)command_parse_number("--batches", text, 1, 1000000);
+    else if (option == OPTION_TIMEOUT)
+        options->timeout =
+            (unsigned)command_parse_number("--timeout", text, 0, COMMAND_MOST_SECONDS);
+    else if (option == OPTION_DEVICE)
+        options->memory = parse_name("device", text, bench_memory_names);
+    else if (option == OPTION_SUITE)
+        options->suite = suite_names[parse_name("suite", text, suite_names)];
+    else if (option == OPTION_AGAINST)
+        options->libraries[BENCH_THEIRS] = parse_path("--against", text);
+    else if (option == OPTION_LIBRARY)
+        options->libraries[BENCH_OURS] = parse_path("--library", text);
+    else if (option == OPTION_JSON)
+        options->json = parse_path("--json", text);
+    else
+        parse_point_option(options, option, text);
+}
+
+static void apply_preset(struct bench_options *options, const struct preset *preset)
+{
+    if (!options->collectives)
+        options->collectives = parse_set("collective", preset->collectives, bench_collective_names);
+    if (!options->types)
+        options->types = parse_set("type", preset->types, bench_type_names);
+    if (!options->operators)
+        options->operators = BENCH_BIT(TUTTI_SUM);
+    if (!options->places)
+        options->places = BENCH_BIT(BENCH_OUT_OF_PLACE);
+    if (!options->modes && preset->modes)
+        options->modes = parse_set("mode", preset->modes, bench_mode_names);
+    if (!options->rank_counts && preset->ranks)
+        parse_ranks(options, preset->ranks);
+    if (!options->largest)
+        options->largest = MAX(preset->largest, options->smallest);
+    if (!options->smallest)
+        options->smallest = MIN(preset->smallest, options->largest);
+    if (options->factor < 1)
+        options->factor = preset->factor;
+    if (options->memory == BENCH_ANY_MEMORY)
+        options->memory = preset->memory;
+}
+
+static void check_places(const struct bench_options *options)
+{
+    for (struct bench_point point = {0}; point.collective < BENCH_COLLECTIVES; point.collective++)
+        if (options->collectives & BENCH_BIT(point.collective) &&
+            options->places == BENCH_BIT(BENCH_IN_PLACE) &&
+            bench_point_has(&point, BENCH_NEVER_IN_PLACE))
+            command_refuse("%s has no in-place form; add --out-of-place",
+                           bench_collective_names[point.collective]);
+}
+
+bool bench_options_parse(struct bench_options *options, int argc, char **argv)
+{
+    *options = (struct bench_options){.batches = 5, .timeout = 60, .memory = BENCH_ANY_MEMORY};
+    /* The leading '-' hands over the collectives in turn, whatever POSIXLY_CORRECT says. */
+    for (int option;
+         (option = command_next_option(argc, argv, "-:n:d:o:r:b:e:f:i:h", long_options)) >= 0;) {
+        if (option == 'h') {
+            fputs(help, stdout);
+            return false;
+        }
+        if (option == 1)
+            options->collectives |= parse_set("collective", optarg, bench_collective_names);
+        else
+            parse_option(options, option, optarg);
+    }
+    for (int i = optind; i < argc; i++)
+        options->collectives |= parse_set("collective", argv[i], bench_collective_names);
+    const char *suite = options->suite;
+    apply_preset(options, suite ? &suites[parse_name("suite", suite, suite_names)] : &no_suite);
+    if (options->smallest > options->largest)
+        command_refuse("--min-bytes (%zu) is above --max-bytes (%zu)", options->smallest,
+                       options->largest);
+    check_places(options);
+#ifndef HAVE_JANSSON
+    if (options->json)
+        command_refuse("--json needs a build with jansson");
+#endif
+    return true;
+}
+
+void bench_options_complete(struct bench_options *options, const struct bench_machine *machine)
+{
+    if (!options->rank_counts)
+        add_ranks(options, MAX(2, machine->gpus ? machine->gpus : MIN(machine->cpus, 4)));
+    bool sharing = false;
+    for (size_t i = 0; i < options->rank_counts; i++) {
+        sharing |= bench_machine_sharers(machine, options->ranks[i], 0) > 1;
+        if (options->root >= options->ranks[i])
+            command_refuse("--root %d is not one of %d ranks", options->root, options->ranks[i]);
+    }
+    if (!options->modes)
+        options->modes = BENCH_BIT(sharing ? BENCH_THREADS : BENCH_PROCESSES);
+    if (!machine->gpus && options->launches & BENCH_BIT(BENCH_GRAPH))
+        command_refuse("--graph needs GPU ranks, and these are host ranks");
+    if (!options->launches)
+        options->launches = BENCH_BIT(BENCH_ORDINARY) |
+                            (options->suite && machine->gpus ? BENCH_BIT(BENCH_GRAPH) : 0);
+}
+
+struct point_list {
+    struct bench_point *points;
+    size_t count;
+};
+
+/* A size is rounded down to whole elements in every block, but never to none. */
+static void add_sizes(struct point_list *list, const struct bench_options *options,
+                      struct bench_point point)
+{
+    point.count = 1;
+    const size_t grain = bench_point_bytes(&point);
+    point.count = 0;
+    for (int step = 0;; step++) {
+        const double size = floor((double)options->smallest * pow(options->factor, step));
+        if (size > (double)options->largest)
+            return;
+        const size_t count = MAX((size_t)size / grain, 1);
+        if (count == point.count)
+            continue;
+        point.count = count;
+        list->points = command_resize(list->points, list->count + 1, sizeof(point));
+        list->points[list->count++] = point;
+    }
+}
+
+static void add_forms(struct point_list *list, const struct bench_options *options,
+                      struct bench_point point)
+{
+    const unsigned places = bench_point_has(&point, BENCH_NEVER_IN_PLACE)
+                                ? BENCH_BIT(BENCH_OUT_OF_PLACE)
+                                : options->places;
+    const unsigned operators =
+        bench_point_has(&point, BENCH_REDUCES) ? options->operators : BENCH_BIT(TUTTI_SUM);
+    for (point.op = 0; point.op <= TUTTI_AVG; point.op++)
+        for (point.place = 0; point.place < BENCH_PLACES; point.place++)
+            if (operators & BENCH_BIT(point.op) && places & BENCH_BIT(point.place))
+                add_sizes(list, options, point);
+}
+
+/* Graphs come last: once captured, a communicator may pay more for each ordinary launch. */
+struct bench_point *bench_options_points(const struct bench_options *options, int ranks,
+                                         size_t *count)
+{
+    struct point_list list = {0};
+    struct bench_point point = {.ranks = ranks, .root = options->root};
+    for (point.launch = 0; point.launch < BENCH_LAUNCHES; point.launch++)
+        for (point.collective = 0; point.collective < BENCH_COLLECTIVES; point.collective++)
+            for (point.type = 0; point.type < TUTTI_TYPES; point.type++)
+                if (options->launches & BENCH_BIT(point.launch) &&
+                    options->collectives & BENCH_BIT(point.collective) &&
+                    options->types & BENCH_BIT(point.type))
+                    add_forms(&list, options, point);
+    *count = list.count;
+    return list.points;
+}

@@ -1,0 +1,130 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Prints the results for people. Every line that is not a point starts with '#'. */
+#include "config.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "cmd/bench/report.h"
+
+#define MIB (1024.0 * 1024.0)
+
+void bench_table_print_machine(const struct bench_machine *machine)
+{
+    printf("# tutti bench %s\n", TUTTI_BUILD_VERSION);
+    printf("# CPU: %d x %s\n", machine->cpus, machine->cpu);
+    if (machine->gpus)
+        printf("# GPU: %d x %s, driver for CUDA %d.%d\n", machine->gpus, machine->gpu,
+               machine->driver / 1000, machine->driver % 1000 / 10);
+    fflush(stdout);
+}
+
+static void print_placement(const struct bench_round *round)
+{
+    const struct bench_machine *machine = round->machine;
+    const int sharers = bench_machine_sharers(machine, round->ranks, 0);
+    printf("#\n# %d %s rank%s as %s\n", round->ranks, machine->gpus ? "GPU" : "host",
+           round->ranks == 1 ? "" : "s", bench_mode_names[round->mode]);
+    if (sharers > 1)
+        printf("# %d ranks share a GPU: this measures launch cost, protocol and memory traffic, "
+               "not the links between GPUs\n",
+               sharers);
+    if (sharers > 1 && round->mode == BENCH_PROCESSES && machine->lacks_mps)
+        puts("# MPS is off, so the processes take turns on the GPU: expect milliseconds a call");
+    if (!machine->gpus && round->ranks > machine->cpus)
+        puts("# There are more ranks than CPUs");
+    for (size_t i = 0; i < round->setting_count; i++)
+        printf("%s %s=%s%s", i ? "" : "# Settings:", round->settings[i].name,
+               round->settings[i].value, i + 1 == round->setting_count ? "\n" : "");
+    if (round->options->offset)
+        printf("# Buffers start %zu elements past an aligned address\n", round->options->offset);
+}
+
+static void print_library(const struct bench_round *round, enum bench_side side)
+{
+    const struct bench_record *record = round->records[side];
+    if (!record || !record->started)
+        return;
+    const struct bench_identity *identity = &record->identity;
+    const int version = identity->nccl_version;
+    printf("# %s: %s\n#   ", side == BENCH_OURS ? "Library" : "Against", identity->file);
+    if (*identity->tutti_version)
+        printf("Tutti %s through %s, as ", identity->tutti_version, identity->path);
+    else
+        printf("not Tutti: ");
+    const int major = version < 10000 ? 1000 : 10000;
+    printf("NCCL %d.%d.%d\n", version / major, version % major / 100, version % 100);
+    for (int i = 0; i < BENCH_COMMUNICATORS; i++) {
+        printf("#   %s communicator and its first call: %.1f ms", i ? "second" : "first",
+               record->costs[i].seconds * 1e3);
+        if (round->machine->gpus)
+            printf(", %.1f MiB of GPU memory a rank", record->costs[i].gpu_bytes / MIB);
+        putchar('\n');
+    }
+}
+
+static void print_heading(const struct bench_round *round, enum bench_collective collective)
+{
+    const bool compared = round->options->libraries[BENCH_THEIRS];
+    printf("#\n# %s\n", bench_collective_names[collective]);
+    printf("#%11s %11s %8s %5s %4s %12s %8s %10s %8s %8s %6s", "size", "count", "type", "redop",
+           "root", "place", "launch", "time", "algbw", "busbw", "#wrong");
+    if (compared)
+        printf(" %10s %6s %6s", "against", "#wrong", "ratio");
+    printf("\n#%11s %11s %41s %10s %8s %8s", "(B)", "(elements)", "", "(us)", "(GB/s)", "(GB/s)");
+    if (compared)
+        printf(" %17s", "(us)");
+    putchar('\n');
+}
+
+static void print_point(const struct bench_round *round, size_t index)
+{
+    const struct bench_point *point = &round->points[index];
+    const struct bench_result *ours = bench_round_result(round, BENCH_OURS, index);
+    const struct bench_result *theirs = bench_round_result(round, BENCH_THEIRS, index);
+    const double bandwidth = bench_result_bandwidth(ours, point);
+    const double ratio = bench_round_ratio(round, index);
+    printf("%12zu %11zu %8s %5s %4d %12s %8s %10.2f %8.2f %8.2f %6" PRIu64,
+           bench_point_bytes(point), point->count, bench_type_names[point->type],
+           bench_point_operator(point), bench_point_root(point), bench_place_names[point->place],
+           bench_launch_names[point->launch], ours->seconds * 1e6, bandwidth,
+           bandwidth * bench_point_bus_factor(point), ours->wrong);
+    if (theirs)
+        printf(" %10.2f %6" PRIu64, theirs->seconds * 1e6, theirs->wrong);
+    if (ratio > 0)
+        printf(" %6.2f", ratio);
+    putchar('\n');
+}
+
+void bench_table_print_round(const struct bench_round *round)
+{
+    print_placement(round);
+    print_library(round, BENCH_OURS);
+    print_library(round, BENCH_THEIRS);
+    for (size_t i = 0; bench_round_result(round, BENCH_OURS, i); i++) {
+        if (i == 0 || round->points[i].collective != round->points[i - 1].collective)
+            print_heading(round, round->points[i].collective);
+        print_point(round, i);
+    }
+    fflush(stdout);
+}
+
+void bench_table_print_totals(const struct bench_report *report)
+{
+    if (report->score_count)
+        printf("#\n# Score: the geometric mean of their time over ours\n"
+               "# %-14s %-9s %6s %6s %6s\n",
+               "collective", "ranks as", "points", "score", "worst");
+    for (size_t i = 0; i < report->score_count; i++) {
+        const struct bench_score *score = &report->scores[i];
+        const struct bench_round *round = score->worst_round;
+        char *worst = bench_point_describe(&round->points[score->worst_point]);
+        printf("# %-14s %-9s %6zu %6.2f %6.2f at %s, %d %s\n", score->collective, score->mode,
+               score->points, score->mean, score->worst, worst, round->ranks,
+               bench_mode_names[round->mode]);
+        free(worst);
+    }
+    printf("#\n# %s: %" PRIu64 " wrong values%s\n",
+           report->complete && !report->wrong ? "OK" : "FAILED", report->wrong,
+           report->complete ? "" : ", and the run did not finish");
+}
