@@ -147,17 +147,16 @@ TUTTI_INLINE void fold_scatter(const struct fold_isa *isa, char *to, size_t byte
 
 /* Uses up the pass. */
 TUTTI_INLINE void fold_remainder(const struct fold_isa *isa, const struct tutti_fold *fold,
-                                 struct fold_pass *pass, size_t bytes)
+                                 struct fold_pass *pass, size_t bytes, struct fold_stage *stage)
 {
     const size_t offset = pass->offset;
-    struct fold_stage stage;
     pass->bytes = bytes;
-    pass->result = &stage;
+    pass->result = stage;
     pass->copy = NULL;
     fold_passes(isa, pass);
-    fold_scatter(isa, (char *)fold->result + offset, bytes, &stage);
+    fold_scatter(isa, (char *)fold->result + offset, bytes, stage);
     if (fold->copy)
-        fold_scatter(isa, (char *)fold->copy + offset, bytes, &stage);
+        fold_scatter(isa, (char *)fold->copy + offset, bytes, stage);
 }
 
 /* Runs as many whole vectors as there are, and returns the bytes left. */
@@ -196,8 +195,9 @@ static void fold_run(const struct fold_isa *isa, const struct tutti_fold *fold)
         isa = isa->narrower;
         bytes = fold_vectors(isa, fold, &pass, bytes);
     }
+    struct fold_stage stage;
     if (bytes > 0)
-        fold_remainder(isa, fold, &pass, bytes);
+        fold_remainder(isa, fold, &pass, bytes, &stage);
 
     if (rounds)
         fold_environment_leave(&saved);

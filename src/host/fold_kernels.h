@@ -171,9 +171,16 @@ FOLD_INLINE void kernel_narrow(enum tutti_type type, const struct fold_pass *pas
 /* One load of up to 8 bytes, to the first bytes of a word in either byte order. */
 FOLD_INLINE uint64_t kernel_word(const char *from, size_t bytes)
 {
-    uint64_t word = 0;
-    memcpy(&word, from, bytes);
-    return word;
+    /* A copy into part of a word would go through memory in older compilers, and stall. */
+    typedef uint16_t any_u16 __attribute__((aligned(1), may_alias));
+    typedef uint32_t any_u32 __attribute__((aligned(1), may_alias));
+    typedef uint64_t any_u64 __attribute__((aligned(1), may_alias));
+    if (bytes >= 8)
+        return *(const any_u64 *)from;
+    const uint64_t word = bytes == 4   ? *(const any_u32 *)from
+                          : bytes == 2 ? *(const any_u16 *)from
+                                       : (uint8_t)*from;
+    return __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__ ? word << (64 - 8 * bytes) : word;
 }
 
 /* Builds each vector in registers: a load cannot take its data from several pending stores. */
@@ -188,8 +195,8 @@ FOLD_INLINE void kernel_gather_pieces(struct fold_stages *stages, const struct f
     for (int i = 0; i < operands; i++) {
         const char *first = (const char *)sources[i] + offset;
         const char *last = first + distance;
-        vec_u64 words = {kernel_word(first, piece < 8 ? piece : 8)};
-        words[half] = kernel_word(last, piece < 8 ? piece : 8);
+        vec_u64 words = {kernel_word(first, piece)};
+        words[half] = kernel_word(last, piece);
         if (piece > 8) {
             words[half - 1] = kernel_word(first + 8, 8);
             words[2 * half - 1] = kernel_word(last + 8, 8);

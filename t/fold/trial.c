@@ -142,7 +142,7 @@ static const uint64_t *random_scales(const struct trial *trial)
 /* Of a buffer and its margins, less the data where the call may write it. */
 static uint64_t buffer_digest(const struct buffer *buffer, const struct tutti_fold *call)
 {
-    const bool written = buffer->data == call->result || buffer->data == call->copy;
+    const bool written = buffer->data == call->result || (call->copy && buffer->data == call->copy);
     const size_t skip = written ? call->count * reference_formats[call->type].bytes : 0;
     uint64_t digest = 0;
     for (const unsigned char *at = buffer->begin; at < buffer->data; at++)
