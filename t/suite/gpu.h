@@ -1,0 +1,36 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The driver calls that the suite needs beyond the library's own. */
+#ifndef TUTTI_T_GPU_H
+#define TUTTI_T_GPU_H
+
+#include "cuda/driver.h"
+#include "suite.h"
+
+/* clang-format off */
+#define GPU_CALLS(X)                 \
+    X(cuCtxSetCurrent)               \
+    X(cuMemAllocManaged)             \
+    X(cuStreamBeginCapture)          \
+    X(cuStreamEndCapture)            \
+    X(cuGraphInstantiateWithFlags)   \
+    X(cuGraphLaunch)                 \
+    X(cuGraphExecDestroy)            \
+    X(cuGraphUpload)                 \
+    X(cuGraphDestroy)
+/* clang-format on */
+
+struct gpu_calls {
+    GPU_CALLS(TUTTI_DRIVER_MEMBER)
+};
+
+extern struct gpu_calls gpu;
+extern int gpu_count;
+
+void gpu_require(CUresult got, const char *call, const char *file, int line);
+
+#define CUDA(call) gpu_require(call, #call, __FILE__, __LINE__)
+
+/* Makes a stream wait for what another holds now. */
+void gpu_stream_follow(const struct member *member, CUstream follower, CUstream leader);
+
+#endif

@@ -1,0 +1,200 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Groups: what they may hold, how their messages match, and what an error inside one does. */
+#include "config.h"
+
+#include "batch.h"
+
+static struct op message(int from, int to, size_t count, bool joined)
+{
+    return (struct op){.kind = MESSAGE,
+                       .type = ncclInt32,
+                       .count = count,
+                       .root = from,
+                       .peer = to,
+                       .nulls = true,
+                       .joined = joined};
+}
+
+static void add_ring(struct batch *batch, size_t count, bool receives_first)
+{
+    for (int r = 0; r < crew.team; r++) {
+        struct op op = message(r, r + 1, count, r);
+        op.receives_first = receives_first;
+        batch_add(batch, op);
+    }
+}
+
+static void case_empty(int unused)
+{
+    (void)unused;
+    MUST(ncclGroupStart());
+    MUST(ncclGroupStart());
+    MUST(ncclGroupEnd());
+    MUST(ncclGroupEnd());
+    REFUSED(ncclGroupEnd(), ncclInvalidUsage, "ncclGroupEnd");
+    batch_exercise(0);
+}
+
+/* If an inner end ran anything, each rank would wait in its receive for ever. */
+static void case_nested(int unused)
+{
+    (void)unused;
+    struct batch *batch = batch_create();
+    batch->nested = true;
+    add_ring(batch, 1000, true);
+    batch_add(batch, (struct op){.type = ncclFloat32, .count = 77, .joined = true});
+    batch_finish(batch);
+}
+
+static void case_ring(int unused)
+{
+    (void)unused;
+    struct batch *batch = batch_create();
+    for (size_t count = 1; count < 2000000; count *= 35) {
+        add_ring(batch, count, false);
+        add_ring(batch, count / 2 + 1, true);
+        batch_run(batch);
+    }
+    batch_finish(batch);
+}
+
+enum {
+    ONE_OF_EACH,
+    MANY_COMMS,
+    MANY_STREAMS
+};
+
+static void case_hundred(int spread)
+{
+    if (spread == MANY_COMMS)
+        team_join(1, NULL);
+    struct batch *batch = batch_create();
+    for (int i = 0; i < 100; i++)
+        batch_add(batch, (struct op){.kind = i % KINDS,
+                                     .type = i % TYPES,
+                                     .op = i / KINDS % OPERATORS,
+                                     .count = i % 23 == 22 ? 40000 : (size_t)i * 7 % 300 + 1,
+                                     .root = i / 3,
+                                     .peer = i / 7,
+                                     .in_place = i % 3 == 0,
+                                     .joined = i,
+                                     .seat = spread == MANY_COMMS ? i % SEATS : 0,
+                                     .stream = spread == MANY_STREAMS ? i % STREAMS : 0});
+    batch_finish(batch);
+}
+
+static void case_mixed(int unused)
+{
+    (void)unused;
+    struct batch *batch = batch_create();
+    for (size_t count = 5; count < 1000000; count *= 300) {
+        add_ring(batch, count, count > 5);
+        batch_add(batch, (struct op){.type = ncclFloat32, .count = count, .joined = true});
+        batch_add(batch, message(1, 0, count + 3, true));
+        batch_add(batch, (struct op){.kind = ALL_GATHER, .count = count, .joined = true});
+    }
+    batch_finish(batch);
+}
+
+static void case_ragged(int unused)
+{
+    (void)unused;
+    static const size_t limits[] = {1, 40, 3000, 200000};
+    struct batch *batch = batch_create();
+    for (int round = 0; round < (crew.team > USUAL_RANKS ? 1 : 3); round++) {
+        for (int pair = 0; pair < crew.team * crew.team; pair++) {
+            const uint64_t dice = mix(batch->serial, suite.seed);
+            const size_t limit = limits[dice % (crew.team > USUAL_RANKS ? 3 : 4)];
+            struct op op = message(pair / crew.team, pair % crew.team, (dice >> 8) % limit, pair);
+            op.receives_first = round % 2;
+            op.send_shift = dice >> 40 & 3;
+            batch_add(batch, op);
+        }
+        batch_run(batch);
+    }
+    batch_finish(batch);
+}
+
+/* Messages have no tags, so only their order tells them apart. */
+static void case_many_messages(int grouped)
+{
+    struct batch *batch = batch_create();
+    for (int i = 0; i < 200; i++)
+        batch_add(batch, message(0, 1, i % 50 == 49 ? 70000 : (size_t)i / 2 % 9, grouped && i));
+    batch_finish(batch);
+}
+
+static void case_self(int unused)
+{
+    (void)unused;
+    struct batch *batch = batch_create();
+    for (size_t count = 0; count < 1000000; count = count * 70 + 1) {
+        for (int i = 0; i < 2 * crew.team; i++) {
+            struct op op = message(i / 2, i / 2, count + (size_t)i % 2, i);
+            op.receives_first = count % 2;
+            batch_add(batch, op);
+        }
+    }
+    batch_finish(batch);
+}
+
+/* An empty collective needs no partner, and must not count as a call. */
+static void case_empty_collective(int unused)
+{
+    (void)unused;
+    FOR_MEMBERS (m)
+        for (int i = 0; i < m->rank; i++)
+            MUST(ncclAllReduce(NULL, NULL, 0, ncclFloat32, ncclSum, m->seats[0].comm,
+                               m->streams[0]));
+    batch_exercise(0);
+}
+
+/* Only rank 0 makes the calls. Had its good one run, it would hang or meet the wrong partner. */
+static void case_error(int unused)
+{
+    (void)unused;
+    struct batch *batch = batch_create();
+    batch_add(batch, (struct op){.type = ncclInt64, .count = 12345});
+    batch_load(batch);
+    if (crew.index == 0) {
+        const struct member *m = crew.members;
+        void *buffer = m->arena.memory;
+        MUST(ncclGroupStart());
+        MUST(ncclGroupStart());
+        MUST(batch_call(batch, 0, m));
+        REFUSED(ncclBcast(buffer, 1, ncclInt8, crew.team, m->seats[0].comm, m->streams[0]),
+                ncclInvalidArgument, "root");
+        (void)ncclGroupEnd();
+        RETURNS(ncclGroupEnd(), ncclInvalidArgument);
+
+        MUST(ncclGroupStart());
+        MUST(ncclSend(buffer, 1, ncclInt8, 0, m->seats[0].comm, m->streams[0]));
+        RETURNS(ncclGroupEnd(), ncclInvalidUsage);
+    }
+    batch_empty(batch);
+    batch_finish(batch);
+    batch_exercise(0);
+}
+
+void groups_register(void)
+{
+    case_add((struct test_case){.run = case_empty}, "group/empty");
+    case_add((struct test_case){.run = case_nested}, "group/nested");
+    case_add((struct test_case){.run = case_ring}, "group/ring");
+    case_add((struct test_case){.run = case_hundred}, "group/hundred-calls");
+    case_add((struct test_case){.run = case_hundred, .parameter = MANY_COMMS},
+             "group/communicators");
+    case_add(
+        (struct test_case){.run = case_hundred, .parameter = MANY_STREAMS, .traits = NEEDS_GPU},
+        "group/streams");
+    case_add((struct test_case){.run = case_mixed}, "group/mixed");
+    case_add((struct test_case){.run = case_ragged}, "group/ragged");
+    case_add((struct test_case){.run = case_ragged, .ranks = 17}, "ranks/17-ragged");
+    case_add((struct test_case){.run = case_many_messages, .parameter = true, .ranks = 2},
+             "group/200-messages");
+    case_add((struct test_case){.run = case_many_messages, .ranks = 2},
+             "group/200-messages-ungrouped");
+    case_add((struct test_case){.run = case_self}, "group/self");
+    case_add((struct test_case){.run = case_empty_collective}, "group/empty-collective");
+    case_add((struct test_case){.run = case_error}, "group/error");
+}

@@ -1,0 +1,255 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The conformance suite's command line: picks cases, runs them in each layout, and prints TAP. */
+#include "config.h"
+
+#include "../tap.h"
+#include "world.h"
+
+#include <dlfcn.h>
+#include <fnmatch.h>
+#include <limits.h>
+#include <string.h>
+#include <time.h>
+#include <unistd.h>
+
+/* Each hang costs a deadline, and usually has the same cause as the last. */
+enum {
+    MAX_BREAKDOWNS = 3
+};
+
+static const char usage[] =
+    "usage: suite [-b host|model|gpu] [-l PxTxR]... [-t THINNING] [-d SECONDS] [-s SEED] [-n]\n"
+    "             [PATTERN | !PATTERN]...\n"
+    "  -l  P processes, each with T threads, each driving R ranks (default 4x1x1)\n"
+    "  -t  sweeps keep one call in THINNING (default 1)\n"
+    "  -d  end a case that makes no progress for this long (default 60)\n"
+    "  -n  list the cases that the patterns pick, and run nothing\n";
+
+struct suite suite = {.backend = &backend_host, .thinning = 1, .deadline = 60, .seed = 1};
+
+static struct test_case cases[MAX_CASES];
+static int case_count;
+static int breakdowns;
+static struct timespec last_report;
+
+void case_add(struct test_case test, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(test.name, sizeof(test.name), format, arguments);
+    va_end(arguments);
+    if (case_count == MAX_CASES)
+        give_up("there are more than MAX_CASES cases");
+    cases[case_count++] = test;
+}
+
+static void cases_register(void)
+{
+    collectives_register();
+    arithmetic_register();
+    groups_register();
+    random_register();
+}
+
+static bool case_is_picked(const struct test_case *test, char **patterns)
+{
+    bool wanted = false;
+    bool choosy = false;
+    for (; *patterns; patterns++) {
+        const bool negative = **patterns == '!';
+        const bool matches = fnmatch(*patterns + negative, test->name, 0) == 0;
+        if (negative && matches)
+            return false;
+        choosy |= !negative;
+        wanted |= matches;
+    }
+    return wanted || !choosy;
+}
+
+/* Whether the case means anything on this back end and layout. */
+static bool case_applies(const struct test_case *test)
+{
+    const struct layout layout = suite.layout;
+    unsigned unmet = suite.backend->gpu ? NEEDS_HOST : NEEDS_GPU;
+    unmet |= suite.backend->modelled ? NEEDS_HARDWARE : NEEDS_MODEL;
+    if (layout.ranks > 1)
+        unmet |= NEEDS_THREADS;
+    if (layout.threads * layout.ranks > 1)
+        unmet |= NEEDS_PROCESSES;
+    if (layout.processes * layout.threads > 1)
+        unmet |= NEEDS_SOLO;
+    return !(test->traits & unmet) && test->ranks <= layout_size(layout);
+}
+
+static long lap_ms(void)
+{
+    const struct timespec before = last_report;
+    clock_gettime(CLOCK_MONOTONIC, &last_report);
+    return (last_report.tv_sec - before.tv_sec) * 1000 +
+           (last_report.tv_nsec - before.tv_nsec) / 1000000;
+}
+
+static void case_report(const struct test_case *test, const struct verdict *verdict,
+                        const char *trouble, const char *output)
+{
+    char title[128];
+    snprintf(title, sizeof(title), "%s %dx%dx%d %s", suite.backend->name, suite.layout.processes,
+             suite.layout.threads, suite.layout.ranks, test->name);
+    const bool passed = !trouble && !verdict->failures;
+    if (passed && verdict->skipped[0])
+        tap_skip("%s: %s", title, verdict->skipped);
+    else
+        tap_ok(passed, "%s (%ld ms)", title, lap_ms());
+    breakdowns += trouble != NULL;
+
+    /* A harness shows stderr, and hides stdout unless asked. */
+    FILE *stream = passed ? stdout : stderr;
+    if (!passed)
+        fprintf(stream, "# %s failed with seed %llu: %s\n", title, (unsigned long long)suite.seed,
+                trouble ? trouble : "wrong results");
+    while (*output) {
+        const int length = (int)strcspn(output, "\n");
+        fprintf(stream, "#   %.*s\n", length, output);
+        output += length + (output[length] == '\n');
+    }
+    fflush(stream);
+}
+
+static void cases_run(const struct test_case *const *list, int count)
+{
+    for (int done = 0; done < count;) {
+        if (breakdowns >= MAX_BREAKDOWNS) {
+            tap_ok(false, "%d cases from %s on were not run, after %d crashes or hangs",
+                   count - done, list[done]->name, breakdowns);
+            return;
+        }
+        char *absent = NULL;
+        done += world_run(list + done, case_is_isolated(list[done]) ? 1 : count - done, case_report,
+                          &absent);
+        if (absent && !tap_count && !suite.backend->modelled)
+            tap_skip_all("%s", absent);
+        if (absent)
+            give_up("%s", absent);
+    }
+}
+
+static void layout_run(char **patterns)
+{
+    const struct test_case *list[MAX_CASES];
+    int count = 0;
+    for (int isolated = 0; isolated < 2; isolated++)
+        for (int i = 0; i < case_count; i++)
+            if (case_is_isolated(&cases[i]) == isolated && case_is_picked(&cases[i], patterns) &&
+                case_applies(&cases[i]))
+                list[count++] = &cases[i];
+    if (!count)
+        tap_ok(false, "no case fits the patterns, the back end and the layout");
+    int together = 0;
+    while (together < count && !case_is_isolated(list[together]))
+        together++;
+    breakdowns = 0;
+    cases_run(list, together);
+    cases_run(list + together, count - together);
+}
+
+/* NVIDIA's library has the same name, and may be in the loader's cache. */
+static void library_prove(void)
+{
+    Dl_info nccl;
+    Dl_info tutti;
+    char file[PATH_MAX];
+    char build[PATH_MAX] = "";
+    if (!dladdr(dlsym(RTLD_DEFAULT, "ncclAllReduce"), &nccl) ||
+        !dladdr(dlsym(RTLD_DEFAULT, "tuttiGetVersion"), &tutti) ||
+        nccl.dli_fbase != tutti.dli_fbase || !realpath(nccl.dli_fname, file))
+        give_up("ncclAllReduce does not come from Tutti");
+    const char *folder = getenv("TUTTI_BUILDDIR");
+    if (folder && (!realpath(folder, build) || strncmp(file, build, strlen(build)) != 0))
+        give_up("the library in use is %s, which is not under %s", file, folder);
+    tap_diag("Tutti %s from %s", tuttiGetVersion(), file);
+}
+
+__attribute__((noreturn)) static void usage_error(const char *what, const char *text)
+{
+    fprintf(stderr, "suite: bad %s \"%s\"\n%s", what, text, usage);
+    exit(2);
+}
+
+/* Reads a number from 1 to limit that ends at the given character, and steps past that. */
+static unsigned long number_parse(const char **text, char end, unsigned long limit)
+{
+    char *rest = NULL;
+    const unsigned long value = strtoul(*text, &rest, 10);
+    if (*rest != end || value < 1 || value > limit)
+        usage_error("number", *text);
+    *text = rest + 1;
+    return value;
+}
+
+static struct layout layout_parse(const char *text)
+{
+    const char *rest = text;
+    struct layout layout;
+    layout.processes = (int)number_parse(&rest, 'x', MAX_RANKS);
+    layout.threads = (int)number_parse(&rest, 'x', MAX_RANKS);
+    layout.ranks = (int)number_parse(&rest, '\0', MAX_RANKS);
+    if (layout_size(layout) > MAX_RANKS)
+        usage_error("layout, with too many ranks,", text);
+    return layout;
+}
+
+static const struct backend *backend_parse(const char *name)
+{
+    const struct backend *const backends[] = {&backend_host, &backend_model, &backend_gpu};
+    for (int i = 0; i < LENGTH(backends); i++)
+        if (strcmp(name, backends[i]->name) == 0)
+            return backends[i];
+    usage_error("back end", name);
+}
+
+static struct layout layouts[16] = {{USUAL_RANKS, 1, 1}};
+static int layout_count;
+static bool listing;
+
+static void options_parse(int argc, char **argv)
+{
+    for (int option; (option = getopt(argc, argv, "b:l:t:d:s:n")) != -1;) {
+        const char *value = optarg;
+        if (option == 'b')
+            suite.backend = backend_parse(value);
+        else if (option == 'l' && layout_count < LENGTH(layouts))
+            layouts[layout_count++] = layout_parse(value);
+        else if (option == 't')
+            suite.thinning = (unsigned)number_parse(&value, '\0', INT_MAX);
+        else if (option == 'd')
+            suite.deadline = (unsigned)number_parse(&value, '\0', INT_MAX);
+        else if (option == 's')
+            suite.seed = number_parse(&value, '\0', ULONG_MAX);
+        else if (option == 'n')
+            listing = true;
+        else
+            usage_error("option", argv[optind - 1]);
+    }
+}
+
+int main(int argc, char **argv)
+{
+    options_parse(argc, argv);
+    cases_register();
+    if (listing) {
+        for (int i = 0; i < case_count; i++)
+            if (case_is_picked(&cases[i], argv + optind))
+                puts(cases[i].name);
+        return EXIT_SUCCESS;
+    }
+    library_prove();
+    setenv("TUTTI_DEVICE", suite.backend->gpu ? "gpu" : "host", 1);
+    /* Streams that share a hardware queue wait for each other, and ranks must not. */
+    setenv("CUDA_DEVICE_MAX_CONNECTIONS", "32", 0);
+    lap_ms();
+    for (int i = 0; i == 0 || i < layout_count; i++) {
+        suite.layout = layouts[i];
+        layout_run(argv + optind);
+    }
+    return tap_done();
+}

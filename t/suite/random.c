@@ -1,0 +1,116 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* A property test: any run of operations, groups and streams is right, whichever rank is late. */
+#include "config.h"
+
+#include "batch.h"
+
+enum {
+    ROUNDS = 12,
+    OPS_IN_ROUND = 80
+};
+enum {
+    ONE_COMM,
+    TWO_COMMS
+};
+
+static unsigned roll(uint64_t *state, unsigned sides)
+{
+    *state = mix(*state, 1);
+    return (unsigned)(*state >> 32) % sides;
+}
+
+/* Mostly small, as that is where a fast rank can lap a slow one. */
+static size_t random_bytes(uint64_t *state)
+{
+    const unsigned bits = roll(state, 8) ? roll(state, 15) : 15 + roll(state, 7);
+    return roll(state, 1U << bits);
+}
+
+static struct op random_op(uint64_t *state, int seat)
+{
+    struct op op = {.seat = seat};
+    op.kind = roll(state, 3) ? roll(state, KINDS) : (roll(state, 2) ? ALL_REDUCE : MESSAGE);
+    op.type = roll(state, TYPES);
+    op.op = (int)roll(state, OPERATORS);
+    op.count = random_bytes(state) / types[op.type].size;
+    if (shapes[op.kind].wide_send || shapes[op.kind].wide_recv)
+        op.count = (op.count + 1) / 2;
+    op.root = (int)roll(state, MAX_RANKS);
+    op.peer = (int)roll(state, MAX_RANKS);
+    op.in_place = roll(state, 2);
+    op.nulls = roll(state, 2);
+    op.device_scalar = roll(state, 2);
+    op.receives_first = roll(state, 2);
+    op.repeats = roll(state, 3) ? 0 : (int)roll(state, 3);
+    op.stream = (int)roll(state, STREAMS);
+    if (roll(state, 3) == 0) {
+        op.send_shift = roll(state, 16);
+        op.recv_shift = roll(state, 16);
+        op.rank_shift = roll(state, 3);
+    }
+    return op;
+}
+
+/* One call; a group of calls; or a burst of one call, in which a root may run ahead. */
+static void random_step(struct batch *batch, uint64_t *state, int seats)
+{
+    const int seat = (int)roll(state, (unsigned)seats);
+    const unsigned form = roll(state, 8);
+    const unsigned length = form > 2 ? 1 : 2 + roll(state, 9);
+    struct op op = random_op(state, seat);
+    for (unsigned i = 0; i < length; i++) {
+        if (form == 0) {
+            op.count %= 3000;
+        } else if (i) {
+            op = random_op(state, seat);
+            op.joined = true;
+        }
+        batch_add(batch, op);
+    }
+}
+
+static void case_random(int comms)
+{
+    if (comms == TWO_COMMS)
+        team_join(1, NULL);
+    struct batch *batch = batch_create();
+    batch->jitter = 12;
+    uint64_t state = mix(suite.seed, (uint64_t)crew.team * SEATS + (uint64_t)comms);
+    for (unsigned round = 0; round < ROUNDS; round += suite.thinning) {
+        while (batch->count < OPS_IN_ROUND)
+            random_step(batch, &state, comms == TWO_COMMS ? SEATS : 1);
+        batch_run(batch);
+    }
+    batch_finish(batch);
+}
+
+/* Sizes rise and fall, so that a slot's old flags lie under a later call with the same number. */
+static void case_stale_flags(int unused)
+{
+    (void)unused;
+    struct batch *batch = batch_create();
+    batch->jitter = 30;
+    for (unsigned gap = 0; gap < 18; gap += suite.thinning) {
+        for (unsigned i = 0; i <= gap; i++)
+            batch_add(batch,
+                      (struct op){.type = ncclInt32, .count = i ? 1 : (gap % 2 ? 30000 : 2000)});
+    }
+    batch_add(batch, (struct op){.type = ncclInt32, .count = 30000});
+    batch_finish(batch);
+}
+
+void random_register(void)
+{
+    case_add((struct test_case){.run = case_random}, "random/mixed");
+    case_add((struct test_case){.run = case_random, .ranks = 3, .settings = "TUTTI_FLAG_BITS=3"},
+             "random/short-flags");
+    /* Kernels of both communicators and of every rank must fit on one GPU at once. */
+    case_add((struct test_case){.run = case_random,
+                                .parameter = TWO_COMMS,
+                                .settings = "NCCL_MAX_CTAS=8"},
+             "random/two-communicators");
+    case_add((struct test_case){.run = case_stale_flags,
+                                .traits = NEEDS_GPU,
+                                .settings = "TUTTI_FLAG_BITS=3"},
+             "random/stale-flags");
+}

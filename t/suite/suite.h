@@ -1,0 +1,220 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* What a case sees of the suite: how it is declared, and the ranks that its thread drives. */
+#ifndef TUTTI_T_SUITE_H
+#define TUTTI_T_SUITE_H
+
+#include <nccl.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <tutti.h>
+
+#define PRINTF(string, first) __attribute__((format(printf, string, first)))
+#define LENGTH(array) ((int)(sizeof(array) / sizeof((array)[0])))
+#define KIB ((size_t)1 << 10)
+#define MIB ((size_t)1 << 20)
+
+enum {
+    MAX_RANKS = 64,
+    USUAL_RANKS = 4,
+    STREAMS = 3,
+    SEATS = 2
+};
+
+/* Cases */
+
+enum trait {
+    NEEDS_GPU = 1 << 0,       /* GPU ranks, real or modelled */
+    NEEDS_HOST = 1 << 1,      /* host ranks */
+    NEEDS_MODEL = 1 << 2,     /* the test driver */
+    NEEDS_HARDWARE = 1 << 3,  /* anything but the test driver */
+    NEEDS_THREADS = 1 << 4,   /* a thread, or a process, for each rank */
+    NEEDS_PROCESSES = 1 << 5, /* a process for each rank */
+    NEEDS_SOLO = 1 << 6,      /* one thread that drives every rank */
+    NO_COMM = 1 << 7,         /* the case makes its own communicators */
+    ISOLATED = 1 << 8,        /* gets new processes, whose driver sees the case's settings */
+    FATAL = 1 << 9,           /* isolated, and ends processes or contexts, so nothing is tidied */
+    NO_BACKEND = 1 << 10,     /* fatal, and starts before the driver is loaded */
+};
+
+struct test_case {
+    void (*run)(int parameter); /* called on every thread of the layout */
+    int parameter;
+    int ranks; /* 0: USUAL_RANKS, or all that the layout has if that is fewer */
+    unsigned traits;
+    char settings[192]; /* environment during the case, as "NAME=value NAME=value" */
+    char name[64];
+};
+
+PRINTF(2, 3) void case_add(struct test_case test, const char *format, ...);
+
+/* Each file of cases has one of these. */
+void collectives_register(void);
+void arithmetic_register(void);
+void groups_register(void);
+void random_register(void);
+void vast_register(void);
+void memory_register(void);
+void streams_register(void);
+void graphs_register(void);
+void arguments_register(void);
+void names_register(void);
+void lifecycle_register(void);
+void settings_register(void);
+void failure_register(void);
+void model_register(void);
+
+/* The run */
+
+struct layout {
+    int processes;
+    int threads; /* in each process */
+    int ranks;   /* on each thread */
+};
+
+struct suite {
+    const struct backend *backend;
+    struct layout layout;
+    unsigned thinning; /* sweeps keep one call in this many */
+    unsigned deadline; /* seconds without progress */
+    uint64_t seed;
+};
+
+extern struct suite suite;
+
+static inline int layout_size(struct layout layout)
+{
+    return layout.processes * layout.threads * layout.ranks;
+}
+
+/* Ranks */
+
+enum memory {
+    MEMORY_PLAIN,
+    MEMORY_LIBRARY, /* from ncclMemAlloc */
+    MEMORY_POOL,
+    MEMORY_MANAGED,
+    MEMORY_PINNED,
+    MEMORY_PAGEABLE,
+    MEMORIES
+};
+
+/* All buffers of a batch, with guard bytes between them. */
+struct arena {
+    enum memory kind;
+    size_t size;
+    unsigned char *memory;   /* what the library sees */
+    unsigned char *stage;    /* pinned; on its way to or from memory */
+    unsigned char *expected; /* what memory must hold afterwards */
+};
+
+/* A rank's place in one communicator. */
+struct seat {
+    ncclComm_t comm;
+    int rank;
+    int size;
+};
+
+struct member {
+    int rank; /* in the layout */
+    int device;
+    void *context;
+    cudaStream_t streams[STREAMS];
+    struct seat seats[SEATS];
+    enum memory memory; /* what the next batch uses */
+    struct arena arena;
+};
+
+/* One thread of the layout. A case runs on the layout's first ranks, so a crew may have none. */
+struct crew {
+    int index;
+    bool leads_process;
+    int team;  /* how many ranks the case has in all */
+    int count; /* how many of them are in members */
+    struct member *members;
+};
+
+extern _Thread_local struct crew crew;
+
+/* NOLINTNEXTLINE(bugprone-macro-parentheses): declares its argument */
+#define FOR_MEMBERS(m) for (struct member *m = crew.members; m < crew.members + crew.count; m++)
+
+/* Every thread of the layout makes these calls together. They do not use the library. */
+void crew_barrier(void);
+bool crew_any(bool vote);
+void crew_share(void *data, size_t size); /* from the first thread to the others */
+ncclUniqueId crew_unique_id(void);
+
+/* Makes a communicator of the whole team in a seat. Odd seats number the ranks backwards. */
+void team_join(int seat, ncclConfig_t *config);
+void team_leave(void); /* destroys what the seats hold */
+void team_expect_path(const char *path);
+
+/* A group, if this thread drives several ranks. */
+void crew_group_start(void);
+void crew_group_end(void);
+
+/* One-way signals between ranks, for when a barrier would wait for the wrong one. */
+void crew_signal(void);
+void crew_await(int signals);
+
+/* Tells the supervisor that this process is about to be killed on purpose. */
+void crew_expect_death(void);
+
+/* Verdicts. Any thread may give them. */
+
+PRINTF(1, 2) void fail(const char *format, ...);
+PRINTF(1, 2) __attribute__((noreturn)) void give_up(const char *format, ...);
+PRINTF(1, 2) void skip(const char *format, ...);
+PRINTF(1, 2) void doing(const char *format, ...); /* shown if the case hangs */
+
+/* What all ranks wrote to stdout and stderr during this case. The caller frees it. */
+char *case_output(void);
+
+void result_require(ncclResult_t got, const char *call, const char *file, int line);
+void result_expect(ncclResult_t got, ncclResult_t want, const char *words, const char *call);
+
+/* Whether text has each space-separated word, as a whole word in either case. */
+bool text_mentions(const char *text, const char *words);
+
+#define MUST(call) result_require(call, #call, __FILE__, __LINE__)
+#define RETURNS(call, want) result_expect(call, want, "", #call)
+#define REFUSED(call, want, words) result_expect(call, want, words, #call)
+#define EXPECT(condition) \
+    ((condition) ? (void)0 : fail("%s:%d: not true: %s", __FILE__, __LINE__, #condition))
+
+/* Back ends */
+
+struct backend {
+    const char *name;
+    bool gpu;
+    bool modelled;
+    const char *(*start)(void); /* once a process; says why if there is no such device */
+    void (*open)(struct member *member);
+    void (*close)(struct member *member);
+    void (*select)(const struct member *member);
+    void *(*allocate)(const struct member *member, enum memory kind, size_t size);
+    void (*release)(const struct member *member, enum memory kind, void *memory);
+    /* Enqueued on the member's first stream. */
+    void (*copy)(const struct member *member, void *to, const void *from, size_t size);
+    void (*wait)(const struct member *member); /* for all its streams */
+    bool (*busy)(const struct member *member); /* whether its first stream has work left */
+};
+
+extern const struct backend backend_host, backend_model, backend_gpu;
+
+/* Odds and ends */
+
+void *allocate(size_t size); /* zeroed, or gives up */
+void sleep_ms(unsigned milliseconds);
+
+/* Hashes two numbers into one that looks random. */
+static inline uint64_t mix(uint64_t a, uint64_t b)
+{
+    uint64_t x = (a + 1) * 0x9e3779b97f4a7c15U + b;
+    for (int round = 0; round < 3; round++)
+        x = (x ^ (x >> 31)) * 0xd6e8feb86659fd93U;
+    return x ^ (x >> 32);
+}
+
+#endif

@@ -1,0 +1,69 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The communicators that a case's ranks share. */
+#include "config.h"
+
+#include "suite.h"
+
+#include <string.h>
+
+void crew_group_start(void)
+{
+    if (crew.count > 1)
+        MUST(ncclGroupStart());
+}
+
+void crew_group_end(void)
+{
+    if (crew.count > 1)
+        MUST(ncclGroupEnd());
+}
+
+ncclUniqueId crew_unique_id(void)
+{
+    ncclUniqueId id = {0};
+    if (crew.index == 0)
+        MUST(ncclGetUniqueId(&id));
+    crew_share(&id, sizeof(id));
+    return id;
+}
+
+void team_join(int seat, ncclConfig_t *config)
+{
+    doing("making a communicator of %d ranks", crew.team);
+    const ncclUniqueId id = crew_unique_id();
+    crew_group_start();
+    FOR_MEMBERS (m) {
+        struct seat *s = &m->seats[seat];
+        s->size = crew.team;
+        s->rank = seat % 2 ? crew.team - 1 - m->rank : m->rank;
+        suite.backend->select(m);
+        if (config)
+            MUST(ncclCommInitRankConfig(&s->comm, s->size, id, s->rank, config));
+        else
+            MUST(ncclCommInitRank(&s->comm, s->size, id, s->rank));
+    }
+    crew_group_end();
+    crew_barrier();
+}
+
+void team_leave(void)
+{
+    doing("destroying its communicators");
+    for (int seat = 0; seat < SEATS; seat++) {
+        FOR_MEMBERS (m) {
+            if (m->seats[seat].comm)
+                MUST(ncclCommDestroy(m->seats[seat].comm));
+            m->seats[seat] = (struct seat){0};
+        }
+    }
+}
+
+void team_expect_path(const char *path)
+{
+    FOR_MEMBERS (m) {
+        const char *taken = "";
+        MUST(tuttiCommGetPath(m->seats[0].comm, &taken));
+        if (strcmp(taken, path) != 0)
+            fail("rank %d uses the path \"%s\", not \"%s\"", m->rank, taken, path);
+    }
+}
