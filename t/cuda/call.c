@@ -76,21 +76,26 @@ void fake_unlock(const int *scope)
     pthread_mutex_unlock(&fake_mutex);
 }
 
-static CUresult inject(const char *call)
+static const char *call_name(const char *function)
 {
-    const int code = fake_settings_failure(strstr(call, "cu"));
+    return function + strlen("exact_");
+}
+
+static CUresult inject(const char *function)
+{
+    const int code = fake_settings_failure(call_name(function));
     fake_counters[FAKE_INJECTED] += code != 0;
     return (CUresult)code;
 }
 
-CUresult fake_enter(const char *call, unsigned needs)
+CUresult fake_enter(const char *function, unsigned needs)
 {
     if (!started || forked)
         return CUDA_ERROR_NOT_INITIALIZED;
-    FAKE_TRY(inject(call));
+    FAKE_TRY(inject(function));
     if (needs & FAKE_CURRENT)
         FAKE_TRY(fake_context_check(fake_context_current()));
-    return needs & FAKE_UNSAFE ? fake_capture_check_unsafe(call) : CUDA_SUCCESS;
+    return needs & FAKE_UNSAFE ? fake_capture_check_unsafe(call_name(function)) : CUDA_SUCCESS;
 }
 
 static void enter_child(void)
@@ -100,7 +105,7 @@ static void enter_child(void)
     pthread_mutex_init(&fake_mutex, NULL);
 }
 
-CUresult cuInit(unsigned flags)
+FAKE_API(cuInit, unsigned flags)
 {
     FAKE_LOCKED;
     FAKE_TRY(inject(__func__));
@@ -113,7 +118,7 @@ CUresult cuInit(unsigned flags)
     return forked ? CUDA_ERROR_NOT_INITIALIZED : CUDA_SUCCESS;
 }
 
-CUresult cuDriverGetVersion(int *version)
+FAKE_API(cuDriverGetVersion, int *version)
 {
     FAKE_TRY(inject(__func__));
     *version = fake_settings.version;
@@ -128,13 +133,13 @@ static struct error error_find(CUresult code)
     return (struct error){code, NULL, NULL};
 }
 
-CUresult cuGetErrorName(CUresult error, const char **name)
+FAKE_API(cuGetErrorName, CUresult error, const char **name)
 {
     *name = error_find(error).name;
     return fake_valid(*name != NULL);
 }
 
-CUresult cuGetErrorString(CUresult error, const char **text)
+FAKE_API(cuGetErrorString, CUresult error, const char **text)
 {
     *text = error_find(error).text;
     return fake_valid(*text != NULL);

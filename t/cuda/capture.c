@@ -68,7 +68,7 @@ struct fake_capture *fake_capture_implicit(CUstream stream)
     return stream->alias == CU_STREAM_LEGACY ? capture_in(stream->context, true) : NULL;
 }
 
-CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode *mode)
+FAKE_API(cuThreadExchangeStreamCaptureMode, CUstreamCaptureMode *mode)
 {
     FAKE_CALL(FAKE_INIT);
     FAKE_TRY(fake_valid(*mode <= CU_STREAM_CAPTURE_MODE_RELAXED));
@@ -78,7 +78,7 @@ CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode *mode)
     return CUDA_SUCCESS;
 }
 
-CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode mode)
+FAKE_API(cuStreamBeginCapture, CUstream stream, CUstreamCaptureMode mode)
 {
     static cuuint64_t last_id;
     FAKE_CALL(FAKE_INIT);
@@ -116,7 +116,7 @@ static bool capture_disband(const struct fake_capture *capture)
     return joined;
 }
 
-CUresult cuStreamEndCapture(CUstream stream, CUgraph *graph)
+FAKE_API(cuStreamEndCapture, CUstream stream, CUgraph *graph)
 {
     FAKE_CALL(FAKE_INIT);
     *graph = NULL;
@@ -153,7 +153,7 @@ static CUresult capture_status(CUstream *stream, CUstreamCaptureStatus *status)
     return CUDA_SUCCESS;
 }
 
-CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus *status)
+FAKE_API(cuStreamIsCapturing, CUstream stream, CUstreamCaptureStatus *status)
 {
     FAKE_CALL(FAKE_INIT);
     return capture_status(&stream, status);

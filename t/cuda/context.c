@@ -42,14 +42,14 @@ enum fake_link fake_device_link(CUdevice device, int gpu)
     return (enum fake_link)fake_settings.link[fake_settings.gpu_of[device]][gpu];
 }
 
-CUresult cuDeviceGetCount(int *count)
+FAKE_API(cuDeviceGetCount, int *count)
 {
     FAKE_CALL(FAKE_INIT);
     *count = fake_settings.devices;
     return CUDA_SUCCESS;
 }
 
-CUresult cuDeviceGet(CUdevice *device, int ordinal)
+FAKE_API(cuDeviceGet, CUdevice *device, int ordinal)
 {
     FAKE_CALL(FAKE_INIT);
     FAKE_TRY(fake_device_check(ordinal));
@@ -57,7 +57,7 @@ CUresult cuDeviceGet(CUdevice *device, int ordinal)
     return CUDA_SUCCESS;
 }
 
-CUresult cuDeviceGetName(char *name, int size, CUdevice device)
+FAKE_API(cuDeviceGetName, char *name, int size, CUdevice device)
 {
     FAKE_CALL(FAKE_INIT);
     FAKE_TRY(fake_device_check(device));
@@ -74,7 +74,7 @@ FAKE_EXACT(cuDeviceGetUuid_v2, CUuuid *uuid, CUdevice device)
     return CUDA_SUCCESS;
 }
 
-CUresult cuDeviceGetPCIBusId(char *id, int size, CUdevice device)
+FAKE_API(cuDeviceGetPCIBusId, char *id, int size, CUdevice device)
 {
     FAKE_CALL(FAKE_INIT);
     FAKE_TRY(fake_device_check(device));
@@ -82,14 +82,14 @@ CUresult cuDeviceGetPCIBusId(char *id, int size, CUdevice device)
     return fake_valid(size > 0 && snprintf(id, (size_t)size, "0000:%02X:00.0", bus) < size);
 }
 
-CUresult cuDeviceTotalMem(size_t *bytes, CUdevice device)
+FAKE_API(cuDeviceTotalMem, size_t *bytes, CUdevice device)
 {
     FAKE_CALL(FAKE_INIT);
     *bytes = fake_settings.memory;
     return fake_device_check(device);
 }
 
-CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice device)
+FAKE_API(cuDeviceGetAttribute, int *value, CUdevice_attribute attribute, CUdevice device)
 {
     FAKE_CALL(FAKE_INIT);
     FAKE_TRY(fake_device_check(device));
@@ -152,7 +152,7 @@ static CUresult context_push(CUcontext context)
     return CUDA_SUCCESS;
 }
 
-CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice device)
+FAKE_API(cuDevicePrimaryCtxRetain, CUcontext *context, CUdevice device)
 {
     FAKE_CALL(FAKE_INIT);
     FAKE_TRY(fake_device_check(device));
@@ -160,14 +160,14 @@ CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice device)
     return CUDA_SUCCESS;
 }
 
-CUresult cuDevicePrimaryCtxRelease(CUdevice device)
+FAKE_API(cuDevicePrimaryCtxRelease, CUdevice device)
 {
     FAKE_CALL(FAKE_INIT);
     FAKE_TRY(fake_device_check(device));
     return context_release(&fake_contexts[device]);
 }
 
-CUresult cuDevicePrimaryCtxGetState(CUdevice device, unsigned *flags, int *active)
+FAKE_API(cuDevicePrimaryCtxGetState, CUdevice device, unsigned *flags, int *active)
 {
     FAKE_CALL(FAKE_INIT);
     FAKE_TRY(fake_device_check(device));
@@ -190,7 +190,7 @@ FAKE_EXACT(cuCtxCreate_v2, CUcontext *context, unsigned flags, CUdevice device)
     return CUDA_ERROR_OUT_OF_MEMORY;
 }
 
-CUresult cuCtxDestroy(CUcontext context)
+FAKE_API(cuCtxDestroy, CUcontext context)
 {
     FAKE_CALL(FAKE_INIT);
     if (!context || context < &fake_contexts[FAKE_GPUS])
@@ -199,27 +199,27 @@ CUresult cuCtxDestroy(CUcontext context)
     return context_release(context);
 }
 
-CUresult cuCtxGetCurrent(CUcontext *context)
+FAKE_API(cuCtxGetCurrent, CUcontext *context)
 {
     FAKE_CALL(FAKE_INIT);
     *context = fake_context_current();
     return CUDA_SUCCESS;
 }
 
-CUresult cuCtxSetCurrent(CUcontext context)
+FAKE_API(cuCtxSetCurrent, CUcontext context)
 {
     FAKE_CALL(FAKE_INIT);
     depth -= depth > 0;
     return context ? context_push(context) : CUDA_SUCCESS;
 }
 
-CUresult cuCtxPushCurrent(CUcontext context)
+FAKE_API(cuCtxPushCurrent, CUcontext context)
 {
     FAKE_CALL(FAKE_INIT);
     return context_push(context);
 }
 
-CUresult cuCtxPopCurrent(CUcontext *context)
+FAKE_API(cuCtxPopCurrent, CUcontext *context)
 {
     FAKE_CALL(FAKE_INIT);
     if (depth == 0)
@@ -230,7 +230,7 @@ CUresult cuCtxPopCurrent(CUcontext *context)
     return CUDA_SUCCESS;
 }
 
-CUresult cuCtxGetDevice(CUdevice *device)
+FAKE_API(cuCtxGetDevice, CUdevice *device)
 {
     FAKE_CALL(FAKE_INIT);
     FAKE_TRY(context_exists(fake_context_current()));
@@ -238,7 +238,7 @@ CUresult cuCtxGetDevice(CUdevice *device)
     return CUDA_SUCCESS;
 }
 
-CUresult cuCtxSynchronize(void)
+FAKE_API(cuCtxSynchronize, void)
 {
     FAKE_CALL(FAKE_CURRENT);
     FAKE_TRY(fake_capture_check_context(fake_context_current()));
@@ -250,7 +250,7 @@ static bool can_access(CUdevice device, CUdevice peer)
     return device != peer && fake_device_link(device, fake_settings.gpu_of[peer]) != FAKE_DENIED;
 }
 
-CUresult cuDeviceCanAccessPeer(int *can, CUdevice device, CUdevice peer)
+FAKE_API(cuDeviceCanAccessPeer, int *can, CUdevice device, CUdevice peer)
 {
     FAKE_CALL(FAKE_INIT);
     FAKE_TRY(fake_device_check(device));
@@ -272,14 +272,14 @@ static CUresult peer_switch(CUcontext peer, bool on, CUresult unchanged)
     return CUDA_SUCCESS;
 }
 
-CUresult cuCtxEnablePeerAccess(CUcontext peer, unsigned flags)
+FAKE_API(cuCtxEnablePeerAccess, CUcontext peer, unsigned flags)
 {
     FAKE_CALL(FAKE_CURRENT);
     FAKE_TRY(fake_valid(flags == 0));
     return peer_switch(peer, true, CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED);
 }
 
-CUresult cuCtxDisablePeerAccess(CUcontext peer)
+FAKE_API(cuCtxDisablePeerAccess, CUcontext peer)
 {
     FAKE_CALL(FAKE_CURRENT);
     return peer_switch(peer, false, CUDA_ERROR_PEER_ACCESS_NOT_ENABLED);

@@ -125,16 +125,16 @@ static CUresult fill(uintptr_t to, unsigned char byte, size_t size, CUstream str
 }
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): the arguments are types */
-#define COPY_CALLS(name, asynchronous_name, to_type, from_type)                          \
-    CUresult name(to_type to, from_type from, size_t size)                               \
-    {                                                                                    \
-        FAKE_CALL(FAKE_CURRENT);                                                         \
-        return copy((uintptr_t)to, (uintptr_t)from, size, NULL, true);                   \
-    }                                                                                    \
-    CUresult asynchronous_name(to_type to, from_type from, size_t size, CUstream stream) \
-    {                                                                                    \
-        FAKE_CALL(FAKE_CURRENT);                                                         \
-        return copy((uintptr_t)to, (uintptr_t)from, size, stream, false);                \
+#define COPY_CALLS(name, asynchronous_name, to_type, from_type)                           \
+    FAKE_API(name, to_type to, from_type from, size_t size)                               \
+    {                                                                                     \
+        FAKE_CALL(FAKE_CURRENT);                                                          \
+        return copy((uintptr_t)to, (uintptr_t)from, size, NULL, true);                    \
+    }                                                                                     \
+    FAKE_API(asynchronous_name, to_type to, from_type from, size_t size, CUstream stream) \
+    {                                                                                     \
+        FAKE_CALL(FAKE_CURRENT);                                                          \
+        return copy((uintptr_t)to, (uintptr_t)from, size, stream, false);                 \
     }
 /* NOLINTEND(bugprone-macro-parentheses) */
 
@@ -143,7 +143,7 @@ COPY_CALLS(cuMemcpyHtoD, cuMemcpyHtoDAsync, CUdeviceptr, const void *)
 COPY_CALLS(cuMemcpyDtoH, cuMemcpyDtoHAsync, void *, CUdeviceptr)
 COPY_CALLS(cuMemcpyDtoD, cuMemcpyDtoDAsync, CUdeviceptr, CUdeviceptr)
 
-CUresult cuMemsetD8(CUdeviceptr to, unsigned char byte, size_t size)
+FAKE_API(cuMemsetD8, CUdeviceptr to, unsigned char byte, size_t size)
 {
     FAKE_CALL(FAKE_CURRENT);
     FAKE_TRY(fill(to, byte, size, NULL));
@@ -155,7 +155,7 @@ CUresult cuMemsetD8(CUdeviceptr to, unsigned char byte, size_t size)
     return fake_task_await(stream->tail, stream->context);
 }
 
-CUresult cuMemsetD8Async(CUdeviceptr to, unsigned char byte, size_t size, CUstream stream)
+FAKE_API(cuMemsetD8Async, CUdeviceptr to, unsigned char byte, size_t size, CUstream stream)
 {
     FAKE_CALL(FAKE_CURRENT);
     return fill(to, byte, size, stream);

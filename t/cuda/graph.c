@@ -106,16 +106,16 @@ static CUresult graph_add_event(CUgraphNode *node, CUgraph graph, const CUgraphN
     return CUDA_SUCCESS;
 }
 
-CUresult cuGraphAddEventRecordNode(CUgraphNode *node, CUgraph graph, const CUgraphNode *after,
-                                   size_t count, CUevent event)
+FAKE_API(cuGraphAddEventRecordNode, CUgraphNode *node, CUgraph graph, const CUgraphNode *after,
+         size_t count, CUevent event)
 {
     FAKE_CALL(FAKE_INIT);
     return graph_add_event(node, graph, after, count,
                            (struct fake_work){.kind = FAKE_RECORD, .event = event});
 }
 
-CUresult cuGraphAddEventWaitNode(CUgraphNode *node, CUgraph graph, const CUgraphNode *after,
-                                 size_t count, CUevent event)
+FAKE_API(cuGraphAddEventWaitNode, CUgraphNode *node, CUgraph graph, const CUgraphNode *after,
+         size_t count, CUevent event)
 {
     FAKE_CALL(FAKE_INIT);
     return graph_add_event(node, graph, after, count,
@@ -145,7 +145,7 @@ FAKE_EXACT(cuGraphRemoveDependencies, CUgraph graph, const CUgraphNode *from, co
     return CUDA_SUCCESS;
 }
 
-CUresult cuGraphDestroy(CUgraph graph)
+FAKE_API(cuGraphDestroy, CUgraph graph)
 {
     FAKE_CALL(FAKE_INIT);
     FAKE_TRY(fake_valid(graph != NULL));
@@ -165,7 +165,7 @@ static CUgraph graph_copy(const struct fake_list *order)
     return copy;
 }
 
-CUresult cuGraphInstantiateWithFlags(CUgraphExec *exec, CUgraph graph, unsigned long long flags)
+FAKE_API(cuGraphInstantiateWithFlags, CUgraphExec *exec, CUgraph graph, unsigned long long flags)
 {
     FAKE_CALL(FAKE_CURRENT);
     (void)flags;
@@ -180,7 +180,7 @@ CUresult cuGraphInstantiateWithFlags(CUgraphExec *exec, CUgraph graph, unsigned 
     return fake_valid(sorted);
 }
 
-CUresult cuGraphExecDestroy(CUgraphExec exec)
+FAKE_API(cuGraphExecDestroy, CUgraphExec exec)
 {
     FAKE_CALL(FAKE_INIT);
     FAKE_TRY(fake_valid(exec != NULL));
@@ -190,7 +190,7 @@ CUresult cuGraphExecDestroy(CUgraphExec exec)
     return CUDA_SUCCESS;
 }
 
-CUresult cuGraphUpload(CUgraphExec exec, CUstream stream)
+FAKE_API(cuGraphUpload, CUgraphExec exec, CUstream stream)
 {
     FAKE_CALL(FAKE_INIT);
     FAKE_TRY(fake_valid(exec != NULL));
@@ -213,7 +213,7 @@ static void node_submit(CUgraphNode node, struct fake_task *start, struct fake_t
     fake_task_submit(node->task);
 }
 
-CUresult cuGraphLaunch(CUgraphExec exec, CUstream stream)
+FAKE_API(cuGraphLaunch, CUgraphExec exec, CUstream stream)
 {
     FAKE_CALL(FAKE_INIT);
     FAKE_TRY(fake_valid(exec != NULL));

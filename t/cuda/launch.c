@@ -81,8 +81,8 @@ static CUresult config_check(const CUlaunchConfig *config)
                       config->blockDimZ == 1 && config->sharedMemBytes <= FAKE_SHARED_BYTES);
 }
 
-CUresult cuLaunchKernelEx(const CUlaunchConfig *config, CUfunction function, void **parameters,
-                          void **extra)
+FAKE_API(cuLaunchKernelEx, const CUlaunchConfig *config, CUfunction function, void **parameters,
+         void **extra)
 {
     FAKE_CALL(FAKE_CURRENT);
     CUcontext context = fake_context_current();

@@ -62,20 +62,20 @@ static CUresult free_when_idle(uintptr_t start, unsigned kinds, CUresult unknown
     return CUDA_SUCCESS;
 }
 
-CUresult cuMemAlloc(CUdeviceptr *address, size_t size)
+FAKE_API(cuMemAlloc, CUdeviceptr *address, size_t size)
 {
     FAKE_CALL(FAKE_CURRENT | FAKE_UNSAFE);
     return allocate(address, region_in(fake_context_current(), FAKE_PLAIN, size));
 }
 
-CUresult cuMemAllocManaged(CUdeviceptr *address, size_t size, unsigned flags)
+FAKE_API(cuMemAllocManaged, CUdeviceptr *address, size_t size, unsigned flags)
 {
     FAKE_CALL(FAKE_CURRENT | FAKE_UNSAFE);
     FAKE_TRY(fake_valid(flags == CU_MEM_ATTACH_GLOBAL || flags == CU_MEM_ATTACH_HOST));
     return allocate(address, region_in(fake_context_current(), FAKE_MANAGED, size));
 }
 
-CUresult cuMemFree(CUdeviceptr address)
+FAKE_API(cuMemFree, CUdeviceptr address)
 {
     FAKE_CALL(FAKE_CURRENT | FAKE_UNSAFE);
     return free_when_idle(address, 1 << FAKE_PLAIN | 1 << FAKE_POOL | 1 << FAKE_MANAGED,
@@ -90,26 +90,26 @@ static CUresult allocate_pinned(void **pointer, size_t size)
     return CUDA_SUCCESS;
 }
 
-CUresult cuMemHostAlloc(void **pointer, size_t size, unsigned flags)
+FAKE_API(cuMemHostAlloc, void **pointer, size_t size, unsigned flags)
 {
     FAKE_CALL(FAKE_CURRENT | FAKE_UNSAFE);
     (void)flags;
     return allocate_pinned(pointer, size);
 }
 
-CUresult cuMemAllocHost(void **pointer, size_t size)
+FAKE_API(cuMemAllocHost, void **pointer, size_t size)
 {
     FAKE_CALL(FAKE_CURRENT | FAKE_UNSAFE);
     return allocate_pinned(pointer, size);
 }
 
-CUresult cuMemFreeHost(void *pointer)
+FAKE_API(cuMemFreeHost, void *pointer)
 {
     FAKE_CALL(FAKE_CURRENT | FAKE_UNSAFE);
     return free_when_idle((uintptr_t)pointer, 1 << FAKE_PINNED, fake_valid(!pointer));
 }
 
-CUresult cuMemHostRegister(void *pointer, size_t size, unsigned flags)
+FAKE_API(cuMemHostRegister, void *pointer, size_t size, unsigned flags)
 {
     FAKE_CALL(FAKE_CURRENT | FAKE_UNSAFE);
     FAKE_TRY(fake_valid(pointer && size));
@@ -125,14 +125,14 @@ CUresult cuMemHostRegister(void *pointer, size_t size, unsigned flags)
     return CUDA_SUCCESS;
 }
 
-CUresult cuMemHostUnregister(void *pointer)
+FAKE_API(cuMemHostUnregister, void *pointer)
 {
     FAKE_CALL(FAKE_CURRENT | FAKE_UNSAFE);
     return free_when_idle((uintptr_t)pointer, 1 << FAKE_REGISTERED,
                           CUDA_ERROR_HOST_MEMORY_NOT_REGISTERED);
 }
 
-CUresult cuMemHostGetDevicePointer(CUdeviceptr *address, void *pointer, unsigned flags)
+FAKE_API(cuMemHostGetDevicePointer, CUdeviceptr *address, void *pointer, unsigned flags)
 {
     FAKE_CALL(FAKE_CURRENT);
     const struct fake_region *region = fake_region_find((uintptr_t)pointer, 1);
@@ -142,7 +142,7 @@ CUresult cuMemHostGetDevicePointer(CUdeviceptr *address, void *pointer, unsigned
     return CUDA_SUCCESS;
 }
 
-CUresult cuMemAllocAsync(CUdeviceptr *address, size_t size, CUstream stream)
+FAKE_API(cuMemAllocAsync, CUdeviceptr *address, size_t size, CUstream stream)
 {
     FAKE_CALL(FAKE_INIT);
     FAKE_TRY(fake_stream_use(&stream));
@@ -152,7 +152,7 @@ CUresult cuMemAllocAsync(CUdeviceptr *address, size_t size, CUstream stream)
     return size ? allocate(address, region_in(stream->context, FAKE_POOL, size)) : CUDA_SUCCESS;
 }
 
-CUresult cuMemFreeAsync(CUdeviceptr address, CUstream stream)
+FAKE_API(cuMemFreeAsync, CUdeviceptr address, CUstream stream)
 {
     FAKE_CALL(FAKE_INIT);
     FAKE_TRY(fake_stream_use(&stream));
@@ -164,7 +164,7 @@ CUresult cuMemFreeAsync(CUdeviceptr address, CUstream stream)
     return CUDA_SUCCESS;
 }
 
-CUresult cuDeviceGetDefaultMemPool(CUmemoryPool *pool, CUdevice device)
+FAKE_API(cuDeviceGetDefaultMemPool, CUmemoryPool *pool, CUdevice device)
 {
     FAKE_CALL(FAKE_INIT);
     FAKE_TRY(fake_device_check(device));
@@ -172,14 +172,14 @@ CUresult cuDeviceGetDefaultMemPool(CUmemoryPool *pool, CUdevice device)
     return CUDA_SUCCESS;
 }
 
-CUresult cuMemPoolSetAccess(CUmemoryPool pool, const CUmemAccessDesc *grants, size_t count)
+FAKE_API(cuMemPoolSetAccess, CUmemoryPool pool, const CUmemAccessDesc *grants, size_t count)
 {
     FAKE_CALL(FAKE_INIT);
     FAKE_TRY(fake_valid(pool != NULL));
     return fake_access_grant(pool->access, fake_settings.gpu_of[pool - fake_pools], grants, count);
 }
 
-CUresult cuMemPoolGetAccess(CUmemAccess_flags *flags, CUmemoryPool pool, CUmemLocation *location)
+FAKE_API(cuMemPoolGetAccess, CUmemAccess_flags *flags, CUmemoryPool pool, CUmemLocation *location)
 {
     FAKE_CALL(FAKE_INIT);
     FAKE_TRY(fake_valid(pool && location->type == CU_MEM_LOCATION_TYPE_DEVICE));
@@ -189,7 +189,7 @@ CUresult cuMemPoolGetAccess(CUmemAccess_flags *flags, CUmemoryPool pool, CUmemLo
     return CUDA_SUCCESS;
 }
 
-CUresult cuMemGetInfo(size_t *available, size_t *total)
+FAKE_API(cuMemGetInfo, size_t *available, size_t *total)
 {
     FAKE_CALL(FAKE_CURRENT);
     *available = fake_gpu_free(fake_settings.gpu_of[fake_context_current()->device]);
@@ -197,7 +197,7 @@ CUresult cuMemGetInfo(size_t *available, size_t *total)
     return CUDA_SUCCESS;
 }
 
-CUresult cuMemGetAddressRange(CUdeviceptr *start, size_t *size, CUdeviceptr address)
+FAKE_API(cuMemGetAddressRange, CUdeviceptr *start, size_t *size, CUdeviceptr address)
 {
     FAKE_CALL(FAKE_CURRENT);
     const struct fake_region *region = fake_region_find(address, 1);
@@ -251,8 +251,8 @@ static size_t pointer_attribute(const struct fake_region *region, CUpointer_attr
     }
 }
 
-CUresult cuPointerGetAttributes(unsigned count, CUpointer_attribute *attributes, void **data,
-                                CUdeviceptr address)
+FAKE_API(cuPointerGetAttributes, unsigned count, CUpointer_attribute *attributes, void **data,
+         CUdeviceptr address)
 {
     static const struct fake_region unknown = {.kind = FAKE_MANAGED};
     FAKE_CALL(FAKE_INIT);

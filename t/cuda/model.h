@@ -3,11 +3,7 @@
 #ifndef FAKE_MODEL_H
 #define FAKE_MODEL_H
 
-#pragma GCC visibility push(default)
 #include <cuda.h>
-long long fakeCudaCounter(const char *name);
-#pragma GCC visibility pop
-
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdlib.h>
@@ -15,6 +11,8 @@ long long fakeCudaCounter(const char *name);
 
 #include "machine.h"
 #include "settings.h"
+
+__attribute__((visibility("default"))) long long fakeCudaCounter(const char *name);
 
 #pragma GCC visibility push(hidden)
 
@@ -59,7 +57,7 @@ extern atomic_llong fake_counters[FAKE_COUNTERS];
 
 int fake_lock(void);
 void fake_unlock(const int *scope);
-CUresult fake_enter(const char *call, unsigned needs);
+CUresult fake_enter(const char *function, unsigned needs);
 /* A number for the calling thread that no other will ever have. */
 unsigned fake_thread_id(void);
 void fake_thread_start(void *(*run)(void *), void *argument);
@@ -85,6 +83,12 @@ void fake_list_clear(struct fake_list *list);
 #define FAKE_CALL(needs) \
     FAKE_LOCKED;         \
     FAKE_TRY(fake_enter(__func__, needs))
+/* Defines a call under the symbol, and with the type, that the toolkit's header gives it. */
+#define FAKE_API(name, ...)                                                       \
+    __attribute__((visibility("default"))) __typeof__(name) exact_##name __asm__( \
+        FAKE_QUOTE(name));                                                        \
+    CUresult exact_##name(__VA_ARGS__)
+#define FAKE_QUOTE(name) #name
 /* Defines exactly this symbol, whatever the toolkit's header makes of its name. */
 #define FAKE_EXACT(symbol, ...)                                                                   \
     __attribute__((visibility("default"))) CUresult exact_##symbol(__VA_ARGS__) __asm__(#symbol); \

@@ -114,20 +114,20 @@ static CUresult stream_open(CUstream *stream, unsigned flags)
     return CUDA_SUCCESS;
 }
 
-CUresult cuStreamCreate(CUstream *stream, unsigned flags)
+FAKE_API(cuStreamCreate, CUstream *stream, unsigned flags)
 {
     FAKE_CALL(FAKE_CURRENT);
     return stream_open(stream, flags);
 }
 
-CUresult cuStreamCreateWithPriority(CUstream *stream, unsigned flags, int priority)
+FAKE_API(cuStreamCreateWithPriority, CUstream *stream, unsigned flags, int priority)
 {
     FAKE_CALL(FAKE_CURRENT);
     (void)priority;
     return stream_open(stream, flags);
 }
 
-CUresult cuStreamDestroy(CUstream stream)
+FAKE_API(cuStreamDestroy, CUstream stream)
 {
     FAKE_CALL(FAKE_INIT);
     FAKE_TRY(fake_stream_resolve(&stream));
@@ -143,7 +143,7 @@ CUresult cuStreamDestroy(CUstream stream)
     return CUDA_SUCCESS;
 }
 
-CUresult cuStreamGetId(CUstream stream, unsigned long long *id)
+FAKE_API(cuStreamGetId, CUstream stream, unsigned long long *id)
 {
     FAKE_CALL(FAKE_INIT);
     FAKE_TRY(fake_stream_resolve(&stream));
@@ -177,21 +177,21 @@ static CUresult stream_observe(CUstream *stream)
     return CUDA_SUCCESS;
 }
 
-CUresult cuStreamQuery(CUstream stream)
+FAKE_API(cuStreamQuery, CUstream stream)
 {
     FAKE_CALL(FAKE_UNSAFE);
     FAKE_TRY(stream_observe(&stream));
     return task_query(stream->tail);
 }
 
-CUresult cuStreamSynchronize(CUstream stream)
+FAKE_API(cuStreamSynchronize, CUstream stream)
 {
     FAKE_CALL(FAKE_UNSAFE);
     FAKE_TRY(stream_observe(&stream));
     return fake_task_await(stream->tail, stream->context);
 }
 
-CUresult cuLaunchHostFunc(CUstream stream, CUhostFn callback, void *argument)
+FAKE_API(cuLaunchHostFunc, CUstream stream, CUhostFn callback, void *argument)
 {
     FAKE_CALL(FAKE_INIT);
     FAKE_TRY(fake_stream_use(&stream));
@@ -201,7 +201,7 @@ CUresult cuLaunchHostFunc(CUstream stream, CUhostFn callback, void *argument)
     return CUDA_SUCCESS;
 }
 
-CUresult cuEventCreate(CUevent *event, unsigned flags)
+FAKE_API(cuEventCreate, CUevent *event, unsigned flags)
 {
     FAKE_CALL(FAKE_CURRENT);
     const struct CUevent_st model = {
@@ -226,7 +226,7 @@ void fake_event_release(CUevent event)
     free(event);
 }
 
-CUresult cuEventDestroy(CUevent event)
+FAKE_API(cuEventDestroy, CUevent event)
 {
     FAKE_CALL(FAKE_INIT);
     if (!event)
@@ -256,13 +256,13 @@ static CUresult event_record(CUevent event, CUstream stream, bool external)
     return CUDA_SUCCESS;
 }
 
-CUresult cuEventRecord(CUevent event, CUstream stream)
+FAKE_API(cuEventRecord, CUevent event, CUstream stream)
 {
     FAKE_CALL(FAKE_INIT);
     return event_record(event, stream, false);
 }
 
-CUresult cuEventRecordWithFlags(CUevent event, CUstream stream, unsigned flags)
+FAKE_API(cuEventRecordWithFlags, CUevent event, CUstream stream, unsigned flags)
 {
     FAKE_CALL(FAKE_INIT);
     return event_record(event, stream, flags == CU_EVENT_RECORD_EXTERNAL);
@@ -282,7 +282,7 @@ static CUresult stream_wait_captured(CUstream stream, CUevent event)
     return CUDA_SUCCESS;
 }
 
-CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned flags)
+FAKE_API(cuStreamWaitEvent, CUstream stream, CUevent event, unsigned flags)
 {
     FAKE_CALL(FAKE_INIT);
     FAKE_TRY(fake_stream_use(&stream));
@@ -317,14 +317,14 @@ static CUresult event_observe(CUevent event)
     return fake_context_check(event->context);
 }
 
-CUresult cuEventQuery(CUevent event)
+FAKE_API(cuEventQuery, CUevent event)
 {
     FAKE_CALL(FAKE_UNSAFE);
     FAKE_TRY(event_observe(event));
     return task_query(event->task);
 }
 
-CUresult cuEventSynchronize(CUevent event)
+FAKE_API(cuEventSynchronize, CUevent event)
 {
     FAKE_CALL(FAKE_UNSAFE);
     FAKE_TRY(event_observe(event));

@@ -41,8 +41,8 @@ static CUresult properties_check(const CUmemAllocationProp *properties)
     return fake_device_check(properties->location.id);
 }
 
-CUresult cuMemGetAllocationGranularity(size_t *granularity, const CUmemAllocationProp *properties,
-                                       CUmemAllocationGranularity_flags option)
+FAKE_API(cuMemGetAllocationGranularity, size_t *granularity, const CUmemAllocationProp *properties,
+         CUmemAllocationGranularity_flags option)
 {
     FAKE_CALL(FAKE_INIT);
     (void)option;
@@ -75,8 +75,8 @@ static CUresult handle_find(CUmemGenericAllocationHandle handle, struct fake_blo
     return fake_valid(fake_list_has(&handles, *block));
 }
 
-CUresult cuMemCreate(CUmemGenericAllocationHandle *handle, size_t size,
-                     const CUmemAllocationProp *properties, unsigned long long flags)
+FAKE_API(cuMemCreate, CUmemGenericAllocationHandle *handle, size_t size,
+         const CUmemAllocationProp *properties, unsigned long long flags)
 {
     FAKE_CALL(FAKE_INIT);
     FAKE_TRY(properties_check(properties));
@@ -97,7 +97,7 @@ CUresult cuMemCreate(CUmemGenericAllocationHandle *handle, size_t size,
     return CUDA_SUCCESS;
 }
 
-CUresult cuMemRelease(CUmemGenericAllocationHandle handle)
+FAKE_API(cuMemRelease, CUmemGenericAllocationHandle handle)
 {
     FAKE_CALL(FAKE_INIT);
     FAKE_TRY(fake_valid(fake_list_remove(&handles, fake_pointer(handle))));
@@ -106,8 +106,8 @@ CUresult cuMemRelease(CUmemGenericAllocationHandle handle)
     return CUDA_SUCCESS;
 }
 
-CUresult cuMemExportToShareableHandle(void *shareable, CUmemGenericAllocationHandle handle,
-                                      CUmemAllocationHandleType type, unsigned long long flags)
+FAKE_API(cuMemExportToShareableHandle, void *shareable, CUmemGenericAllocationHandle handle,
+         CUmemAllocationHandleType type, unsigned long long flags)
 {
     FAKE_CALL(FAKE_INIT);
     struct fake_block *block;
@@ -121,8 +121,8 @@ CUresult cuMemExportToShareableHandle(void *shareable, CUmemGenericAllocationHan
     return CUDA_SUCCESS;
 }
 
-CUresult cuMemImportFromShareableHandle(CUmemGenericAllocationHandle *handle, void *shareable,
-                                        CUmemAllocationHandleType type)
+FAKE_API(cuMemImportFromShareableHandle, CUmemGenericAllocationHandle *handle, void *shareable,
+         CUmemAllocationHandleType type)
 {
     FAKE_CALL(FAKE_INIT);
     const int given = (int)(intptr_t)shareable;
@@ -140,8 +140,8 @@ CUresult cuMemImportFromShareableHandle(CUmemGenericAllocationHandle *handle, vo
     return CUDA_SUCCESS;
 }
 
-CUresult cuMemAddressReserve(CUdeviceptr *address, size_t size, size_t alignment, CUdeviceptr hint,
-                             unsigned long long flags)
+FAKE_API(cuMemAddressReserve, CUdeviceptr *address, size_t size, size_t alignment, CUdeviceptr hint,
+         unsigned long long flags)
 {
     FAKE_CALL(FAKE_INIT);
     (void)hint;
@@ -168,7 +168,7 @@ static struct reservation *reservation_vacant(uintptr_t start, size_t size)
     return NULL;
 }
 
-CUresult cuMemAddressFree(CUdeviceptr address, size_t size)
+FAKE_API(cuMemAddressFree, CUdeviceptr address, size_t size)
 {
     FAKE_CALL(FAKE_INIT);
     struct reservation *reservation = reservation_vacant(address, size);
@@ -188,8 +188,8 @@ static CUdevice device_of(int gpu)
     return device;
 }
 
-CUresult cuMemMap(CUdeviceptr address, size_t size, size_t offset,
-                  CUmemGenericAllocationHandle handle, unsigned long long flags)
+FAKE_API(cuMemMap, CUdeviceptr address, size_t size, size_t offset,
+         CUmemGenericAllocationHandle handle, unsigned long long flags)
 {
     FAKE_CALL(FAKE_INIT);
     struct fake_block *block;
@@ -226,7 +226,7 @@ static CUresult mappings_check(uintptr_t start, size_t size)
     return fake_valid(size > 0 && at == start + size);
 }
 
-CUresult cuMemUnmap(CUdeviceptr address, size_t size)
+FAKE_API(cuMemUnmap, CUdeviceptr address, size_t size)
 {
     FAKE_CALL(FAKE_INIT);
     FAKE_TRY(mappings_check(address, size));
@@ -235,8 +235,8 @@ CUresult cuMemUnmap(CUdeviceptr address, size_t size)
     return CUDA_SUCCESS;
 }
 
-CUresult cuMemSetAccess(CUdeviceptr address, size_t size, const CUmemAccessDesc *grants,
-                        size_t count)
+FAKE_API(cuMemSetAccess, CUdeviceptr address, size_t size, const CUmemAccessDesc *grants,
+         size_t count)
 {
     FAKE_CALL(FAKE_INIT);
     FAKE_TRY(mappings_check(address, size));
@@ -248,8 +248,8 @@ CUresult cuMemSetAccess(CUdeviceptr address, size_t size, const CUmemAccessDesc 
     return CUDA_SUCCESS;
 }
 
-CUresult cuMemGetAccess(unsigned long long *flags, const CUmemLocation *location,
-                        CUdeviceptr address)
+FAKE_API(cuMemGetAccess, unsigned long long *flags, const CUmemLocation *location,
+         CUdeviceptr address)
 {
     FAKE_CALL(FAKE_INIT);
     const struct fake_region *region = fake_region_find(address, 1);
