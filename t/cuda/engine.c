@@ -10,6 +10,7 @@
 #include <time.h>
 
 #define YIELDING_ROUNDS 4
+#define SPRINT_EVERY 32
 #define SHORTEST_NAP 20000
 #define LONGEST_NAP 1000000
 
@@ -89,7 +90,7 @@ static _Noreturn void *engine_run(void *context)
             engine_admit(&engine, &grids);
         for (size_t i = grids.count; i-- > 0;) {
             struct fake_grid *grid = grids.items[i];
-            if (fake_grid_advance(grid)) {
+            if (fake_grid_advance(grid, idle_rounds % SPRINT_EVERY == SPRINT_EVERY - 1)) {
                 fake_list_remove(&grids, grid);
                 engine_finish(&engine, fake_grid_destroy(grid));
             }

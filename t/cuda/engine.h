@@ -46,8 +46,12 @@ static inline unsigned fake_random(struct fake_engine *engine, unsigned limit)
 /* grid.c */
 
 struct fake_grid *fake_grid_create(struct fake_task *task);
-/* Runs every thread until it polls or ends. Returns whether the launch is over. */
-bool fake_grid_advance(struct fake_grid *grid);
+/*
+ * Runs every thread until it polls or ends, and returns whether the launch is over. Kernels count
+ * polls to time their slow paths, so in a sprint one thread polls thousands of times on end. If
+ * that ends its wait, the next does the same.
+ */
+bool fake_grid_advance(struct fake_grid *grid, bool sprint);
 /* Returns the grid's task. */
 struct fake_task *fake_grid_destroy(struct fake_grid *grid);
 /* For a kernel's thread: fails the context, and never runs again. */

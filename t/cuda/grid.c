@@ -8,6 +8,7 @@
 #include <stdio.h>
 
 #define BARRIERS 16
+#define SPRINT_POLLS 5000
 #define SHARED_GUARD 256
 
 struct thread {
@@ -36,6 +37,7 @@ struct fake_grid {
      */
     struct thread **queue;
     unsigned capacity, runnable, polled;
+    unsigned sprinters, sprint_polls; /* how many are left */
 };
 
 __thread const struct fake_place *fake_here;
@@ -83,6 +85,8 @@ static void run_next(struct fake_engine *engine)
             thread->fiber = engine->spare ? engine->spare : fake_fiber_create_batch(fiber_main);
             engine->spare = thread->fiber->next;
         }
+        grid->sprint_polls = grid->sprinters > 0 ? SPRINT_POLLS : 0;
+        grid->sprinters -= grid->sprinters > 0;
         fake_here = &thread->place;
         engine->running = thread->fiber;
     }
@@ -93,6 +97,11 @@ static void run_next(struct fake_engine *engine)
 void fake_yield(void)
 {
     struct fake_grid *grid = fake_engine->grid;
+    if (grid->sprint_polls > 0) {
+        grid->sprint_polls--;
+        return;
+    }
+    grid->sprinters = 0;
     grid->queue[grid->capacity - ++grid->polled] = thread_current();
     run_next(fake_engine);
 }
@@ -183,7 +192,7 @@ struct fake_grid *fake_grid_create(struct fake_task *task)
     return grid;
 }
 
-bool fake_grid_advance(struct fake_grid *grid)
+bool fake_grid_advance(struct fake_grid *grid, bool sprint)
 {
     struct fake_engine *engine = fake_engine;
     if (engine->context->error)
@@ -191,6 +200,7 @@ bool fake_grid_advance(struct fake_grid *grid)
     memmove(grid->queue, grid->queue + grid->capacity - grid->polled,
             grid->polled * sizeof(struct thread *));
     grid->runnable = grid->polled;
+    grid->sprinters = sprint ? grid->polled : 0;
     grid->polled = 0;
     engine->grid = grid;
     engine->running = &engine->home;

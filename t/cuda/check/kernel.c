@@ -104,6 +104,13 @@ static void trap(void)
     OK(run("put", (struct probe){word, NULL, 1}));
 }
 
+/* One poll for each of the engine's naps would outlast the test's alarm. */
+static void counted_polls(void)
+{
+    use(0);
+    OK(run_as(shape(1, 1, 0), "tire", (struct probe){.value = 150000}));
+}
+
 static void bad_launches(void)
 {
     use(0);
@@ -147,6 +154,7 @@ const struct check kernel_checks[] = {
     {"teams of two sizes cannot share a barrier", mismatch, NULL, "uses the barrier where"},
     {"a write past shared memory fails", shared_overrun, NULL, "past its 100 bytes"},
     {"a trap ends its own context's work, for good", trap, NULL, "thread 7: trap"},
+    {"a wait that counts its polls comes to an end", counted_polls, NULL, NULL},
     {"launches are checked", bad_launches, NULL, NULL},
     {"zeros, NaNs and rounding are a GPU's", arithmetic, NULL, NULL},
     {NULL, NULL, NULL, NULL},

@@ -32,6 +32,12 @@ DEV_KERNEL(await, probe)
         dev_nap(100);
 }
 
+DEV_KERNEL(tire, probe)
+{
+    for (uint64_t polls = 0; polls < args.value; polls++)
+        dev_relax();
+}
+
 DEV_KERNEL(trap, probe)
 {
     if (dev_thread() == args.value)
