@@ -15,8 +15,9 @@ enum {
 };
 
 struct bench_result {
-    double seconds; /* a call */
-    uint64_t wrong; /* elements, over all ranks */
+    double seconds;      /* a call */
+    double copy_seconds; /* 0 if not timed */
+    uint64_t wrong;      /* elements, over all ranks */
     unsigned iterations;
 };
 

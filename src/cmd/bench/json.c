@@ -70,6 +70,8 @@ static void add_result(json_t *object, const struct bench_result *result,
     set(object, "busbw", json_real(bandwidth * bench_point_bus_factor(point)));
     set(object, "wrong", json_integer((json_int_t)result->wrong));
     set(object, "iterations", json_integer(result->iterations));
+    if (result->copy_seconds > 0)
+        set(object, "copy_us", json_real(result->copy_seconds * 1e6));
 }
 
 static json_t *describe_point(const struct bench_round *round, size_t index)

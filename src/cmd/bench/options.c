@@ -43,6 +43,7 @@ static const char help[] =
     "      --batches N         timed batches, of which the median counts (5)\n"
     "      --suite NAME        preset points: gpu, p2p or host; other options override it\n"
     "      --against LIB       time this libnccl too, and print the ratios and the score\n"
+    "      --copy              time a plain copy of the same size on every rank too\n"
     "      --library LIB       time this libnccl in place of Tutti's\n"
     "      --json FILE         write the results as JSON too; '-' replaces the table\n"
     "      --timeout SECONDS   give up on ranks that make no progress; 0 for never (60)\n"
@@ -60,6 +61,7 @@ enum {
     OPTION_BATCHES,
     OPTION_SUITE,
     OPTION_AGAINST,
+    OPTION_COPY,
     OPTION_LIBRARY,
     OPTION_JSON,
     OPTION_TIMEOUT,
@@ -85,6 +87,7 @@ static const struct option long_options[] = {
     {"batches", required_argument, NULL, OPTION_BATCHES},
     {"suite", required_argument, NULL, OPTION_SUITE},
     {"against", required_argument, NULL, OPTION_AGAINST},
+    {"copy", no_argument, NULL, OPTION_COPY},
     {"library", required_argument, NULL, OPTION_LIBRARY},
     {"json", required_argument, NULL, OPTION_JSON},
     {"timeout", required_argument, NULL, OPTION_TIMEOUT},
@@ -102,18 +105,20 @@ struct preset {
     size_t largest;
     double factor;
     enum bench_memory memory;
+    bool copy;
 };
 
 #define CLASSICS "all_reduce,all_gather,reduce_scatter,broadcast"
 
 static const struct preset no_suite = {
-    "all_reduce", "float", NULL, NULL, 8, 128 * MIB, 4, BENCH_ANY_MEMORY,
+    "all_reduce", "float", NULL, NULL, 8, 128 * MIB, 4, BENCH_ANY_MEMORY, false,
 };
 static const char *const suite_names[] = {"gpu", "p2p", "host", NULL};
 static const struct preset suites[] = {
-    {CLASSICS, "bfloat16,float", "2,4,8", "all", KIB, 256 * MIB, 4, BENCH_GPU_MEMORY},
-    {"sendrecv,alltoall", "bfloat16,float", "2,4,8", "all", KIB, 256 * MIB, 4, BENCH_GPU_MEMORY},
-    {CLASSICS, "bfloat16,float", "2,8", "processes", 8, 64 * MIB, 2, BENCH_HOST_MEMORY},
+    {CLASSICS, "bfloat16,float", "2,4,8", "all", KIB, 256 * MIB, 4, BENCH_GPU_MEMORY, false},
+    {"sendrecv,alltoall", "bfloat16,float", "2,4,8", "all", KIB, 256 * MIB, 4, BENCH_GPU_MEMORY,
+     true},
+    {CLASSICS, "bfloat16,float", "2,8", "processes", 8, 64 * MIB, 2, BENCH_HOST_MEMORY, false},
 };
 
 static const char *const aliases[][2] = {
@@ -253,6 +258,8 @@ static void parse_option(struct bench_options *options, int option, const char *
         options->suite = suite_names[parse_name("suite", text, suite_names)];
     else if (option == OPTION_AGAINST)
         options->libraries[BENCH_THEIRS] = parse_path("--against", text);
+    else if (option == OPTION_COPY)
+        options->copy = true;
     else if (option == OPTION_LIBRARY)
         options->libraries[BENCH_OURS] = parse_path("--library", text);
     else if (option == OPTION_JSON)
@@ -283,6 +290,7 @@ static void apply_preset(struct bench_options *options, const struct preset *pre
         options->factor = preset->factor;
     if (options->memory == BENCH_ANY_MEMORY)
         options->memory = preset->memory;
+    options->copy |= preset->copy;
 }
 
 static void check_places(const struct bench_options *options)

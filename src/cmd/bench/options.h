@@ -33,6 +33,7 @@ struct bench_options {
     unsigned iterations; /* 0: adapted to each point */
     unsigned batches;
     unsigned timeout; /* seconds; 0: none */
+    bool copy;        /* time a plain copy beside each point */
     enum bench_memory memory;
     const char *suite;
     const char *json;

@@ -32,6 +32,7 @@ struct rank {
     struct bench_device device;
     struct bench_call call;
     int ranks;
+    bool copying;  /* a plain copy stands in for the library's call */
     uint64_t seed; /* new for each point, so that stale data in a library's slots is wrong data */
     void *expected;
     double *times;
@@ -160,13 +161,22 @@ static uint64_t count_wrong(struct rank *self)
     return (uint64_t)vote(self, (double)wrong).sum;
 }
 
+static void issue(struct rank *self)
+{
+    if (self->copying)
+        self->ops->copy(&self->device, self->device.buffers[1], self->device.buffers[0],
+                        bench_point_bytes(self->call.point));
+    else
+        bench_library_call(&self->call);
+}
+
 static struct launch launch_open(struct rank *self, unsigned calls)
 {
     if (self->call.point->launch == BENCH_ORDINARY)
         return (struct launch){.calls = 1};
     self->ops->begin_capture(&self->device);
     for (unsigned i = 0; i < calls; i++)
-        bench_library_call(&self->call);
+        issue(self);
     void *captured = self->ops->end_capture(&self->device);
     meet(self);
     const struct launch launch = {self->ops->instantiate(&self->device, captured), calls};
@@ -180,7 +190,7 @@ static void launch_repeat(struct rank *self, const struct launch *launch, unsign
         if (launch->graph)
             self->ops->replay(&self->device, launch->graph);
         else
-            bench_library_call(&self->call);
+            issue(self);
     }
 }
 
@@ -229,7 +239,7 @@ static void time_point(struct rank *self, struct bench_result *result)
 {
     const unsigned batches = self->options->batches;
     const struct launch launch =
-        launch_open(self, MIN(howmany(result->iterations, 2), MOST_CALLS_IN_A_GRAPH));
+        launch_open(self, MIN(1 + (result->iterations - 1) / 2, MOST_CALLS_IN_A_GRAPH));
     const unsigned repeats = howmany(result->iterations, launch.calls);
     time_batch(self, &launch, repeats);
     for (unsigned i = 0; i < batches; i++)
@@ -265,6 +275,15 @@ static struct bench_result run_point(struct rank *self, const struct bench_point
     const uint64_t wrong = point->place == BENCH_OUT_OF_PLACE ? count_wrong(self) : 0;
     result.wrong = MAX(result.wrong, wrong);
     return result;
+}
+
+static double time_copy(struct rank *self, unsigned iterations)
+{
+    struct bench_result result = {.iterations = iterations};
+    self->copying = true;
+    time_point(self, &result);
+    self->copying = false;
+    return result.seconds;
 }
 
 /* All ranks read the GPU's free memory while none allocates. */
@@ -359,7 +378,9 @@ void bench_rank_run(const struct bench_job *job, int rank)
     if (!round->machine->gpus)
         bench_host_bind(rank, round->ranks);
     for (size_t i = 0; i < round->point_count; i++) {
-        const struct bench_result result = run_point(&self, &round->points[i]);
+        struct bench_result result = run_point(&self, &round->points[i]);
+        if (round->options->copy && job->record == round->records[BENCH_OURS])
+            result.copy_seconds = time_copy(&self, result.iterations);
         if (rank == 0) {
             job->record->results[i] = result;
             job->record->finished = i + 1;

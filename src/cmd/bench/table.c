@@ -69,11 +69,13 @@ static void print_heading(const struct bench_round *round, enum bench_collective
     printf("#\n# %s\n", bench_collective_names[collective]);
     printf("#%11s %11s %8s %5s %4s %12s %8s %10s %8s %8s %6s", "size", "count", "type", "redop",
            "root", "place", "launch", "time", "algbw", "busbw", "#wrong");
+    if (round->options->copy)
+        printf(" %10s", "copy");
     if (compared)
         printf(" %10s %6s %6s", "against", "#wrong", "ratio");
     printf("\n#%11s %11s %41s %10s %8s %8s", "(B)", "(elements)", "", "(us)", "(GB/s)", "(GB/s)");
-    if (compared)
-        printf(" %17s", "(us)");
+    for (int i = 0; i < round->options->copy + compared; i++)
+        printf(" %*s", i ? 10 : 17, "(us)");
     putchar('\n');
 }
 
@@ -89,6 +91,8 @@ static void print_point(const struct bench_round *round, size_t index)
            bench_point_operator(point), bench_point_root(point), bench_place_names[point->place],
            bench_launch_names[point->launch], ours->seconds * 1e6, bandwidth,
            bandwidth * bench_point_bus_factor(point), ours->wrong);
+    if (round->options->copy)
+        printf(" %10.2f", ours->copy_seconds * 1e6);
     if (theirs)
         printf(" %10.2f %6" PRIu64, theirs->seconds * 1e6, theirs->wrong);
     if (ratio > 0)
