@@ -1,0 +1,12 @@
+# SPDX-License-Identifier: BSD-3-Clause
+# Tests of the tutti command.
+
+COMMAND_TESTS = t/cmd/bench.t t/cmd/bench-gpu.t t/cmd/run.t t/cmd/usage.t
+TESTS += $(COMMAND_TESTS)
+ASAN_TESTS += t/cmd/bench.t t/cmd/run.t
+EXTRA_DIST += $(COMMAND_TESTS) t/cmd/check-json.pl t/cmd/client.c t/cmd/common.sh
+
+# Without -rpath, libtool would make an archive of it.
+check_LTLIBRARIES += t/cmd/mock-nccl.la
+t_cmd_mock_nccl_la_SOURCES = t/cmd/mock-nccl.c
+t_cmd_mock_nccl_la_LDFLAGS = -module -avoid-version -rpath /nowhere

@@ -1,0 +1,69 @@
+#!/bin/bash
+# SPDX-License-Identifier: BSD-3-Clause
+# tutti bench with GPU ranks, on the test driver.
+# shellcheck source=t/cmd/common.sh
+. "$(dirname "$0")/common.sh"
+
+configured HAVE_CUDA || skip_all "built without CUDA"
+unset TUTTI_DEVICE
+export LD_LIBRARY_PATH=$TUTTI_BUILDDIR/t/cuda/.libs FAKE_CUDA_GPUS=3
+small=(-b 1000 -e 1000 "${quick[@]}")
+
+one_rank_a_gpu() {
+    all_right 1 "${small[@]}" && ! grep -e "share a GPU" -e Settings "$out" &&
+        has "$out" "# GPU: 3 x" "# 3 GPU ranks as processes" "# Library: $library" \
+            "through peer access" &&
+        awk '/second communicator/ { mib = $(NF - 6) } END { exit !(mib > 0) }' "$out"
+}
+
+one_gpu() {
+    FAKE_CUDA_GPUS=1 all_right 1 "${small[@]}" &&
+        has "$out" "# 2 GPU ranks as threads" "# 2 ranks share a GPU" \
+            "# Settings: CUDA_DEVICE_MAX_CONNECTIONS=32"
+}
+
+suite() {
+    FAKE_CUDA_GPUS=1 all_right 8 all_reduce --suite gpu -n 2,8 -d bf16 -e 1K "${quick[@]}" &&
+        same "$(cells 7)" "$(printf 'ordinary graph %.0s' 1 2 3 4 | xargs)" &&
+        has "$out" "8 GPU ranks as threads" "8 GPU ranks as processes" NCCL_MAX_CTAS={32,16}
+}
+
+copies() {
+    all_right 2 sendrecv --suite p2p -n 2 --threads -d float "${small[@]}" && has "$out" " copy" &&
+        same "$(awk '!/^#/ && $12 > 0' "$out" | wc -l)" 2
+}
+
+# The mock prints its environment and fails, since it cannot use GPU memory.
+peer_settings() {
+    FAKE_CUDA_GPUS=1 NCCL_MAX_CTAS=4 MOCK_FAULT=settings \
+        exits 1 "$tutti" bench --against "$mock" "${small[@]}" &&
+        has "$err" NCCL_MAX_CTAS=4 NCCL_MULTI_RANK_GPU_ENABLE=1 NCCL_SOCKET_IFNAME=lo \
+            NCCL_RUNTIME_CONNECT=0 CUDA_DEVICE_MAX_CONNECTIONS=32
+}
+
+no_gpu() {
+    FAKE_CUDA_GPUS=0 all_right 1 "${small[@]}" && has "$out" "host ranks" &&
+        FAKE_CUDA_GPUS=0 refuses "shows no GPU" "$tutti" bench --suite gpu
+}
+
+failed_call() {
+    FAKE_CUDA_FAIL=cuGraphLaunch:2 exits 1 "$tutti" bench --graph --threads "${small[@]}" &&
+        has "$err" "cuGraphLaunch gave CUDA error 999" "during all_reduce of 1000 B"
+}
+
+check "one rank a GPU, with the memory of a communicator" one_rank_a_gpu
+check "ranks that share a GPU are threads, and the header says so" one_gpu
+check "every collective, launch and placement, in both modes" all_right 64 all -r 1 --offset 1 \
+    --threads --processes --ordinary --graph --in-place --out-of-place "${small[@]}"
+check "adapted iterations, past a period of the data" all_right 2 broadcast -n 2 -d int8 \
+    -b 100001 -e 100001 --ordinary --graph --batches 1
+check "a narrowed suite" suite
+check "the p2p suite times a copy too" copies
+check "the other library gets the settings, and the user's value wins" peer_settings
+check "without a GPU the default is the host, but a GPU suite fails" no_gpu
+FAKE_CUDA_FAIL=cuInit:0:803 check "a broken driver is an error" refuses "cuInit gave" "$tutti" bench
+FAKE_CUDA_MEMORY=64 check "too little GPU memory" refuses "cuMemAlloc gave CUDA error 2" \
+    "$tutti" bench -e 1G
+check "a CUDA call that fails" failed_call
+
+done_testing

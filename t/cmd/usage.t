@@ -1,0 +1,75 @@
+#!/bin/bash
+# SPDX-License-Identifier: BSD-3-Clause
+# The command line of tutti: help, version and bad input.
+# shellcheck source=t/cmd/common.sh
+. "$(dirname "$0")/common.sh"
+
+prints() {
+    local text=$1
+    shift
+    exits 0 "$tutti" "$@" && has "$out" "$text"
+}
+
+documented() {
+    local options
+    mapfile -t options < <("$tutti" "$1" --help | grep -oE -- '--[a-z-]+' | sort -u)
+    [ "${#options[@]}" -gt 2 ] && has "$TUTTI_SRCDIR/docs/command.md" "${options[@]}"
+}
+
+rejected() {
+    local text=$1
+    shift
+    exits 2 "$tutti" "$@" && has "$err" "$text" "--help" && [ ! -s "$out" ]
+}
+
+full_disk() {
+    "$tutti" --version >/dev/full
+}
+
+check "--version" prints "tutti $version" --version
+check "--help" prints "  bench  " --help
+check "bench --help" prints "--against LIB" bench --help
+check "run --help" prints "MASTER_PORT" run -h
+check "the options of bench are documented" documented bench
+check "the options of run are documented" documented run
+check "lost output is an error" refuses "cannot write to standard output" full_disk
+
+while IFS='|' read -r arguments text; do
+    read -ra words <<<"$arguments"
+    check "tutti $arguments" rejected "$text" "${words[@]}"
+done <<'END'
+|no command given
+%s%n|unknown command '%s%n'
+bench all_reduce,nope|unknown collective 'nope'; choose from all_reduce, reduce,
+bench all_reduce,|unknown collective ''
+bench --nope|unknown option '--nope'
+bench -x|unknown option '-x'
+bench --threads=2|unknown option '--threads=2'
+bench -n|-n needs a value
+bench -n 0|--ranks takes a whole number from 1
+bench -n 2,-4|not '-4'
+bench -n 99999999999999999999999|--ranks takes
+bench -d int16|unknown type 'int16'
+bench -o xor|unknown operator 'xor'
+bench -b 0|--min-bytes takes a size
+bench -b 4Q|not '4Q'
+bench -e 1e300|--max-bytes takes a size
+bench -b 2M -e 1M|--min-bytes (2097152) is above --max-bytes (1048576)
+bench -f 1|--factor takes
+bench -f nan|--factor takes
+bench -i 0|--iterations takes
+bench --batches 1.5|--batches takes
+bench --offset -1|--offset takes
+bench --device tpu|unknown device 'tpu'
+bench --suite all|unknown suite 'all'
+bench --against=|--against needs a file's name
+bench -n 4,2 -r 2|--root 2 is not one of 2 ranks
+bench --device host --graph|--graph needs GPU ranks
+bench alltoall --in-place|alltoall has no in-place form
+run|no program to run
+run -n 2 --|no program to run
+run -n two true|--ranks takes
+run --grace soon true|--grace takes
+END
+
+done_testing
