@@ -4,11 +4,21 @@ check_PROGRAMS += t/suite/suite
 t_suite_suite_SOURCES = t/tap.h t/suite/suite.h t/suite/main.c t/suite/world.h t/suite/world.c \
 	t/suite/crew.c t/suite/team.c t/suite/verdict.c t/suite/backend-host.c \
 	t/suite/reference.h t/suite/reference.c t/suite/batch.h t/suite/batch.c t/suite/op.c \
-	t/suite/issue.c t/suite/collectives.c t/suite/arithmetic.c t/suite/groups.c t/suite/random.c
+	t/suite/issue.c t/suite/collectives.c t/suite/arithmetic.c t/suite/groups.c t/suite/random.c \
+	t/suite/vast.c t/suite/memory.c t/suite/arguments.c t/suite/configs.c t/suite/names.c \
+	t/suite/lifecycle.c t/suite/settings.c t/suite/failure.c
 t_suite_suite_LDADD = libnccl.la -lm
 t_suite_suite_LDFLAGS = -no-install
 
 if HAVE_CUDA
-t_suite_suite_SOURCES += t/suite/gpu.h t/suite/backend-gpu.c
+t_suite_suite_SOURCES += t/suite/gpu.h t/suite/backend-gpu.c t/suite/streams.c t/suite/graphs.c \
+	t/suite/model.c
 t_suite_suite_LDADD += libtutti-driver.la
 endif
+
+SUITE_TESTS = t/host.t t/model.t t/gpu-threads.t t/gpu-processes.t t/gpu-fatal.t \
+	t/gpu-memcheck.t t/torch/ddp.t
+TESTS += $(SUITE_TESTS)
+ASAN_TESTS += t/host.t t/model.t
+TSAN_TESTS += t/host.t
+EXTRA_DIST += $(SUITE_TESTS) t/suite/common.sh t/suite/.clang-format t/torch/ddp.py

@@ -103,8 +103,7 @@ static void case_caller_mode(int rounding)
     fesetenv(&usual);
 
     batch_check(batch);
-    batch_empty(batch);
-    batch_finish(batch);
+    batch_destroy(batch);
 }
 
 /* Sums worked out by hand, which hold the reference itself to the documentation. */

@@ -8,10 +8,20 @@
 
 #include "gpu.h"
 
-#include <stdio.h>
-
 struct gpu_calls gpu;
 int gpu_count;
+
+static struct {
+    long long (*counter)(const char *name);
+} model;
+
+long long gpu_counter(const char *name)
+{
+    const long long value = model.counter(name);
+    if (value < 0)
+        give_up("the test driver has no counter \"%s\"", name);
+    return value;
+}
 
 void gpu_require(CUresult got, const char *call, const char *file, int line)
 {
@@ -34,6 +44,9 @@ static const char *gpu_start(void)
     const char *missing = tutti_driver_bind(&gpu, symbols);
     if (missing)
         give_up("the driver lacks %s", missing);
+    const bool modelled = !tutti_driver_bind(&model, (const char *[]){"fakeCudaCounter", NULL});
+    if (modelled != suite.backend->modelled)
+        give_up("libcuda.so.1 is %sthe test driver; see LD_LIBRARY_PATH", modelled ? "" : "not ");
     CUDA(cu.cuDeviceGetCount(&gpu_count));
     return NULL;
 }

@@ -25,12 +25,17 @@ struct batch *batch_create(void)
     return batch;
 }
 
-void batch_finish(struct batch *batch)
+void batch_destroy(struct batch *batch)
 {
-    batch_run(batch);
     for (int i = 0; i < MAX_RANKS; i++)
         free(batch->places[i]);
     free(batch);
+}
+
+void batch_finish(struct batch *batch)
+{
+    batch_run(batch);
+    batch_destroy(batch);
 }
 
 void batch_add(struct batch *batch, struct op op)
@@ -62,12 +67,6 @@ void batch_offer(struct batch *batch, struct op op)
         batch_run(batch);
 }
 
-void batch_empty(struct batch *batch)
-{
-    batch->count = 0;
-    batch->weight = 0;
-}
-
 void batch_run(struct batch *batch)
 {
     if (!batch->count)
@@ -75,7 +74,8 @@ void batch_run(struct batch *batch)
     batch_load(batch);
     batch_issue(batch, 0, batch->count);
     batch_check(batch);
-    batch_empty(batch);
+    batch->count = 0;
+    batch->weight = 0;
 }
 
 void arena_release(struct member *member)
@@ -238,17 +238,25 @@ void batch_check(const struct batch *batch)
     }
 }
 
+void batch_add_sample(struct batch *batch, int seat)
+{
+    batch_add(batch, (struct op){.type = ncclFloat32, .count = 300001, .seat = seat});
+    batch_add(batch, (struct op){.type = ncclFloat16, .count = 77, .seat = seat});
+    for (int i = 0; i < 2 * KINDS; i++) {
+        const struct op op = {.kind = i / 2,
+                              .type = ncclFloat32,
+                              .count = i % 2 ? 33333 : 3,
+                              .root = i,
+                              .peer = i + 1,
+                              .seat = seat};
+        if (op.kind == MESSAGE || mix((uint64_t)i, suite.seed) % suite.thinning == 0)
+            batch_add(batch, op);
+    }
+}
+
 void batch_exercise(int seat)
 {
     struct batch *batch = batch_create();
-    for (int kind = 0; kind < KINDS; kind++)
-        for (size_t count = 3; count < 100000; count *= 11111)
-            batch_offer(batch, (struct op){.kind = kind,
-                                           .type = ncclFloat32,
-                                           .count = count,
-                                           .root = kind,
-                                           .peer = kind + 1,
-                                           .seat = seat});
-    batch_add(batch, (struct op){.type = ncclFloat32, .count = 300001, .seat = seat});
+    batch_add_sample(batch, seat);
     batch_finish(batch);
 }

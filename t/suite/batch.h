@@ -73,7 +73,9 @@ struct batch {
 
 struct batch *batch_create(void);
 
-/* Runs what the batch holds, and frees it. */
+void batch_destroy(struct batch *batch);
+
+/* Runs what the batch holds, and destroys it. */
 void batch_finish(struct batch *batch);
 
 void batch_add(struct batch *batch, struct op op);
@@ -88,12 +90,12 @@ void batch_run(struct batch *batch);
 void batch_load(struct batch *batch);
 void batch_issue(const struct batch *batch, int first, int end);
 void batch_check(const struct batch *batch);
-void batch_empty(struct batch *batch);
 
 /* Makes one rank's calls for one operation of a loaded batch. */
 ncclResult_t batch_call(const struct batch *batch, int index, const struct member *member);
 
-/* Runs one small and one larger operation of each kind on a seat. */
+/* Adds, or runs, a few operations of each kind and size on a seat. Thinning drops some. */
+void batch_add_sample(struct batch *batch, int seat);
 void batch_exercise(int seat);
 
 void arena_release(struct member *member);

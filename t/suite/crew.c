@@ -12,7 +12,7 @@
 
 _Thread_local struct crew crew;
 
-static int this_process;
+static unsigned this_process;
 
 /* The variables that the running case has changed, and what they held. */
 static struct {
@@ -74,6 +74,9 @@ static void settings_apply(const struct test_case *test)
         const char *before = getenv(name);
         displaced[displaced_count].name = strdup(name);
         displaced[displaced_count++].value = before ? strdup(before) : NULL;
+        char *mark = strstr(value, "%p");
+        if (mark)
+            snprintf(mark, sizeof("%p"), "%u", this_process % MAX_RANKS);
         setenv(name, value, 1);
     }
 }
@@ -131,7 +134,7 @@ static void *crew_thread(void *argument)
     const int thread = *(const int *)argument;
     const unsigned traits = world.cases[0]->traits;
     struct member members[MAX_RANKS] = {0};
-    crew = (struct crew){.index = this_process * world.layout.threads + thread,
+    crew = (struct crew){.index = (int)this_process * world.layout.threads + thread,
                          .leads_process = thread == 0,
                          .count = world.layout.ranks,
                          .members = members};
@@ -154,26 +157,12 @@ static void *crew_thread(void *argument)
     return NULL;
 }
 
-/* Gives each process of a case its own value of a variable that is written with "%p". */
-static void settings_personalise(void)
-{
-    for (int i = 0; i < displaced_count; i++) {
-        char number[16];
-        snprintf(number, sizeof(number), "%d", this_process);
-        const char *value = getenv(displaced[i].name);
-        if (value && strcmp(value, "%p") == 0)
-            setenv(displaced[i].name, number, 1);
-    }
-}
-
 void crew_process(int process)
 {
     const struct test_case *first = world.cases[0];
-    this_process = process;
-    if (case_is_isolated(first)) {
+    this_process = (unsigned)process;
+    if (case_is_isolated(first))
         settings_apply(first);
-        settings_personalise();
-    }
     const char *absent = first->traits & NO_BACKEND ? NULL : suite.backend->start();
     if (absent) {
         snprintf(world.board->absent, sizeof(world.board->absent), "%s", absent);

@@ -26,6 +26,9 @@ struct gpu_calls {
 extern struct gpu_calls gpu;
 extern int gpu_count;
 
+/* One of the test driver's counters, for this process. */
+long long gpu_counter(const char *name);
+
 void gpu_require(CUresult got, const char *call, const char *file, int line);
 
 #define CUDA(call) gpu_require(call, #call, __FILE__, __LINE__)

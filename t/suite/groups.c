@@ -171,8 +171,7 @@ static void case_error(int unused)
         MUST(ncclSend(buffer, 1, ncclInt8, 0, m->seats[0].comm, m->streams[0]));
         RETURNS(ncclGroupEnd(), ncclInvalidUsage);
     }
-    batch_empty(batch);
-    batch_finish(batch);
+    batch_destroy(batch);
     batch_exercise(0);
 }
 

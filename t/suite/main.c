@@ -18,18 +18,21 @@ enum {
 };
 
 static const char usage[] =
-    "usage: suite [-b host|model|gpu] [-l PxTxR]... [-t THINNING] [-d SECONDS] [-s SEED] [-n]\n"
-    "             [PATTERN | !PATTERN]...\n"
-    "  -l  P processes, each with T threads, each driving R ranks (default 4x1x1)\n"
-    "  -t  sweeps keep one call in THINNING (default 1)\n"
-    "  -d  end a case that makes no progress for this long (default 60)\n"
-    "  -n  list the cases that the patterns pick, and run nothing\n";
+    "usage: suite [[OPTION]... PxTxR [PATTERN | !PATTERN]...]...\n"
+    "Runs the cases that the patterns pick on P processes, each with T threads, each driving R\n"
+    "ranks. An option holds for the layouts after it.\n"
+    "  -b host|model|gpu  host ranks (the default), the test driver, or real GPUs\n"
+    "  -t N               sweeps keep one call in N (1)\n"
+    "  -d SECONDS         end a case that makes no progress for this long (60)\n"
+    "  -s SEED            of the data and of the random cases (1)\n"
+    "  -n                 list the cases, and run nothing\n";
 
 struct suite suite = {.backend = &backend_host, .thinning = 1, .deadline = 60, .seed = 1};
 
 static struct test_case cases[MAX_CASES];
 static int case_count;
 static int breakdowns;
+static bool listing;
 static struct timespec last_report;
 
 void case_add(struct test_case test, const char *format, ...)
@@ -49,13 +52,31 @@ static void cases_register(void)
     arithmetic_register();
     groups_register();
     random_register();
+    vast_register();
+    memory_register();
+#if HAVE_CUDA
+    streams_register();
+    graphs_register();
+    model_register();
+#endif
+    arguments_register();
+    configs_register();
+    names_register();
+    lifecycle_register();
+    settings_register();
+    failure_register();
+}
+
+static bool is_pattern(const char *argument)
+{
+    return argument && !strchr("-0123456789", *argument);
 }
 
 static bool case_is_picked(const struct test_case *test, char **patterns)
 {
     bool wanted = false;
     bool choosy = false;
-    for (; *patterns; patterns++) {
+    for (; is_pattern(*patterns); patterns++) {
         const bool negative = **patterns == '!';
         const bool matches = fnmatch(*patterns + negative, test->name, 0) == 0;
         if (negative && matches)
@@ -144,9 +165,14 @@ static void layout_run(char **patterns)
                 list[count++] = &cases[i];
     if (!count)
         tap_ok(false, "no case fits the patterns, the back end and the layout");
+    for (int i = 0; listing && i < count; i++)
+        puts(list[i]->name);
+    if (listing)
+        return;
     int together = 0;
     while (together < count && !case_is_isolated(list[together]))
         together++;
+    setenv("TUTTI_DEVICE", suite.backend->gpu ? "gpu" : "host", 1);
     breakdowns = 0;
     cases_run(list, together);
     cases_run(list + together, count - together);
@@ -190,6 +216,8 @@ static struct layout layout_parse(const char *text)
 {
     const char *rest = text;
     struct layout layout;
+    if (!strchr(text, 'x'))
+        usage_error("layout", text);
     layout.processes = (int)number_parse(&rest, 'x', MAX_RANKS);
     layout.threads = (int)number_parse(&rest, 'x', MAX_RANKS);
     layout.ranks = (int)number_parse(&rest, '\0', MAX_RANKS);
@@ -207,18 +235,12 @@ static const struct backend *backend_parse(const char *name)
     usage_error("back end", name);
 }
 
-static struct layout layouts[16] = {{USUAL_RANKS, 1, 1}};
-static int layout_count;
-static bool listing;
-
 static void options_parse(int argc, char **argv)
 {
-    for (int option; (option = getopt(argc, argv, "b:l:t:d:s:n")) != -1;) {
+    for (int option; (option = getopt(argc, argv, "+b:t:d:s:n")) != -1;) {
         const char *value = optarg;
         if (option == 'b')
             suite.backend = backend_parse(value);
-        else if (option == 'l' && layout_count < LENGTH(layouts))
-            layouts[layout_count++] = layout_parse(value);
         else if (option == 't')
             suite.thinning = (unsigned)number_parse(&value, '\0', INT_MAX);
         else if (option == 'd')
@@ -234,22 +256,17 @@ static void options_parse(int argc, char **argv)
 
 int main(int argc, char **argv)
 {
-    options_parse(argc, argv);
     cases_register();
-    if (listing) {
-        for (int i = 0; i < case_count; i++)
-            if (case_is_picked(&cases[i], argv + optind))
-                puts(cases[i].name);
-        return EXIT_SUCCESS;
-    }
     library_prove();
-    setenv("TUTTI_DEVICE", suite.backend->gpu ? "gpu" : "host", 1);
     /* Streams that share a hardware queue wait for each other, and ranks must not. */
     setenv("CUDA_DEVICE_MAX_CONNECTIONS", "32", 0);
     lap_ms();
-    for (int i = 0; i == 0 || i < layout_count; i++) {
-        suite.layout = layouts[i];
+    do {
+        options_parse(argc, argv);
+        suite.layout = layout_parse(optind < argc ? argv[optind++] : "");
         layout_run(argv + optind);
-    }
-    return tap_done();
+        while (is_pattern(argv[optind]))
+            optind++;
+    } while (optind < argc);
+    return listing ? EXIT_SUCCESS : tap_done();
 }

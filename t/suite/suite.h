@@ -42,7 +42,8 @@ struct test_case {
     int parameter;
     int ranks; /* 0: USUAL_RANKS, or all that the layout has if that is fewer */
     unsigned traits;
-    char settings[192]; /* environment during the case, as "NAME=value NAME=value" */
+    /* The environment, as "NAME=value NAME=value". A value may end in %p, the process's number. */
+    char settings[192];
     char name[64];
 };
 
@@ -58,6 +59,7 @@ void memory_register(void);
 void streams_register(void);
 void graphs_register(void);
 void arguments_register(void);
+void configs_register(void);
 void names_register(void);
 void lifecycle_register(void);
 void settings_register(void);
@@ -147,7 +149,8 @@ ncclUniqueId crew_unique_id(void);
 
 /* Makes a communicator of the whole team in a seat. Odd seats number the ranks backwards. */
 void team_join(int seat, ncclConfig_t *config);
-void team_leave(void); /* destroys what the seats hold */
+void team_leave(void);       /* destroys what the seats hold */
+void team_cycle(bool abort); /* makes, uses and ends a communicator */
 void team_expect_path(const char *path);
 
 /* A group, if this thread drives several ranks. */

@@ -2,7 +2,7 @@
 /* The communicators that a case's ranks share. */
 #include "config.h"
 
-#include "suite.h"
+#include "batch.h"
 
 #include <string.h>
 
@@ -56,6 +56,26 @@ void team_leave(void)
             m->seats[seat] = (struct seat){0};
         }
     }
+}
+
+void team_cycle(bool abort)
+{
+    team_join(0, NULL);
+    struct batch *batch = batch_create();
+    batch_add(batch, (struct op){.type = ncclInt32, .count = 1000});
+    batch_finish(batch);
+    crew_barrier();
+    if (abort) {
+        /* PyTorch aborts inside a group. */
+        MUST(ncclGroupStart());
+        FOR_MEMBERS (m) {
+            MUST(ncclCommAbort(m->seats[0].comm));
+            m->seats[0].comm = NULL;
+        }
+        MUST(ncclGroupEnd());
+    }
+    team_leave();
+    crew_barrier();
 }
 
 void team_expect_path(const char *path)

@@ -1,0 +1,20 @@
+#!/bin/sh
+# SPDX-License-Identifier: BSD-3-Clause
+# The conformance suite on host ranks.
+# shellcheck source=t/suite/common.sh
+. "$(dirname "$0")/suite/common.sh"
+
+if is_quick; then
+    suite -t 8 4x1x1 '!vast' '!*/large' \
+        -t 16 1x4x1 '!vast' '!*/large' '!*/sizes' '!failure/stall-*' \
+        1x1x3 first 'group/*' 'comm/*' random/mixed \
+        1x9x1 ranks/9
+fi
+suite 4x1x1 \
+    -t 3 1x4x1 '!vast' \
+    1x1x4 '!vast' \
+    2x2x1 'random/*' 'group/*' 'comm/*' \
+    2x1x2 'random/*' 'group/*' 'comm/*' \
+    -t 1 17x1x1 'ranks/*' \
+    -t 3 1x17x1 'ranks/*' \
+    1x1x17 'ranks/*'

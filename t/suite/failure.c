@@ -1,0 +1,378 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Ranks that disagree, leave, die or come late. In these cases each thread drives one rank. */
+#include "config.h"
+
+#include "batch.h"
+
+#include <pthread.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/time.h>
+#include <unistd.h>
+
+static struct batch *batch_of(struct op op)
+{
+    struct batch *batch = batch_create();
+    batch_add(batch, op);
+    batch_load(batch);
+    return batch;
+}
+
+/* How a call ends. A GPU rank learns of a failure by polling, while its stream is held. */
+static ncclResult_t outcome(const struct batch *batch, const struct member *m)
+{
+    doing("waiting for the outcome of %s", op_describe(&batch->ops[0], crew.team));
+    ncclResult_t state = batch_call(batch, 0, m);
+    if (!suite.backend->gpu || state != ncclSuccess)
+        return state;
+    for (bool busy = true; busy && state == ncclSuccess; sleep_ms(1)) {
+        busy = suite.backend->busy(m);
+        MUST(ncclCommGetAsyncError(m->seats[0].comm, &state));
+    }
+    if (state != ncclSuccess) {
+        sleep_ms(10);
+        if (!suite.backend->busy(m))
+            fail("rank %d's stream went on after a failure", m->rank);
+    }
+    return state;
+}
+
+static void expect_blame(ncclResult_t got, ncclResult_t want, int rank, const char *words)
+{
+    char phrase[32];
+    snprintf(phrase, sizeof(phrase), "rank %d", rank);
+    result_expect(got, want, words, "the failing call");
+    if (got == want && !strstr(ncclGetLastError(NULL), phrase))
+        fail("the message \"%s\" does not name %s", ncclGetLastError(NULL), phrase);
+}
+
+static void member_abort(struct member *m)
+{
+    doing("aborting");
+    MUST(ncclCommAbort(m->seats[0].comm));
+    m->seats[0].comm = NULL;
+    suite.backend->wait(m);
+}
+
+/* A failed communicator stays failed, and what PyTorch calls before aborting still works. */
+static void expect_broken(const struct batch *batch, const struct member *m, ncclResult_t error)
+{
+    ncclResult_t state = ncclSuccess;
+    MUST(ncclCommGetAsyncError(m->seats[0].comm, &state));
+    EXPECT(state == error);
+    RETURNS(batch_call(batch, 0, m), error);
+    MUST(ncclCommDeregister(m->seats[0].comm, NULL));
+}
+
+#define CALL(...)                        \
+    {                                    \
+        .type = ncclFloat32, __VA_ARGS__ \
+    }
+
+static const struct mismatch {
+    const char *name;
+    int ranks;
+    struct op usual, odd; /* rank 1 makes the odd call */
+    const char *words;
+} mismatches[] = {
+    {"count", 3, CALL(.count = 1024), CALL(.count = 1000), "1024 1000"},
+    {"protocol", 3, CALL(.count = 17), CALL(.count = 900001), "17 900001"},
+    {"large-count", 2, CALL(.count = 900000), CALL(.count = 800000), "900000 800000"},
+    {"type", 3, CALL(.count = 64), {.type = ncclInt32, .count = 64}, ""},
+    {"operator", 3, CALL(.count = 64), CALL(.count = 64, .op = ncclMax), ""},
+    {"kind", 2, CALL(.count = 64), CALL(.count = 64, .kind = ALL_GATHER), ""},
+    {"two-roots", 2, CALL(.count = 64, .kind = BCAST), CALL(.count = 64, .kind = BCAST, .root = 1),
+     "root"},
+    {"no-root", 2, CALL(.count = 64, .kind = BCAST, .root = 1), CALL(.count = 64, .kind = BCAST),
+     "root"},
+};
+
+static void case_mismatch(int index)
+{
+    const struct mismatch *mismatch = &mismatches[index];
+    struct batch *batch = batch_of(crew.index == 1 ? mismatch->odd : mismatch->usual);
+    FOR_MEMBERS (m) {
+        expect_blame(outcome(batch, m), ncclInvalidUsage, 1, mismatch->words);
+        expect_broken(batch, m, ncclInvalidUsage);
+        crew_signal();
+        crew_await(crew.team);
+        member_abort(m);
+    }
+    batch_destroy(batch);
+
+    /* The processes, and their GPUs, are fit for a new communicator. */
+    crew_barrier();
+    team_cycle(false);
+}
+
+static void case_message_size(int sent)
+{
+    const size_t count = crew.index == 0 ? (size_t)sent : 1000;
+    struct batch *batch = batch_of((struct op)CALL(.kind = MESSAGE, .count = count, .peer = 1));
+    FOR_MEMBERS (m) {
+        if (m->rank == 1) {
+            expect_blame(outcome(batch, m), ncclInvalidUsage, 0, "");
+            crew_signal();
+        } else {
+            /* The sender may finish, or fail with the receiver. */
+            (void)batch_call(batch, 0, m);
+            crew_await(1);
+        }
+        member_abort(m);
+    }
+    batch_destroy(batch);
+}
+
+/* NCCL accepts these: calls that only move data need agree only on the bytes. */
+static void case_same_bytes(int unused)
+{
+    (void)unused;
+    struct batch *batch = batch_create();
+    for (int kind = REDUCTIONS; kind < KINDS; kind++)
+        batch_add(batch, (struct op){.kind = kind, .type = ncclInt32, .count = 999, .peer = 1});
+    batch_load(batch);
+    for (int i = 0; i < batch->count && crew.index == 1; i++) {
+        batch->ops[i].type = ncclUint8;
+        batch->ops[i].count *= 4;
+    }
+    batch_issue(batch, 0, batch->count);
+    batch_check(batch);
+    batch_destroy(batch);
+}
+
+enum {
+    DESTROYS = 0,
+    ABORTS = 1,
+    MEANWHILE = 2
+};
+
+static void case_departed(int how)
+{
+    struct batch *batch = batch_of((struct op)CALL(.count = how & ABORTS ? 500000 : 8));
+    FOR_MEMBERS (m) {
+        if (m->rank == 1) {
+            sleep_ms(how & MEANWHILE ? 50 : 0);
+            MUST(how & ABORTS ? ncclCommAbort(m->seats[0].comm)
+                              : ncclCommDestroy(m->seats[0].comm));
+            m->seats[0].comm = NULL;
+            crew_signal();
+            continue;
+        }
+        crew_await(how & MEANWHILE ? 0 : 1);
+        expect_blame(outcome(batch, m), ncclRemoteError, 1, "");
+        expect_broken(batch, m, ncclRemoteError);
+        member_abort(m);
+    }
+    batch_destroy(batch);
+}
+
+enum {
+    WHILE_AWAITED,
+    MID_TRANSFER
+};
+
+static void case_killed(int when)
+{
+    struct batch *batch = batch_of((struct op)CALL(.count = when == MID_TRANSFER ? 2000000 : 8));
+    struct member *m = crew.members;
+    if (m->rank == 1) {
+        crew_expect_death();
+        setitimer(ITIMER_REAL, &(struct itimerval){.it_value.tv_usec = 100000}, NULL);
+        while (when == WHILE_AWAITED)
+            pause();
+    }
+    ncclResult_t result = ncclSuccess;
+    while (result == ncclSuccess)
+        result = outcome(batch, m);
+    expect_blame(result, ncclRemoteError, 1, "");
+    crew_signal();
+    crew_await(crew.team - 1);
+    member_abort(m);
+    batch_destroy(batch);
+}
+
+/* Rank 0 does its part and exits without a word, perhaps before the others have read its data. */
+static void case_early_exit(int unused)
+{
+    (void)unused;
+    struct batch *batch = batch_create();
+    batch_add(batch, (struct op)CALL(.count = 300000));
+    batch_add(batch, (struct op)CALL(.kind = MESSAGE, .count = 9, .peer = 2));
+    batch_add(batch, (struct op)CALL(.kind = MESSAGE, .count = 300000, .root = 1, .peer = 2));
+    batch_load(batch);
+    struct member *m = crew.members;
+    for (int i = 0; i < batch->count; i++) {
+        sleep_ms(i && m->rank ? 150 : 0);
+        batch_issue(batch, i, i + 1);
+        suite.backend->wait(m);
+    }
+    batch_check(batch);
+    batch_destroy(batch);
+    if (m->rank == 0)
+        _exit(EXIT_SUCCESS);
+    ncclResult_t state = ncclInProgress;
+    MUST(ncclCommGetAsyncError(m->seats[0].comm, &state));
+    EXPECT(state == ncclSuccess);
+    MUST(ncclCommFinalize(m->seats[0].comm));
+    team_leave();
+}
+
+/* Init sets the handle before it waits, and that is all that the watchdog has to go by. */
+__attribute__((no_sanitize("thread"))) static ncclComm_t handle_peek(void *handle)
+{
+    return *(ncclComm_t volatile *)handle;
+}
+
+static void *watchdog_run(void *handle)
+{
+    while (!handle_peek(handle))
+        sleep_ms(1);
+    ncclComm_t comm = handle_peek(handle);
+    sleep_ms(50);
+    MUST(ncclCommAbort(comm));
+    return NULL;
+}
+
+static pthread_t watchdog_start(ncclComm_t *handle)
+{
+    pthread_t thread;
+    if (pthread_create(&thread, NULL, watchdog_run, handle))
+        give_up("cannot start a thread");
+    return thread;
+}
+
+/* Rank 1 never makes the call, and does nothing to help. */
+static void case_abort_call(int count)
+{
+    struct batch *batch = batch_of((struct op)CALL(.count = (size_t)count));
+    if (crew.index == 0) {
+        struct member *m = crew.members;
+        if (suite.backend->gpu)
+            MUST(batch_call(batch, 0, m));
+        const pthread_t watchdog = watchdog_start(&m->seats[0].comm);
+        doing("waiting to be aborted");
+        if (!suite.backend->gpu)
+            EXPECT(batch_call(batch, 0, m) != ncclSuccess);
+        suite.backend->wait(m);
+        pthread_join(watchdog, NULL);
+        m->seats[0].comm = NULL;
+    }
+    batch_destroy(batch);
+}
+
+/* One rank of two comes, as the first rank and then as the second. */
+static void case_abort_init(int blocking)
+{
+    for (int rank = 0; rank < 2 && crew.count; rank++) {
+        ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
+        config.blocking = blocking;
+        ncclUniqueId id;
+        ncclComm_t comm = NULL;
+        MUST(ncclGetUniqueId(&id));
+        suite.backend->select(crew.members);
+        const pthread_t watchdog = watchdog_start(&comm);
+        doing("waiting in init to be aborted");
+        const ncclResult_t result = ncclCommInitRankConfig(&comm, 2, id, rank, &config);
+        EXPECT(result != ncclSuccess && (result == ncclInProgress) == !blocking);
+        pthread_join(watchdog, NULL);
+    }
+}
+
+enum {
+    SAME_RANK,
+    OTHER_SIZE
+};
+
+static void case_bad_roster(int how)
+{
+    const ncclUniqueId id = crew_unique_id();
+    FOR_MEMBERS (m) {
+        ncclComm_t comm = NULL;
+        suite.backend->select(m);
+        const ncclResult_t result = how == SAME_RANK
+                                        ? ncclCommInitRank(&comm, 2, id, 0)
+                                        : ncclCommInitRank(&comm, 2 + m->rank, id, m->rank);
+        REFUSED(result, ncclInvalidUsage, "");
+    }
+}
+
+static void await_report(const char *phrase)
+{
+    doing("waiting for a report that names %s", phrase);
+    for (bool reported = false; !reported; sleep_ms(10)) {
+        char *output = case_output();
+        char *rest = NULL;
+        for (char *line = strtok_r(output, "\n", &rest); line; line = strtok_r(NULL, "\n", &rest))
+            reported |= strstr(line, "WARN") && strstr(line, phrase);
+        free(output);
+    }
+}
+
+/* Rank 2 comes only once the others have said that they await it, and that is no error. */
+static void case_stall(int extra_ms)
+{
+    struct batch *batch = batch_of((struct op)CALL(.count = 100));
+    if (crew.index == 2) {
+        await_report("rank 2");
+        sleep_ms((unsigned)extra_ms);
+    }
+    batch_issue(batch, 0, 1);
+    batch_check(batch);
+    batch_destroy(batch);
+}
+
+static void case_stall_init(int unused)
+{
+    (void)unused;
+    const ncclUniqueId id = crew_unique_id();
+    FOR_MEMBERS (m) {
+        if (m->rank == 2)
+            await_report("rank 2");
+        m->seats[0] = (struct seat){NULL, m->rank, crew.team};
+        suite.backend->select(m);
+        MUST(ncclCommInitRank(&m->seats[0].comm, crew.team, id, m->rank));
+    }
+    crew_barrier();
+    batch_exercise(0);
+}
+
+static void failure_add(void (*run)(int), int parameter, int ranks, unsigned traits,
+                        const char *name)
+{
+    struct test_case test = {run, parameter, ranks, traits | NEEDS_THREADS, "", ""};
+    if (run == case_stall || run == case_stall_init)
+        snprintf(test.settings, sizeof(test.settings), "TUTTI_STALL_REPORT=1%s",
+                 traits & FATAL ? " TUTTI_HOLD_TIMEOUT=1" : "");
+    case_add(test, "%s/%s", traits & FATAL ? "fatal" : "failure", name);
+}
+
+void failure_register(void)
+{
+    const unsigned fatal = FATAL | NEEDS_PROCESSES;
+    for (int i = 0; i < LENGTH(mismatches); i++) {
+        char name[48];
+        snprintf(name, sizeof(name), "mismatch-%s", mismatches[i].name);
+        failure_add(case_mismatch, i, mismatches[i].ranks, 0, name);
+    }
+    failure_add(case_message_size, 0, 2, 0, "message-empty");
+    failure_add(case_message_size, 700000, 2, 0, "message-too-long");
+    failure_add(case_same_bytes, 0, 2, 0, "same-bytes-agree");
+    failure_add(case_departed, DESTROYS, 2, 0, "peer-destroyed");
+    failure_add(case_departed, ABORTS, 2, 0, "peer-aborted");
+    failure_add(case_departed, DESTROYS | MEANWHILE, 2, 0, "peer-destroys");
+    failure_add(case_departed, ABORTS | MEANWHILE, 2, 0, "peer-aborts");
+    failure_add(case_abort_call, 8, 2, 0, "abort-small-call");
+    failure_add(case_abort_call, 2000000, 2, 0, "abort-large-call");
+    failure_add(case_abort_init, true, 1, NO_COMM, "abort-init");
+    failure_add(case_abort_init, false, 1, NO_COMM, "abort-nonblocking-init");
+    failure_add(case_bad_roster, SAME_RANK, 2, NO_COMM, "init-same-rank");
+    failure_add(case_bad_roster, OTHER_SIZE, 2, NO_COMM, "init-other-size");
+    failure_add(case_stall, 0, 3, 0, "stall-report");
+    failure_add(case_stall_init, 0, 3, NO_COMM, "stall-report-init");
+    failure_add(case_stall, 600, 3, fatal | NEEDS_GPU, "late-rank-is-not-timed-out");
+    failure_add(case_killed, WHILE_AWAITED, 3, fatal, "killed-while-awaited");
+    failure_add(case_killed, MID_TRANSFER, 3, fatal, "killed-mid-transfer");
+    failure_add(case_early_exit, 0, 3, fatal, "early-exit");
+}

@@ -1,0 +1,255 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Calls captured in CUDA graphs. Each case's communicator is new, so a capture is its first use. */
+#include "config.h"
+
+#include "batch.h"
+#include "gpu.h"
+
+struct graphs {
+    CUgraphExec of[MAX_RANKS];
+};
+
+/* Captures part of a loaded batch. Its other streams fork from the first, if it uses them. */
+static struct graphs graphs_capture(const struct batch *batch, int first, int end, bool forked)
+{
+    struct graphs graphs = {{NULL}};
+    CUgraph captured[MAX_RANKS] = {NULL};
+    FOR_MEMBERS (m) {
+        suite.backend->select(m);
+        CUDA(gpu.cuStreamBeginCapture(m->streams[0], CU_STREAM_CAPTURE_MODE_THREAD_LOCAL));
+        for (int i = 1; forked && i < STREAMS; i++)
+            gpu_stream_follow(m, m->streams[i], m->streams[0]);
+    }
+    batch_issue(batch, first, end);
+    FOR_MEMBERS (m) {
+        for (int i = 1; forked && i < STREAMS; i++)
+            gpu_stream_follow(m, m->streams[0], m->streams[i]);
+        suite.backend->select(m);
+        CUDA(gpu.cuStreamEndCapture(m->streams[0], &captured[m->rank]));
+    }
+    crew_barrier();
+    /* The first launch would upload the graph, and could wait for a peer's kernel to do so. */
+    FOR_MEMBERS (m) {
+        suite.backend->select(m);
+        CUDA(gpu.cuGraphInstantiateWithFlags(&graphs.of[m->rank], captured[m->rank], 0));
+        CUDA(gpu.cuGraphDestroy(captured[m->rank]));
+        CUDA(gpu.cuGraphUpload(graphs.of[m->rank], m->streams[0]));
+        suite.backend->wait(m);
+    }
+    crew_barrier();
+    return graphs;
+}
+
+static void graphs_launch(const struct graphs *graphs, int stream)
+{
+    doing("launching a graph");
+    FOR_MEMBERS (m) {
+        suite.backend->select(m);
+        CUDA(gpu.cuGraphLaunch(graphs->of[m->rank], m->streams[stream]));
+    }
+}
+
+static void graphs_destroy(const struct graphs *graphs)
+{
+    crew_barrier();
+    FOR_MEMBERS (m) {
+        suite.backend->select(m);
+        CUDA(gpu.cuGraphExecDestroy(graphs->of[m->rank]));
+    }
+    crew_barrier();
+}
+
+/* Captures the whole batch, and replays it on new inputs and new device scalars each round. */
+static struct graphs graphs_rehearse(struct batch *batch, bool forked, int rounds, int launches)
+{
+    batch_load(batch);
+    const struct graphs graphs = graphs_capture(batch, 0, batch->count, forked);
+    for (int round = 0; round < rounds; round++) {
+        batch->round++;
+        batch_load(batch);
+        for (int i = 0; i < launches; i++)
+            graphs_launch(&graphs, round % STREAMS);
+        batch_check(batch);
+    }
+    batch_destroy(batch);
+    return graphs;
+}
+
+enum {
+    GRAPH_FIRST,
+    COMM_FIRST
+};
+
+static void case_replay(int order)
+{
+    struct batch *batch = batch_create();
+    batch_add_sample(batch, 0);
+    const struct graphs graphs = graphs_rehearse(batch, false, 3, 1);
+    if (order == COMM_FIRST) {
+        crew_barrier();
+        team_leave();
+    }
+    graphs_destroy(&graphs);
+    if (order == GRAPH_FIRST)
+        batch_exercise(0);
+}
+
+static void case_scalars(int unused)
+{
+    (void)unused;
+    struct batch *batch = batch_create();
+    for (int i = 0; i < 2 * REDUCTIONS; i++)
+        batch_add(batch, (struct op){.kind = i / 2,
+                                     .type = i % 4 ? ncclFloat32 : ncclBfloat16,
+                                     .op = PREMULSUM,
+                                     .count = i < 2 ? 400000 : 1000,
+                                     .device_scalar = i % 2});
+    const struct graphs graphs = graphs_rehearse(batch, false, 3, 1);
+    graphs_destroy(&graphs);
+}
+
+/* A group too large for a kernel's arguments needs storage that lives as long as the graph. */
+static void case_group(int calls)
+{
+    struct batch *batch = batch_create();
+    for (int i = 0; i < calls; i++)
+        batch_add(batch, (struct op){.kind = i % 2 ? MESSAGE : i / 2 % KINDS,
+                                     .type = ncclInt32,
+                                     .count = 1 + (size_t)i * 13,
+                                     .root = i / 2,
+                                     .peer = i / 5,
+                                     .joined = i});
+    const struct graphs graphs = graphs_rehearse(batch, false, 2, 1);
+    graphs_destroy(&graphs);
+}
+
+static void case_back_to_back(int unused)
+{
+    (void)unused;
+    struct batch *batch = batch_create();
+    batch_add(batch, (struct op){.type = ncclFloat16, .count = 100});
+    batch_add(batch, (struct op){.kind = BROADCAST, .count = 1000});
+    batch_add(batch, (struct op){.kind = MESSAGE, .count = 10, .peer = 1});
+    const struct graphs graphs = graphs_rehearse(batch, false, 3, 11);
+    graphs_destroy(&graphs);
+}
+
+/* The branches have no edges of their own, but each call needs the last one's output. */
+static void case_forked(int unused)
+{
+    (void)unused;
+    struct batch *batch = batch_create();
+    batch_add(batch,
+              (struct op){.type = ncclUint32, .count = 50000, .in_place = true, .repeats = 4});
+    for (int i = 0; i < STREAMS; i++)
+        batch_add(batch, (struct op){.kind = ALL_GATHER, .count = 99, .stream = i, .joined = i});
+    const struct graphs graphs = graphs_rehearse(batch, true, 2, 1);
+    graphs_destroy(&graphs);
+}
+
+/* Two graphs and ordinary calls, all on different streams, with nothing but the library between. */
+static void case_mixed(int unused)
+{
+    (void)unused;
+    struct batch *batch = batch_create();
+    batch->jitter = 3;
+    for (int i = 0; i < 10; i++)
+        batch_add(batch, (struct op){.kind = i % 3 ? i : ALL_REDUCE,
+                                     .type = ncclFloat32,
+                                     .count = i % 3 ? 500 : 200000,
+                                     .root = i,
+                                     .stream = i < 4 ? 0 : 1});
+    batch_load(batch);
+    const struct graphs one = graphs_capture(batch, 0, 2, false);
+    const struct graphs other = graphs_capture(batch, 2, 4, false);
+    for (int round = 0; round < 3; round++) {
+        batch->round++;
+        batch_load(batch);
+        batch_issue(batch, 4, 4 + round);
+        graphs_launch(&one, 0);
+        batch_issue(batch, 4 + round, 6);
+        graphs_launch(&other, 2);
+        batch_issue(batch, 6, batch->count);
+        batch_check(batch);
+    }
+    batch_destroy(batch);
+    graphs_destroy(&one);
+    graphs_destroy(&other);
+}
+
+#define NODE_CALLS(X) X(cuGraphGetNodes) X(cuGraphNodeGetType) X(cuGraphKernelNodeGetParams)
+
+struct node_calls {
+    NODE_CALLS(TUTTI_DRIVER_MEMBER)
+};
+
+static unsigned graph_largest_grid(const struct node_calls *calls, CUgraph graph)
+{
+    CUgraphNode nodes[32];
+    size_t count = LENGTH(nodes);
+    unsigned largest = 0;
+    CUDA(calls->cuGraphGetNodes(graph, nodes, &count));
+    for (size_t i = 0; i < count; i++) {
+        CUgraphNodeType type = CU_GRAPH_NODE_TYPE_EMPTY;
+        CUDA_KERNEL_NODE_PARAMS launch = {0};
+        CUDA(calls->cuGraphNodeGetType(nodes[i], &type));
+        if (type == CU_GRAPH_NODE_TYPE_KERNEL)
+            CUDA(calls->cuGraphKernelNodeGetParams(nodes[i], &launch));
+        largest = launch.gridDimX > largest ? launch.gridDimX : largest;
+    }
+    return largest;
+}
+
+/* A capture shows the grid of a launch. With no limit, a large call takes more than one block. */
+static void case_grid(int limit)
+{
+    struct node_calls calls;
+    const char *missing =
+        tutti_driver_bind(&calls, (const char *[]){NODE_CALLS(TUTTI_DRIVER_SYMBOL) NULL});
+    if (missing) {
+        skip("the driver lacks %s", missing);
+        return;
+    }
+    struct batch *batch = batch_create();
+    batch_add(batch, (struct op){.type = ncclFloat32, .count = 1000000});
+    batch_load(batch);
+    FOR_MEMBERS (m) {
+        CUgraph graph = NULL;
+        suite.backend->select(m);
+        CUDA(gpu.cuStreamBeginCapture(m->streams[0], CU_STREAM_CAPTURE_MODE_THREAD_LOCAL));
+        MUST(batch_call(batch, 0, m));
+        CUDA(gpu.cuStreamEndCapture(m->streams[0], &graph));
+        const unsigned grid = graph_largest_grid(&calls, graph);
+        if (limit ? grid < 1 || grid > (unsigned)limit : grid < 2 || grid > 32)
+            fail("the launch has %u blocks", grid);
+        CUDA(gpu.cuGraphDestroy(graph));
+    }
+    batch_destroy(batch);
+}
+
+void graphs_register(void)
+{
+    const unsigned traits = NEEDS_GPU;
+    case_add((struct test_case){.run = case_replay, .traits = traits}, "graph/replay");
+    case_add((struct test_case){.run = case_replay, .parameter = COMM_FIRST, .traits = traits},
+             "graph/outlives-communicator");
+    case_add((struct test_case){.run = case_scalars, .traits = traits}, "graph/scalars");
+    case_add((struct test_case){.run = case_scalars, .ranks = 1, .traits = traits},
+             "graph/one-rank");
+    case_add((struct test_case){.run = case_group, .parameter = 8, .traits = traits},
+             "graph/group");
+    case_add((struct test_case){.run = case_group, .parameter = 150, .traits = traits},
+             "graph/large-group");
+    case_add((struct test_case){.run = case_back_to_back,
+                                .traits = traits,
+                                .settings = "TUTTI_FLAG_BITS=3"},
+             "graph/back-to-back");
+    case_add((struct test_case){.run = case_forked, .traits = traits}, "graph/forked");
+    case_add((struct test_case){.run = case_mixed, .traits = traits}, "graph/mixed");
+    const unsigned threaded = NEEDS_GPU | NEEDS_THREADS;
+    case_add((struct test_case){case_grid, 0, 2, threaded, "", ""}, "graph/grid");
+    case_add((struct test_case){case_grid, 1, 2, threaded, "NCCL_MAX_CTAS=1", ""},
+             "graph/grid-max-ctas");
+    case_add((struct test_case){case_grid, 3, 2, threaded, "NCCL_MAX_NCHANNELS=3", ""},
+             "graph/grid-max-channels");
+}
