@@ -12,7 +12,7 @@
 
 static struct op reduction_vary(int type, int reduction, size_t bytes, uint64_t serial)
 {
-    const uint64_t dice = mix(serial, ~suite.seed);
+    const uint64_t dice = mix(serial, ~crew.seed);
     struct op op = {.kind = dice % REDUCTIONS,
                     .type = type,
                     .op = reduction,

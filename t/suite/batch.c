@@ -43,7 +43,7 @@ void batch_add(struct batch *batch, struct op op)
     if (batch->count == BATCH_CAPACITY)
         give_up("a batch has more than BATCH_CAPACITY operations");
     const struct shape *shape = &shapes[op.kind];
-    op.seed = mix(suite.seed, batch->serial++);
+    op.seed = mix(crew.seed, batch->serial++);
     op.in_place = op.kind == BCAST || (op.in_place && op.kind != ALL_TO_ALL && op.kind != MESSAGE);
     if (op.kind >= REDUCTIONS)
         op.op = ncclSum;
@@ -58,7 +58,7 @@ void batch_add(struct batch *batch, struct op op)
 void batch_offer(struct batch *batch, struct op op)
 {
     /* The first is always kept, so that no sweep ends up empty. */
-    if (batch->serial && mix(batch->serial, suite.seed) % suite.thinning) {
+    if (batch->serial && mix(batch->serial, crew.seed) % suite.thinning) {
         batch->serial++;
         return;
     }
@@ -249,7 +249,7 @@ void batch_add_sample(struct batch *batch, int seat)
                               .root = i,
                               .peer = i + 1,
                               .seat = seat};
-        if (op.kind == MESSAGE || mix((uint64_t)i, suite.seed) % suite.thinning == 0)
+        if (op.kind == MESSAGE || mix((uint64_t)i, crew.seed) % suite.thinning == 0)
             batch_add(batch, op);
     }
 }

@@ -11,7 +11,7 @@ static const ncclDataType_t one_of_each_size[] = {ncclUint8, ncclBfloat16, ncclF
 /* Varies what the sweep does not care about. */
 static struct op op_vary(enum kind kind, uint64_t serial)
 {
-    const uint64_t dice = mix(serial, suite.seed + kind);
+    const uint64_t dice = mix(serial, ~crew.seed);
     struct op op = {.kind = kind,
                     .type = one_of_each_size[dice % 4],
                     .root = (int)((dice >> 8) % 1000),

@@ -99,6 +99,10 @@ static void crew_enlist(const struct test_case *test)
     const int size = layout_size(world.layout);
     const int usual = size < USUAL_RANKS ? size : USUAL_RANKS;
     crew.team = test->ranks ? test->ranks : usual;
+    crew.seed =
+        mix(suite.seed, (uint64_t)world.layout.processes * MAX_RANKS + world.layout.threads);
+    for (const char *letter = test->name; *letter; letter++)
+        crew.seed = mix(crew.seed, (uint64_t)*letter);
     crew.count = 0;
     while (crew.count < world.layout.ranks && crew.members[crew.count].rank < crew.team)
         crew.members[crew.count++].memory = MEMORY_PLAIN;

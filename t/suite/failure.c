@@ -180,7 +180,7 @@ static void case_killed(int when)
     if (m->rank == 1) {
         crew_expect_death();
         setitimer(ITIMER_REAL, &(struct itimerval){.it_value.tv_usec = 100000}, NULL);
-        while (when == WHILE_AWAITED)
+        if (when == WHILE_AWAITED)
             pause();
     }
     ncclResult_t result = ncclSuccess;

@@ -103,7 +103,7 @@ static void case_ragged(int unused)
     struct batch *batch = batch_create();
     for (int round = 0; round < (crew.team > USUAL_RANKS ? 1 : 3); round++) {
         for (int pair = 0; pair < crew.team * crew.team; pair++) {
-            const uint64_t dice = mix(batch->serial, suite.seed);
+            const uint64_t dice = mix(batch->serial, crew.seed);
             const size_t limit = limits[dice % (crew.team > USUAL_RANKS ? 3 : 4)];
             struct op op = message(pair / crew.team, pair % crew.team, (dice >> 8) % limit, pair);
             op.receives_first = round % 2;

@@ -75,7 +75,7 @@ static void case_random(int comms)
         team_join(1, NULL);
     struct batch *batch = batch_create();
     batch->jitter = 12;
-    uint64_t state = mix(suite.seed, (uint64_t)crew.team * SEATS + (uint64_t)comms);
+    uint64_t state = crew.seed;
     for (unsigned round = 0; round < ROUNDS; round += suite.thinning) {
         while (batch->count < OPS_IN_ROUND)
             random_step(batch, &state, comms == TWO_COMMS ? SEATS : 1);

@@ -134,6 +134,7 @@ struct crew {
     int team;  /* how many ranks the case has in all */
     int count; /* how many of them are in members */
     struct member *members;
+    uint64_t seed; /* differs by case and layout, so that thinning drops other calls in each */
 };
 
 extern _Thread_local struct crew crew;

@@ -102,7 +102,7 @@ static void vast_run(enum kind kind, unsigned char **memory, unsigned char **sta
                           .type = ncclUint8,
                           .count = shape->wide_send || shape->wide_recv ? TOTAL / 2 : TOTAL,
                           .peer = 1,
-                          .seed = mix(suite.seed, kind)};
+                          .seed = mix(crew.seed, kind)};
     FOR_MEMBERS (m) {
         for (int w = 0; w < LENGTH(windows); w++) {
             op_pattern(&op, 0, m->rank, 2, windows[w], WINDOW, stage[m->rank]);

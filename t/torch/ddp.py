@@ -19,7 +19,13 @@ TOLERANCE = 2e-5
 
 def make_model(seed, device):
     torch.manual_seed(seed)
-    layers = [nn.Linear(64, 1024), nn.Tanh(), nn.Linear(1024, 1021), nn.Tanh(), nn.Linear(1021, 7)]
+    layers = [
+        nn.Linear(64, 1024),
+        nn.Tanh(),
+        nn.Linear(1024, 1021),
+        nn.Tanh(),
+        nn.Linear(1021, 7),
+    ]
     return nn.Sequential(*layers).to(device)
 
 
@@ -54,7 +60,9 @@ def distance(a, b):
 
 def main():
     rank, ranks = int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
-    device = torch.device("cuda", int(os.environ["LOCAL_RANK"]) % torch.cuda.device_count())
+    device = torch.device(
+        "cuda", int(os.environ["LOCAL_RANK"]) % torch.cuda.device_count()
+    )
     torch.cuda.set_device(device)
     torch.backends.cuda.matmul.allow_tf32 = False
 
@@ -64,7 +72,9 @@ def main():
 
     dist.init_process_group("nccl")
     # The ranks start from different weights, so DDP's broadcast has to work as well.
-    model = nn.parallel.DistributedDataParallel(make_model(rank, device), bucket_cap_mb=1)
+    model = nn.parallel.DistributedDataParallel(
+        make_model(rank, device), bucket_cap_mb=1
+    )
     together = train(model, device, rank, ranks)
     everyone = [torch.empty_like(together) for _ in range(ranks)]
     dist.all_gather(everyone, together)
@@ -77,9 +87,13 @@ def main():
         f"Tutti is the only libnccl in the process: {libraries}": len(libraries) == 1
         and hasattr(ctypes.CDLL(libraries[0]), "tuttiGetVersion"),
         f"the weights moved, by {moved:.2g}": moved > 100 * TOLERANCE,
-        f"a rank that shares nothing ends elsewhere, by {apart:.2g}": apart > 100 * TOLERANCE,
-        f"DDP reaches the weights of one process, within {error:.2g}": error <= TOLERANCE,
-        "all ranks have the same bits": all(torch.equal(other, together) for other in everyone),
+        f"a rank that shares nothing ends elsewhere, by {apart:.2g}": apart
+        > 100 * TOLERANCE,
+        f"DDP reaches the weights of one process, within {error:.2g}": error
+        <= TOLERANCE,
+        "all ranks have the same bits": all(
+            torch.equal(other, together) for other in everyone
+        ),
     }
     dist.destroy_process_group()
 
