@@ -130,6 +130,14 @@ TUTTI_INLINE uint64_t tutti_scale_from_element(enum tutti_type type, uint64_t el
     return element;
 }
 
+/* From an element in host memory. Every supported host is little-endian, as GPUs are. */
+TUTTI_INLINE uint64_t tutti_scale_read(enum tutti_type type, const void *address)
+{
+    uint64_t element = 0;
+    memcpy(&element, address, tutti_type_size(type));
+    return tutti_scale_from_element(type, element);
+}
+
 /* Integer Avg divides the sum instead. */
 TUTTI_INLINE bool tutti_operator_scales(enum tutti_operator op, enum tutti_type type)
 {

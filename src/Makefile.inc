@@ -1,0 +1,115 @@
+# SPDX-License-Identifier: BSD-3-Clause
+# The library.
+
+lib_LTLIBRARIES += libnccl.la
+libnccl_la_CFLAGS = $(AM_CFLAGS) $(SODIUM_CFLAGS) $(HWLOC_CFLAGS) -fvisibility=hidden
+libnccl_la_LIBADD = libtutti-fold.la $(SODIUM_LIBS)
+# Programs call dlclose() while our threads and thread-local destructors live on.
+libnccl_la_LDFLAGS = -version-number $(NCCL_VERSION_NUMBER) -Wl,-z,nodelete \
+	-export-symbols-regex '^(p?nccl|tutti[A-Z])'
+libnccl_la_SOURCES = \
+	src/api/api.h \
+	src/api/collective.c \
+	src/api/config.c \
+	src/api/group.c \
+	src/api/group.h \
+	src/api/init.c \
+	src/api/jobs.c \
+	src/api/lifetime.c \
+	src/api/memory.c \
+	src/api/operator.c \
+	src/api/refused.c \
+	src/api/version.c \
+	src/comm/comm.c \
+	src/comm/comm.h \
+	src/comm/id.c \
+	src/comm/id.h \
+	src/comm/init.c \
+	src/comm/split.c \
+	src/cuda/gpu.h \
+	src/host/collective.c \
+	src/host/host.c \
+	src/host/host.h \
+	src/host/island.h \
+	src/host/progress.c \
+	src/host/transfer.c \
+	src/net/bootstrap.c \
+	src/net/bootstrap.h \
+	src/net/member.c \
+	src/net/member.h \
+	src/net/rendezvous.c \
+	src/net/rendezvous.h \
+	src/net/roster.c \
+	src/net/roster.h \
+	src/net/secret.c \
+	src/net/secret.h \
+	src/net/segment.c \
+	src/net/segment.h \
+	src/net/socket.c \
+	src/net/socket.h \
+	src/plan/batch.c \
+	src/plan/batch.h \
+	src/plan/call.c \
+	src/plan/call.h \
+	src/plan/element.h \
+	src/plan/plan.c \
+	src/plan/plan.h \
+	src/plan/steps.h \
+	src/util/conf.c \
+	src/util/conf.h \
+	src/util/error.c \
+	src/util/error.h \
+	src/util/inline.h \
+	src/util/log.c \
+	src/util/log.h \
+	src/util/number.h \
+	src/util/settings.c \
+	src/util/settings.h \
+	src/util/sync.h \
+	src/util/thread.c \
+	src/util/thread.h
+
+KERNEL_FILES = \
+	src/cuda/kernel/abi.h \
+	src/cuda/kernel/device.cuh \
+	src/cuda/kernel/flagged.cuh \
+	src/cuda/kernel/fold.cuh \
+	src/cuda/kernel/kernels.cu \
+	src/cuda/kernel/lane.cuh \
+	src/cuda/kernel/move.cuh \
+	src/cuda/kernel/staged.cuh \
+	src/cuda/kernel/transfer.cuh
+EXTRA_DIST += $(KERNEL_FILES)
+
+if HAVE_CUDA
+noinst_LTLIBRARIES += libtutti-driver.la
+libtutti_driver_la_SOURCES = src/cuda/driver.c src/cuda/driver.h
+libtutti_driver_la_LIBADD = -ldl
+
+libnccl_la_LIBADD += libtutti-driver.la $(HWLOC_LIBS)
+libnccl_la_SOURCES += \
+	src/cuda/buffers.c \
+	src/cuda/context.c \
+	src/cuda/context.h \
+	src/cuda/distance.c \
+	src/cuda/encode.c \
+	src/cuda/fatbin.S \
+	src/cuda/gpu.c \
+	src/cuda/launch.c \
+	src/cuda/layout.c \
+	src/cuda/memory.c \
+	src/cuda/order.c \
+	src/cuda/rank.h \
+	src/cuda/watch.c \
+	src/cuda/window.c
+
+src/cuda/fatbin.lo: tutti.fatbin
+
+CLEANFILES += tutti.fatbin
+tutti.fatbin: $(KERNEL_FILES) src/plan/call.h src/plan/element.h src/plan/plan.h \
+		src/plan/steps.h src/util/number.h config.status
+	$(AM_V_GEN)$(NVCC) $(NVCCFLAGS) $(NVCC_GENCODE) -std=c++17 -I$(top_srcdir)/src -fatbin \
+		-Xfatbin -compress-all -o $@ $(top_srcdir)/src/cuda/kernel/kernels.cu
+else
+libnccl_la_SOURCES += src/cuda/absent.c
+endif

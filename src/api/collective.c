@@ -1,0 +1,174 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The calls that move data. */
+#include "config.h"
+
+#include "api/group.h"
+
+struct arguments {
+    enum tutti_kind kind;
+    const void *sendbuff;
+    void *recvbuff;
+    size_t count;
+    ncclDataType_t datatype;
+    ncclRedOp_t op;
+    int peer; /* or root */
+    cudaStream_t stream;
+};
+
+static int collective_check_buffer(const void *buffer, const char *name, enum tutti_type type)
+{
+    if (!buffer)
+        return tutti_fail(TUTTI_ERR_ARGUMENT, "%s is NULL", name);
+    if ((uintptr_t)buffer & (tutti_type_size(type) - 1))
+        return tutti_fail(TUTTI_ERR_ARGUMENT, "%s (%p) is not aligned for %s", name, buffer,
+                          tutti_type_name(type));
+    return TUTTI_OK;
+}
+
+/* Buffers that this rank does not use may be anything, and are left out. */
+static int collective_read_buffers(const struct tutti_member *member, const struct arguments *given,
+                                   struct tutti_call *call)
+{
+    const enum tutti_type unit = tutti_traits[call->kind].reduces ? call->type : TUTTI_U8;
+    int rc = TUTTI_OK;
+    if (tutti_call_input_bytes(call, member->rank, member->ranks)) {
+        call->input = given->sendbuff;
+        rc = collective_check_buffer(call->input, "sendbuff", unit);
+    }
+    if (!rc && tutti_call_output_bytes(call, member->rank, member->ranks)) {
+        call->output = given->recvbuff;
+        rc = collective_check_buffer(call->output, "recvbuff", unit);
+    }
+    return rc;
+}
+
+static int collective_read(const struct tutti_comm *comm, const struct arguments *given,
+                           struct tutti_call *call)
+{
+    const int ranks = comm->member.ranks;
+    int64_t total;
+    int rc = tutti_api_check_type(given->datatype);
+    if (rc)
+        return rc;
+    *call = (struct tutti_call){.kind = given->kind,
+                                .type = (enum tutti_type)given->datatype,
+                                .peer = given->peer,
+                                .stream = given->stream};
+    if (given->peer < 0 || given->peer >= ranks)
+        return tutti_fail(TUTTI_ERR_ARGUMENT, "%s is %d, but the ranks are 0 to %d",
+                          tutti_kind_is_transfer(given->kind) ? "peer" : "root", given->peer,
+                          ranks - 1);
+    if (__builtin_mul_overflow(given->count, tutti_type_size(call->type), &call->bytes) ||
+        __builtin_mul_overflow(call->bytes, 2 * (int64_t)ranks, &total))
+        return tutti_fail(TUTTI_ERR_ARGUMENT, "count %zu is more than memory can hold",
+                          given->count);
+    if (comm->finalized)
+        return tutti_fail(TUTTI_ERR_ARGUMENT, "comm has been finalized");
+    if (comm->host && given->stream)
+        return tutti_fail(TUTTI_ERR_ARGUMENT,
+                          "stream must be NULL, as rank %d is a host rank: it "
+                          "sees no GPU, or has TUTTI_DEVICE=host",
+                          comm->member.rank);
+    if (tutti_traits[call->kind].reduces)
+        rc = tutti_api_read_op(comm, given->op, call);
+    return rc ? rc : collective_read_buffers(&comm->member, given, call);
+}
+
+static ncclResult_t collective_call(ncclComm_t handle, const struct arguments *given)
+{
+    struct tutti_comm *comm = tutti_api_comm(handle);
+    struct tutti_call call;
+    int rc = tutti_api_enter(comm);
+    if (!rc) {
+        rc = collective_read(comm, given, &call);
+        /* An empty message is matched like any other, but an empty collective is dropped. */
+        if (!rc && (call.bytes > 0 || tutti_kind_is_transfer(call.kind)))
+            rc = tutti_group_add_call(comm, &call);
+        tutti_comm_leave(comm);
+    }
+    return rc ? tutti_group_result(tutti_traits[given->kind].name, rc) : ncclSuccess;
+}
+
+#define CALL(kind, sendbuff, recvbuff, count, op, peer) \
+    collective_call(                                    \
+        comm, &(struct arguments){kind, sendbuff, recvbuff, count, datatype, op, peer, stream})
+
+ncclResult_t pncclAllReduce(const void *sendbuff, void *recvbuff, size_t count,
+                            ncclDataType_t datatype, ncclRedOp_t op, ncclComm_t comm,
+                            cudaStream_t stream)
+{
+    return CALL(TUTTI_ALL_REDUCE, sendbuff, recvbuff, count, op, 0);
+}
+TUTTI_EXPORT(ncclAllReduce);
+
+ncclResult_t pncclReduce(const void *sendbuff, void *recvbuff, size_t count,
+                         ncclDataType_t datatype, ncclRedOp_t op, int root, ncclComm_t comm,
+                         cudaStream_t stream)
+{
+    return CALL(TUTTI_REDUCE, sendbuff, recvbuff, count, op, root);
+}
+TUTTI_EXPORT(ncclReduce);
+
+ncclResult_t pncclReduceScatter(const void *sendbuff, void *recvbuff, size_t recvcount,
+                                ncclDataType_t datatype, ncclRedOp_t op, ncclComm_t comm,
+                                cudaStream_t stream)
+{
+    return CALL(TUTTI_REDUCE_SCATTER, sendbuff, recvbuff, recvcount, op, 0);
+}
+TUTTI_EXPORT(ncclReduceScatter);
+
+ncclResult_t pncclBroadcast(const void *sendbuff, void *recvbuff, size_t count,
+                            ncclDataType_t datatype, int root, ncclComm_t comm, cudaStream_t stream)
+{
+    return CALL(TUTTI_BROADCAST, sendbuff, recvbuff, count, ncclSum, root);
+}
+TUTTI_EXPORT(ncclBroadcast);
+
+ncclResult_t pncclBcast(void *buff, size_t count, ncclDataType_t datatype, int root,
+                        ncclComm_t comm, cudaStream_t stream)
+{
+    return CALL(TUTTI_BROADCAST, buff, buff, count, ncclSum, root);
+}
+TUTTI_EXPORT(ncclBcast);
+
+ncclResult_t pncclAllGather(const void *sendbuff, void *recvbuff, size_t sendcount,
+                            ncclDataType_t datatype, ncclComm_t comm, cudaStream_t stream)
+{
+    return CALL(TUTTI_ALL_GATHER, sendbuff, recvbuff, sendcount, ncclSum, 0);
+}
+TUTTI_EXPORT(ncclAllGather);
+
+ncclResult_t pncclAlltoAll(const void *sendbuff, void *recvbuff, size_t count,
+                           ncclDataType_t datatype, ncclComm_t comm, cudaStream_t stream)
+{
+    return CALL(TUTTI_ALL_TO_ALL, sendbuff, recvbuff, count, ncclSum, 0);
+}
+TUTTI_EXPORT(ncclAlltoAll);
+
+ncclResult_t pncclGather(const void *sendbuff, void *recvbuff, size_t count,
+                         ncclDataType_t datatype, int root, ncclComm_t comm, cudaStream_t stream)
+{
+    return CALL(TUTTI_GATHER, sendbuff, recvbuff, count, ncclSum, root);
+}
+TUTTI_EXPORT(ncclGather);
+
+ncclResult_t pncclScatter(const void *sendbuff, void *recvbuff, size_t count,
+                          ncclDataType_t datatype, int root, ncclComm_t comm, cudaStream_t stream)
+{
+    return CALL(TUTTI_SCATTER, sendbuff, recvbuff, count, ncclSum, root);
+}
+TUTTI_EXPORT(ncclScatter);
+
+ncclResult_t pncclSend(const void *sendbuff, size_t count, ncclDataType_t datatype, int peer,
+                       ncclComm_t comm, cudaStream_t stream)
+{
+    return CALL(TUTTI_SEND, sendbuff, NULL, count, ncclSum, peer);
+}
+TUTTI_EXPORT(ncclSend);
+
+ncclResult_t pncclRecv(void *recvbuff, size_t count, ncclDataType_t datatype, int peer,
+                       ncclComm_t comm, cudaStream_t stream)
+{
+    return CALL(TUTTI_RECV, NULL, recvbuff, count, ncclSum, peer);
+}
+TUTTI_EXPORT(ncclRecv);

@@ -1,0 +1,263 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "config.h"
+
+#include "api/group.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+
+/* A group's calls on one communicator. The handle may end while the group is open. */
+struct share {
+    struct tutti_comm *comm;
+    uint64_t serial;
+    struct tutti_call *calls;
+    size_t count;
+    size_t capacity;
+    struct tutti_batch batch;
+};
+
+/* Its arrays are kept from one group to the next, so that the usual group allocates nothing. */
+struct group {
+    int depth;
+    struct tutti_error error;
+    struct share *shares;
+    size_t share_count;
+    size_t share_capacity;
+    struct tutti_host **hosts;
+    size_t host_capacity;
+    struct tutti_job *jobs;
+    size_t job_count;
+    size_t job_capacity;
+};
+
+static _Thread_local struct group current;
+static pthread_key_t cleanup;
+
+static void group_free(void *argument)
+{
+    struct group *group = argument;
+    for (size_t i = 0; i < group->share_capacity; i++)
+        free(group->shares[i].calls);
+    free(group->shares);
+    free(group->hosts);
+    free(group->jobs);
+    *group = (struct group){0};
+}
+
+static void group_create_key(void)
+{
+    pthread_key_create(&cleanup, group_free);
+}
+
+/* Makes room in an array for the element at index, which starts as zeros. */
+static int group_reserve(void *arrayp, size_t *capacity, size_t index, size_t size)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    if (index < *capacity)
+        return TUTTI_OK;
+    const size_t larger = 2 * index + 4;
+    char *array;
+    memcpy(&array, arrayp, sizeof(array));
+    array = reallocarray(array, larger, size);
+    if (!array)
+        return tutti_fail_memory();
+    memset(array + *capacity * size, 0, (larger - *capacity) * size);
+    memcpy(arrayp, &array, sizeof(array));
+    *capacity = larger;
+    pthread_once(&once, group_create_key);
+    pthread_setspecific(cleanup, &current);
+    return TUTTI_OK;
+}
+
+/* A stream runs one kernel at a time, so the first of two ranks on it would wait for ever. */
+static int group_check_streams(const struct share *shares, size_t count)
+{
+    for (const struct share *a = shares; a < shares + count; a++) {
+        for (const struct share *b = shares; a->comm->gpu && b < a; b++) {
+            if (a->comm->place.context == b->comm->place.context &&
+                a->calls->stream == b->calls->stream &&
+                memcmp(a->comm->secret.bytes, b->comm->secret.bytes, TUTTI_SECRET_BYTES) == 0 &&
+                a->comm->member.rank != b->comm->member.rank)
+                return tutti_fail(TUTTI_ERR_USAGE,
+                                  "ranks %d and %d share a GPU and a stream; each "
+                                  "needs a stream of its own",
+                                  b->comm->member.rank, a->comm->member.rank);
+        }
+    }
+    return TUTTI_OK;
+}
+
+/* Everything is started before anything is waited for: one thread may drive every rank. */
+static int group_execute(struct share *shares, size_t count, struct tutti_host **hosts)
+{
+    size_t host_count = 0;
+    int rc = group_check_streams(shares, count);
+    for (struct share *share = shares; share < shares + count && !rc; share++)
+        rc = tutti_batch_arrange(share->calls, share->count, share->comm->member.rank,
+                                 &share->batch);
+    for (struct share *share = shares; share < shares + count && !rc; share++) {
+        if (share->comm->gpu) {
+            rc = tutti_gpu_start(share->comm->gpu, &share->batch);
+        } else {
+            tutti_host_start(share->comm->host, &share->batch);
+            hosts[host_count++] = share->comm->host;
+        }
+    }
+    if (!rc && host_count)
+        rc = tutti_host_finish(hosts, host_count);
+    for (struct share *share = shares; share < shares + count; share++) {
+        if (share->comm->gpu)
+            rc = tutti_gpu_finish(share->comm->gpu, rc);
+    }
+    for (struct share *share = shares; rc && share < shares + count; share++)
+        atomic_store(&share->comm->reported, atomic_load(&share->comm->member.failing));
+    return rc;
+}
+
+static int group_enter(const struct share *share)
+{
+    const int rc = tutti_api_enter(share->comm);
+    if (rc || share->comm->serial == share->serial)
+        return rc;
+    tutti_comm_leave(share->comm);
+    return tutti_fail(TUTTI_ERR_ARGUMENT, "comm was destroyed or aborted while the group was open");
+}
+
+static int group_run_calls(struct group *group)
+{
+    size_t entered = 0;
+    int rc =
+        group_reserve(&group->hosts, &group->host_capacity, group->share_count, sizeof(void *));
+    while (!rc && entered < group->share_count) {
+        rc = group_enter(&group->shares[entered]);
+        entered += !rc;
+    }
+    if (!rc)
+        rc = group_execute(group->shares, group->share_count, group->hosts);
+    while (entered > 0)
+        tutti_comm_leave(group->shares[--entered].comm);
+    return rc;
+}
+
+static int group_run(struct group *group)
+{
+    if (!group->error.status && group->share_count) {
+        const int rc = group_run_calls(group);
+        if (rc)
+            tutti_error_save(rc, &group->error);
+    }
+    size_t kept = 0;
+    for (struct tutti_job *job = group->jobs; job && job < group->jobs + group->job_count; job++) {
+        if (group->error.status && job->cancel)
+            job->cancel(job);
+        else
+            group->jobs[kept++] = *job;
+    }
+    int rc = kept ? tutti_jobs_run(group->jobs, kept) : TUTTI_OK;
+    if (group->error.status)
+        rc = tutti_error_restore(&group->error);
+    group->error.status = TUTTI_OK;
+    group->share_count = group->job_count = 0;
+    return rc;
+}
+
+static int group_find_share(struct group *group, struct tutti_comm *comm, struct share **sharep)
+{
+    size_t i = 0;
+    while (i < group->share_count && group->shares[i].comm != comm)
+        i++;
+    const int rc = group_reserve(&group->shares, &group->share_capacity, i, sizeof(*group->shares));
+    if (rc)
+        return rc;
+    *sharep = &group->shares[i];
+    if (i == group->share_count) {
+        group->shares[i].comm = comm;
+        group->shares[i].serial = comm->serial;
+        group->shares[i].count = 0;
+        group->share_count++;
+    }
+    return TUTTI_OK;
+}
+
+int tutti_group_add_call(struct tutti_comm *comm, struct tutti_call *call)
+{
+    struct group *group = &current;
+    if (group->depth == 0) {
+        struct tutti_host *host;
+        return group_execute(&(struct share){.comm = comm, .calls = call, .count = 1}, 1, &host);
+    }
+    struct share *share = NULL;
+    int rc = group_find_share(group, comm, &share);
+    if (!rc)
+        rc = group_reserve(&share->calls, &share->capacity, share->count, sizeof(*call));
+    if (!rc)
+        share->calls[share->count++] = *call;
+    return rc;
+}
+
+int tutti_group_add_job(const struct tutti_job *job)
+{
+    struct group *group = &current;
+    struct tutti_job copy = *job;
+    if (group->depth == 0)
+        return tutti_jobs_run(&copy, 1);
+    const int rc =
+        group_reserve(&group->jobs, &group->job_capacity, group->job_count, sizeof(copy));
+    if (!rc)
+        group->jobs[group->job_count++] = copy;
+    else if (copy.cancel)
+        copy.cancel(&copy);
+    else
+        copy.run(&copy);
+    return rc;
+}
+
+void tutti_group_fail(int status)
+{
+    if (status != TUTTI_OK && current.depth > 0 && !current.error.status)
+        tutti_error_save(status, &current.error);
+}
+
+ncclResult_t tutti_group_result(const char *name, int status)
+{
+    tutti_group_fail(status);
+    return tutti_api_result(name, status);
+}
+
+void tutti_group_open(void)
+{
+    current.depth++;
+}
+
+ncclResult_t pncclGroupStart(void)
+{
+    tutti_group_open();
+    return ncclSuccess;
+}
+TUTTI_EXPORT(ncclGroupStart);
+
+int tutti_group_close(void)
+{
+    struct group *group = &current;
+    if (group->depth == 0)
+        return tutti_fail(TUTTI_ERR_USAGE, "this thread has no ncclGroupStart to end");
+    return --group->depth == 0 ? group_run(group) : TUTTI_OK;
+}
+
+ncclResult_t pncclGroupEnd(void)
+{
+    return tutti_api_result("ncclGroupEnd", tutti_group_close());
+}
+TUTTI_EXPORT(ncclGroupEnd);
+
+/* The program takes the group to be over, so it is closed, and its work dropped. */
+ncclResult_t pncclGroupSimulateEnd(ncclSimInfo_t *simInfo)
+{
+    (void)simInfo;
+    const ncclResult_t result = tutti_group_result(
+        "ncclGroupSimulateEnd",
+        tutti_fail(TUTTI_ERR_USAGE, "this version of Tutti does not implement it"));
+    tutti_group_close();
+    return result;
+}
+TUTTI_EXPORT(ncclGroupSimulateEnd);

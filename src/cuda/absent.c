@@ -1,0 +1,78 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The GPU executor of a build without CUDA. No rank gets a context, so the rest is never reached.
+ */
+#include "config.h"
+
+#include "cuda/gpu.h"
+
+#include <unistd.h>
+
+#pragma GCC diagnostic ignored "-Wunused-parameter"
+/* NOLINTBEGIN(misc-unused-parameters,readability-non-const-parameter) */
+
+static int absent_refuse(void)
+{
+    return tutti_fail(TUTTI_ERR_USAGE, "this Tutti was built without CUDA; build it with "
+                                       "--with-cuda, or set TUTTI_DEVICE=host to use host memory");
+}
+
+int tutti_gpu_locate(const struct tutti_settings *settings, int device,
+                     struct tutti_gpu_place *place)
+{
+    *place = (struct tutti_gpu_place){NULL, -1};
+    /* Where there is a GPU, the program's buffers are probably on it. */
+    const bool wanted =
+        settings->device == TUTTI_DEVICE_GPU ||
+        (settings->device == TUTTI_DEVICE_AUTO && access("/dev/nvidiactl", F_OK) == 0);
+    return wanted ? absent_refuse() : TUTTI_OK;
+}
+
+int tutti_gpu_create(struct tutti_member *member, struct tutti_gpu_place place,
+                     struct tutti_bootstrap *bootstrap, struct tutti_gpu **gpup)
+{
+    return absent_refuse();
+}
+
+void tutti_gpu_destroy(struct tutti_gpu *gpu)
+{
+}
+
+void tutti_gpu_interrupt(struct tutti_gpu *gpu)
+{
+}
+
+int tutti_gpu_start(struct tutti_gpu *gpu, struct tutti_batch *batch)
+{
+    return absent_refuse();
+}
+
+int tutti_gpu_finish(struct tutti_gpu *gpu, int status)
+{
+    return absent_refuse();
+}
+
+int tutti_gpu_drain(struct tutti_gpu *gpu)
+{
+    return absent_refuse();
+}
+
+void tutti_gpu_poll(struct tutti_gpu *gpu)
+{
+}
+
+bool tutti_gpu_has_peer_access(const struct tutti_gpu *gpu)
+{
+    return false;
+}
+
+int tutti_gpu_allocate(struct tutti_gpu_place place, size_t *size, void **address)
+{
+    return absent_refuse();
+}
+
+int tutti_gpu_free(struct tutti_gpu_place place, size_t size, void *address)
+{
+    return absent_refuse();
+}
+
+/* NOLINTEND(misc-unused-parameters,readability-non-const-parameter) */

@@ -1,0 +1,157 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* What kind of memory a user's buffer is, and what follows from that. */
+#include "config.h"
+
+#include <stdlib.h>
+
+#include "cuda/rank.h"
+
+static bool buffer_is_pageable(const void *address)
+{
+    CUpointer_attribute wanted = CU_POINTER_ATTRIBUTE_MEMORY_TYPE;
+    unsigned type = 0;
+    void *answer = &type;
+    return cu.cuPointerGetAttributes(1, &wanted, &answer, tutti_device_pointer(address)) ==
+               CUDA_SUCCESS &&
+           type == 0;
+}
+
+/* The stand-in is filled from an input now, and emptied into an output by tutti_gpu_finish(). */
+static int buffer_bounce(struct tutti_gpu *gpu, char **buffer, uint64_t bytes, bool is_output,
+                         CUstream stream)
+{
+    if (bytes == 0 || !buffer_is_pageable(*buffer))
+        return TUTTI_OK;
+    struct gpu_bounce *bounce = calloc(1, sizeof(*bounce));
+    if (!bounce)
+        return tutti_fail_memory();
+    *bounce =
+        (struct gpu_bounce){.output = is_output ? *buffer : NULL, .bytes = bytes, .stream = stream};
+    int rc = TUTTI_CUDA(cuMemAllocAsync, &bounce->device, bytes, stream);
+    if (rc) {
+        free(bounce);
+        return rc;
+    }
+    SLIST_INSERT_HEAD(&gpu->bounces, bounce, link);
+    if (!is_output)
+        rc =
+            TUTTI_CUDA(cuMemcpyAsync, bounce->device, tutti_device_pointer(*buffer), bytes, stream);
+    *buffer = tutti_device_address(bounce->device);
+    return rc;
+}
+
+int tutti_buffers_admit(struct tutti_gpu *gpu, struct tutti_call *call, CUstream stream)
+{
+    const int rank = gpu->view.rank;
+    const int ranks = gpu->view.ranks;
+    if (gpu->reads_pageable)
+        return TUTTI_OK;
+    const int rc = buffer_bounce(gpu, (char **)&call->input,
+                                 tutti_call_input_bytes(call, rank, ranks), false, stream);
+    return rc ? rc
+              : buffer_bounce(gpu, &call->output, tutti_call_output_bytes(call, rank, ranks), true,
+                              stream);
+}
+
+/* The stream is awaited first, since a copy to pageable memory would block past an abort. */
+static int buffer_return(struct tutti_gpu *gpu, const struct gpu_bounce *bounce)
+{
+    int rc = tutti_member_check(gpu->member);
+    if (!rc)
+        rc = tutti_stream_await(gpu, bounce->stream, gpu->member);
+    if (!rc)
+        rc = tutti_member_check(gpu->member);
+    if (!rc)
+        rc = TUTTI_CUDA(cuMemcpyAsync, tutti_device_pointer(bounce->output), bounce->device,
+                        bounce->bytes, bounce->stream);
+    return rc;
+}
+
+int tutti_gpu_finish(struct tutti_gpu *gpu, int status)
+{
+    struct tutti_scope scope;
+    if (SLIST_EMPTY(&gpu->bounces))
+        return status;
+    const int entered = tutti_scope_enter(&scope, gpu->place.context);
+    int rc = status ? status : entered;
+    tutti_scope_relax(&scope);
+    while (!SLIST_EMPTY(&gpu->bounces)) {
+        struct gpu_bounce *bounce = SLIST_FIRST(&gpu->bounces);
+        SLIST_REMOVE_HEAD(&gpu->bounces, link);
+        if (!rc && bounce->output)
+            rc = buffer_return(gpu, bounce);
+        cu.cuMemFreeAsync(bounce->device, bounce->stream);
+        free(bounce);
+    }
+    tutti_scope_leave(&scope);
+    return rc;
+}
+
+struct buffer_kind {
+    unsigned type;
+    unsigned managed;
+    unsigned plain;
+    CUcontext context;
+    CUmemoryPool pool;
+};
+
+static bool buffer_inspect(CUdeviceptr address, struct buffer_kind *kind)
+{
+    CUpointer_attribute wanted[] = {
+        CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CU_POINTER_ATTRIBUTE_IS_MANAGED,
+        CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE, CU_POINTER_ATTRIBUTE_CONTEXT,
+        CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE};
+    void *answers[] = {&kind->type, &kind->managed, &kind->plain, &kind->context, &kind->pool};
+    *kind = (struct buffer_kind){0};
+    return cu.cuPointerGetAttributes(5, wanted, answers, address) == CUDA_SUCCESS &&
+           kind->type == CU_MEMORYTYPE_DEVICE && !kind->managed;
+}
+
+/* A buffer may span several mappings, each with its own access. */
+static bool buffer_is_granted(CUdeviceptr address, uint64_t bytes, const CUmemLocation *device)
+{
+    for (CUdeviceptr at = address; at < address + bytes;) {
+        unsigned long long access = 0;
+        CUdeviceptr base;
+        size_t size;
+        if (cu.cuMemGetAccess(&access, device, at) != CUDA_SUCCESS ||
+            access != CU_MEM_ACCESS_FLAGS_PROT_READWRITE ||
+            cu.cuMemGetAddressRange(&base, &size, at) != CUDA_SUCCESS)
+            return false;
+        at = base + size;
+    }
+    return true;
+}
+
+/* Enabling peer access covers plain allocations only: pools and mappings grant it one by one. */
+static bool buffer_is_shared(const struct tutti_gpu *gpu, const char *buffer, uint64_t bytes)
+{
+    const CUdeviceptr address = tutti_device_pointer(buffer);
+    struct buffer_kind kind;
+    if (bytes == 0)
+        return true;
+    if (address % 16 != 0 || !buffer_inspect(address, &kind))
+        return false;
+    if (kind.plain && !kind.pool)
+        return kind.context == gpu->place.context;
+    bool shared = true;
+    for (int i = 0; i < gpu->peer_device_count && shared; i++) {
+        CUmemLocation device = tutti_memory_access(gpu->peer_devices[i]).location;
+        CUmemAccess_flags access = CU_MEM_ACCESS_FLAGS_PROT_NONE;
+        shared = kind.pool ? cu.cuMemPoolGetAccess(&access, kind.pool, &device) == CUDA_SUCCESS &&
+                                 access == CU_MEM_ACCESS_FLAGS_PROT_READWRITE
+                           : buffer_is_granted(address, bytes, &device);
+    }
+    return shared;
+}
+
+bool tutti_buffers_are_shared(const struct tutti_gpu *gpu, const struct tutti_call *call)
+{
+    const int rank = gpu->view.rank;
+    const int ranks = gpu->view.ranks;
+    /* Only staging makes an all-to-all in place come out right. */
+    if (call->bytes % 16 != 0 || (call->kind == TUTTI_ALL_TO_ALL && call->input == call->output))
+        return false;
+    return buffer_is_shared(gpu, call->input, tutti_call_input_bytes(call, rank, ranks)) &&
+           buffer_is_shared(gpu, call->output, tutti_call_output_bytes(call, rank, ranks));
+}

@@ -1,0 +1,113 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* How far apart GPUs are, for NCCL_P2P_LEVEL. What cannot be found out counts as far. */
+#include "config.h"
+
+#include <dlfcn.h>
+
+#ifdef HAVE_HWLOC
+#include <hwloc.h>
+#endif
+
+#include "cuda/rank.h"
+
+/* NVML, unlike CUDA, also knows the GPUs that CUDA_VISIBLE_DEVICES hides. */
+static bool distance_is_nvlink(const char *bus, const char *other)
+{
+    enum {
+        NVLINK_CAPABILITY = 2
+    };
+    struct {
+        int (*init)(void);
+        int (*find)(const char *, void **);
+        int (*status)(void *, void *, int, int *);
+        int (*shutdown)(void);
+    } nvml;
+    void *library = dlopen("libnvidia-ml.so.1", RTLD_NOW | RTLD_NODELETE);
+    if (!library)
+        return false;
+    *(void **)&nvml.init = dlsym(library, "nvmlInit_v2");
+    *(void **)&nvml.find = dlsym(library, "nvmlDeviceGetHandleByPciBusId_v2");
+    *(void **)&nvml.status = dlsym(library, "nvmlDeviceGetP2PStatus");
+    *(void **)&nvml.shutdown = dlsym(library, "nvmlShutdown");
+    bool linked = false;
+    if (nvml.init && nvml.find && nvml.status && nvml.shutdown && nvml.init() == 0) {
+        void *a;
+        void *b;
+        int status;
+        linked = nvml.find(bus, &a) == 0 && nvml.find(other, &b) == 0 &&
+                 nvml.status(a, b, NVLINK_CAPABILITY, &status) == 0 && status == 0;
+        nvml.shutdown();
+    }
+    dlclose(library);
+    return linked;
+}
+
+#ifdef HAVE_HWLOC
+static void *distance_open(void)
+{
+    hwloc_topology_t topology;
+    if (hwloc_topology_init(&topology) != 0)
+        return NULL;
+    hwloc_topology_set_type_filter(topology, HWLOC_OBJ_PCI_DEVICE, HWLOC_TYPE_FILTER_KEEP_ALL);
+    hwloc_topology_set_type_filter(topology, HWLOC_OBJ_BRIDGE, HWLOC_TYPE_FILTER_KEEP_ALL);
+    if (hwloc_topology_load(topology) == 0)
+        return topology;
+    hwloc_topology_destroy(topology);
+    return NULL;
+}
+
+static void distance_close(void *topology)
+{
+    if (topology)
+        hwloc_topology_destroy(topology);
+}
+
+static bool distance_descends(hwloc_obj_t object, hwloc_obj_t ancestor)
+{
+    while (object && object != ancestor)
+        object = object->parent;
+    return object != NULL;
+}
+
+static enum tutti_distance distance_over_pci(void *topology, const char *bus, const char *other)
+{
+    hwloc_obj_t a = topology ? hwloc_get_pcidev_by_busidstring(topology, bus) : NULL;
+    hwloc_obj_t b = topology ? hwloc_get_pcidev_by_busidstring(topology, other) : NULL;
+    if (!a || !b)
+        return TUTTI_DISTANCE_ANY;
+    hwloc_obj_t common = a;
+    while (!distance_descends(b, common))
+        common = common->parent;
+    if (common->type != HWLOC_OBJ_BRIDGE ||
+        common->attr->bridge.upstream_type == HWLOC_OBJ_BRIDGE_HOST)
+        return hwloc_get_non_io_ancestor_obj(topology, a) ==
+                       hwloc_get_non_io_ancestor_obj(topology, b)
+                   ? TUTTI_DISTANCE_SOCKET
+                   : TUTTI_DISTANCE_ANY;
+    /* A switch shows as a bridge with a bridge below it for each port. */
+    const bool near = (a->parent == common || a->parent->parent == common) &&
+                      (b->parent == common || b->parent->parent == common);
+    return near ? TUTTI_DISTANCE_SWITCH : TUTTI_DISTANCE_SWITCHES;
+}
+#else
+#define distance_open() NULL
+#define distance_close(topology) ((void)(topology))
+#define distance_over_pci(topology, bus, other) TUTTI_DISTANCE_ANY
+#endif
+
+bool tutti_distance_permits(const struct gpu_card *cards, int ranks, int rank)
+{
+    const struct gpu_card *mine = &cards[rank];
+    if (mine->p2p_level == TUTTI_DISTANCE_NONE || mine->p2p_level == TUTTI_DISTANCE_ANY)
+        return mine->p2p_level == TUTTI_DISTANCE_ANY;
+    void *topology = mine->p2p_level > TUTTI_DISTANCE_NVLINK ? distance_open() : NULL;
+    bool permitted = true;
+    for (int peer = 0; peer < ranks && permitted; peer++) {
+        const char *bus = cards[peer].bus;
+        permitted = strcmp(mine->bus, bus) == 0 ||
+                    (int)distance_over_pci(topology, mine->bus, bus) <= mine->p2p_level ||
+                    distance_is_nvlink(mine->bus, bus);
+    }
+    distance_close(topology);
+    return permitted;
+}

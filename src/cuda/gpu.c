@@ -1,0 +1,267 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Sets up and tears down a GPU rank. */
+#include "config.h"
+
+#include <sodium.h>
+#include <stdlib.h>
+
+#include "cuda/rank.h"
+#include "util/sync.h"
+#include "util/thread.h"
+
+/* Process ids repeat across PID namespaces, so a random number goes with ours. */
+static uint64_t process_token;
+
+static void gpu_draw_token(void)
+{
+    randombytes_buf(&process_token, sizeof(process_token));
+}
+
+static int gpu_describe(const struct tutti_gpu *gpu, struct gpu_card *card)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    const struct tutti_settings *settings = &gpu->member->settings;
+    const int device = gpu->place.device;
+    pthread_once(&once, gpu_draw_token);
+    memset(card, 0, sizeof(*card));
+    card->process[0] = process_token;
+    card->process[1] = (uint64_t)getpid();
+    card->context = gpu->place.context;
+    card->device = device;
+    card->processors = tutti_device_attribute(device, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
+    card->min_blocks = (int)settings->min_ctas;
+    card->max_blocks = (int)settings->max_ctas;
+    card->p2p_level = settings->p2p_disable ? TUTTI_DISTANCE_NONE : (int)settings->p2p_level;
+    const int rc = TUTTI_CUDA(cuDeviceGetUuid_v2, &card->uuid, device);
+    return rc ? rc : TUTTI_CUDA(cuDeviceGetPCIBusId, card->bus, sizeof(card->bus), device);
+}
+
+/* Says once that ranks share a GPU, as that is often a launcher's mistake. */
+static int gpu_check_sharing(const struct tutti_gpu *gpu, const struct gpu_card *cards)
+{
+    const struct gpu_card *mine = &cards[gpu->view.rank];
+    int sharing = 0;
+    int first = -1;
+    for (int rank = 0; rank < gpu->view.ranks; rank++) {
+        if (memcmp(&cards[rank].uuid, &mine->uuid, sizeof(mine->uuid)) == 0 && sharing++ == 0)
+            first = rank;
+    }
+    if (sharing > mine->processors)
+        return tutti_fail(TUTTI_ERR_USAGE, "%d ranks share the GPU at %s, which has room for %d",
+                          sharing, mine->bus, mine->processors);
+    if (sharing > 1 && first == gpu->view.rank)
+        tutti_log(TUTTI_LOG_INFO, "%d ranks share the GPU at %s", sharing, mine->bus);
+    return TUTTI_OK;
+}
+
+static int gpu_allocate_state(struct tutti_gpu *gpu, size_t bytes, CUstream stream)
+{
+    const size_t ranks = (size_t)gpu->view.ranks;
+    const size_t pinned = sizeof(*gpu->status) + ranks * sizeof(struct tutti_gpu_peer_status);
+    CUdeviceptr state = 0;
+    gpu->waits = calloc(ranks, sizeof(*gpu->waits));
+    if (!gpu->waits)
+        return tutti_fail_memory();
+    /* With unified addressing, the GPU reaches this memory at the same address. */
+    int rc = TUTTI_CUDA(cuMemHostAlloc, (void **)&gpu->status, pinned + sizeof(*gpu->scratch),
+                        CU_MEMHOSTALLOC_DEVICEMAP);
+    if (!rc)
+        rc = TUTTI_CUDA(cuMemAlloc, &state, bytes);
+    if (rc)
+        return rc;
+    memset(gpu->status, 0, pinned);
+    gpu->scratch = (uint64_t *)((char *)gpu->status + pinned);
+    *gpu->scratch = (uintptr_t)gpu->status;
+    gpu->view.state = tutti_device_address(state);
+    rc = TUTTI_CUDA(cuMemsetD8Async, state, 0, bytes, stream);
+    if (!rc)
+        rc = TUTTI_CUDA(cuMemcpyAsync, state + offsetof(struct tutti_gpu_state, status),
+                        tutti_device_pointer(gpu->scratch), sizeof(*gpu->scratch), stream);
+    return rc ? rc : tutti_stream_await(gpu, stream, gpu->member);
+}
+
+/* Lets this rank reach its peers' plain allocations, if all ranks are in one process. */
+static bool gpu_reach_peers(struct tutti_gpu *gpu, const struct gpu_card *cards)
+{
+    const struct gpu_card *mine = &cards[gpu->view.rank];
+    for (int rank = 0; rank < gpu->view.ranks; rank++) {
+        if (memcmp(cards[rank].process, mine->process, sizeof(mine->process)) != 0)
+            return false;
+    }
+    gpu->peer_devices = calloc((unsigned)gpu->view.ranks, sizeof(*gpu->peer_devices));
+    bool reaches = gpu->peer_devices && tutti_gpu_has_peer_access(gpu);
+    for (int rank = 0; rank < gpu->view.ranks && reaches; rank++) {
+        int known = 0;
+        while (known < gpu->peer_device_count && gpu->peer_devices[known] != cards[rank].device)
+            known++;
+        gpu->peer_devices[known] = cards[rank].device;
+        gpu->peer_device_count += known == gpu->peer_device_count;
+        if (cards[rank].context == mine->context)
+            continue;
+        const CUresult result = cu.cuCtxEnablePeerAccess(cards[rank].context, 0);
+        reaches = result == CUDA_SUCCESS || result == CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED;
+    }
+    return reaches;
+}
+
+static int gpu_connect(struct tutti_gpu *gpu, const struct gpu_card *cards,
+                       struct tutti_bootstrap *bootstrap, CUstream stream)
+{
+    int rc = gpu_check_sharing(gpu, cards);
+    if (!rc)
+        rc = gpu_allocate_state(gpu, tutti_layout_make(gpu, cards), stream);
+    rc = tutti_bootstrap_agree(bootstrap, rc);
+    if (!rc)
+        rc = tutti_window_create(gpu, cards, bootstrap, stream);
+    if (rc)
+        return rc;
+    const bool reaches = gpu_reach_peers(gpu, cards);
+    gpu->shape.mapped =
+        tutti_bootstrap_agree(bootstrap, reaches ? TUTTI_OK : TUTTI_ERR_CUDA) == TUTTI_OK;
+    if (gpu->view.rank == 0)
+        tutti_log(TUTTI_LOG_INFO, "%u blocks and %d MiB of working memory a rank; zero copy is %s",
+                  gpu->blocks, (int)(gpu->view.segment / TUTTI_MIB),
+                  gpu->shape.mapped ? "on" : "off");
+    return tutti_watch_add(gpu);
+}
+
+/* The stream lasts no longer than init, as each one takes up a share of the hardware's queues. */
+static int gpu_join(struct tutti_gpu *gpu, struct tutti_bootstrap *bootstrap, int status)
+{
+    struct gpu_card card;
+    struct gpu_card *cards = NULL;
+    CUstream stream = NULL;
+    int rc = status;
+    if (!rc && gpu->view.ranks > TUTTI_GPU_RANKS)
+        rc =
+            tutti_fail(TUTTI_ERR_USAGE, "nranks is %d, but a machine can have at most %d GPU ranks",
+                       gpu->view.ranks, TUTTI_GPU_RANKS);
+    if (!rc)
+        rc = gpu_describe(gpu, &card);
+    if (!rc)
+        rc = TUTTI_CUDA(cuStreamCreate, &stream, CU_STREAM_NON_BLOCKING);
+    rc = tutti_bootstrap_agree(bootstrap, rc);
+    if (!rc)
+        rc = tutti_bootstrap_gather(bootstrap, &card, sizeof(card), (void **)&cards);
+    if (!rc)
+        rc = gpu_connect(gpu, cards, bootstrap, stream);
+    if (stream)
+        cu.cuStreamDestroy(stream);
+    free(cards);
+    return rc;
+}
+
+int tutti_gpu_create(struct tutti_member *member, struct tutti_gpu_place place,
+                     struct tutti_bootstrap *bootstrap, struct tutti_gpu **gpup)
+{
+    struct tutti_gpu *gpu = calloc(1, sizeof(*gpu));
+    if (!gpu)
+        return tutti_fail_memory();
+    gpu->member = member;
+    gpu->place = place;
+    gpu->view.rank = member->rank;
+    gpu->view.ranks = gpu->shape.ranks = member->ranks;
+    gpu->shape.forced = (enum tutti_protocol)member->settings.protocol;
+    int version = 0;
+    cu.cuDriverGetVersion(&version);
+    /* Older drivers cannot capture such launches in a graph. */
+    gpu->overlaps =
+        version >= 12030 &&
+        tutti_device_attribute(place.device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) >= 9;
+    gpu->reads_pageable = tutti_device_attribute(
+        place.device, CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS_USES_HOST_PAGE_TABLES);
+
+    struct tutti_scope scope;
+    int rc = tutti_scope_enter(&scope, place.context);
+    tutti_scope_relax(&scope);
+    if (!rc)
+        rc = tutti_kernels_load(gpu->kernels);
+    if (!rc)
+        rc = tutti_order_create(&gpu->order);
+    if (bootstrap)
+        rc = gpu_join(gpu, bootstrap, rc);
+    tutti_scope_leave(&scope);
+    if (rc) {
+        tutti_gpu_destroy(gpu);
+        return rc;
+    }
+    *gpup = gpu;
+    return TUTTI_OK;
+}
+
+int tutti_gpu_drain(struct tutti_gpu *gpu)
+{
+    struct tutti_scope scope;
+    int rc = tutti_scope_enter(&scope, gpu->place.context);
+    tutti_scope_relax(&scope);
+    if (!rc)
+        rc = tutti_order_drain(gpu, gpu->member);
+    tutti_scope_leave(&scope);
+    return rc;
+}
+
+void tutti_gpu_interrupt(struct tutti_gpu *gpu)
+{
+    /* Pairs with the poll in errand_is_called_off(). */
+    if (gpu->status)
+        tutti_release(&gpu->status->verdict, TUTTI_GIVE_UP);
+}
+
+/* Launches that are still queued behind the program's own work must find the rank dead. */
+static void gpu_mark_dead(struct tutti_gpu *gpu)
+{
+    CUstream stream;
+    if (cu.cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING) != CUDA_SUCCESS)
+        return;
+    cu.cuMemsetD8Async(tutti_device_pointer(gpu->view.state) +
+                           offsetof(struct tutti_gpu_state, dead),
+                       1, 1, stream);
+    cu.cuStreamSynchronize(stream);
+    cu.cuStreamDestroy(stream);
+}
+
+static void *gpu_reclaim(void *argument)
+{
+    struct tutti_gpu *gpu = argument;
+    struct tutti_scope scope;
+    tutti_scope_enter(&scope, gpu->place.context);
+    tutti_scope_relax(&scope);
+    if (gpu->view.state) {
+        gpu_mark_dead(gpu);
+        tutti_order_drain(gpu, NULL);
+        cu.cuMemFree(tutti_device_pointer(gpu->view.state));
+    }
+    tutti_window_destroy(gpu);
+    if (gpu->status)
+        cu.cuMemFreeHost(gpu->status);
+    tutti_order_destroy(&gpu->order);
+    tutti_scope_leave(&scope);
+    free(gpu->peer_devices);
+    free(gpu->waits);
+    free(gpu);
+    return NULL;
+}
+
+/* A free waits for every kernel of the context, which may be another communicator's, and stuck. */
+void tutti_gpu_destroy(struct tutti_gpu *gpu)
+{
+    /* Longer than a kernel takes to withdraw its buffers. */
+    enum {
+        PATIENCE_SECONDS = 3
+    };
+    pthread_t thread;
+    struct timespec deadline;
+    if (!gpu)
+        return;
+    tutti_watch_remove(gpu);
+    tutti_gpu_interrupt(gpu);
+    gpu->member = NULL;
+    if (tutti_thread_start(gpu_reclaim, gpu, &thread)) {
+        gpu_reclaim(gpu);
+        return;
+    }
+    clock_gettime(CLOCK_REALTIME, &deadline);
+    deadline.tv_sec += PATIENCE_SECONDS;
+    if (pthread_timedjoin_np(thread, NULL, &deadline) != 0)
+        pthread_detach(thread);
+}

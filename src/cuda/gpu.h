@@ -1,0 +1,60 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The executor of GPU ranks: plans run in kernels, on the user's streams. */
+#ifndef TUTTI_CUDA_GPU_H
+#define TUTTI_CUDA_GPU_H
+
+#include "net/bootstrap.h"
+#include "plan/batch.h"
+
+struct tutti_gpu;
+
+/* A CUDA context, and its device. A host rank has neither. */
+struct tutti_gpu_place {
+    void *context;
+    int device;
+};
+
+enum {
+    TUTTI_CURRENT_DEVICE = -1,
+    TUTTI_NO_DEVICE = -2
+};
+
+/*
+ * Finds the calling thread's context, or a device's primary one. Unless the settings ask for a GPU,
+ * a machine without one gives no context and no error.
+ */
+int tutti_gpu_locate(const struct tutti_settings *settings, int device,
+                     struct tutti_gpu_place *place);
+
+/* Collective. bootstrap is NULL for one rank. */
+int tutti_gpu_create(struct tutti_member *member, struct tutti_gpu_place place,
+                     struct tutti_bootstrap *bootstrap, struct tutti_gpu **gpup);
+
+/* Stops whatever still runs, and frees the rank. Takes a bounded time. */
+void tutti_gpu_destroy(struct tutti_gpu *gpu);
+
+/* Tells kernels that wait to give up. Safe from any thread. */
+void tutti_gpu_interrupt(struct tutti_gpu *gpu);
+
+/* Enqueues a batch, and waits for no peer. */
+int tutti_gpu_start(struct tutti_gpu *gpu, struct tutti_batch *batch);
+
+/*
+ * Follows the starts of all batches of a group, and passes on their status. Waits only if an output
+ * is in pageable memory.
+ */
+int tutti_gpu_finish(struct tutti_gpu *gpu, int status);
+
+/* Waits until all that was enqueued has run, or the rank has failed. */
+int tutti_gpu_drain(struct tutti_gpu *gpu);
+
+/* Turns a kernel's report of a fault into the member's failure. Makes no CUDA call. */
+void tutti_gpu_poll(struct tutti_gpu *gpu);
+
+bool tutti_gpu_has_peer_access(const struct tutti_gpu *gpu);
+
+/* Memory that every GPU with peer access can use. *size is rounded up. */
+int tutti_gpu_allocate(struct tutti_gpu_place place, size_t *size, void **address);
+int tutti_gpu_free(struct tutti_gpu_place place, size_t size, void *address);
+
+#endif

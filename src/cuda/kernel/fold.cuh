@@ -1,0 +1,247 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The arithmetic of docs/arithmetic.md, on 64-bit words of packed elements. */
+#ifndef TUTTI_CUDA_KERNEL_FOLD_CUH
+#define TUTTI_CUDA_KERNEL_FOLD_CUH
+
+#include "cuda/kernel/abi.h"
+#include "cuda/kernel/device.cuh"
+
+/* A format opens the low bits of a word into a value that accumulates, and closes it again. */
+
+template <typename element, typename wide> struct integer_format {
+    using value = wide;
+    static constexpr unsigned bits = 8 * sizeof(element);
+
+    static DEV_INLINE value open(uint64_t word)
+    {
+        return (element)word;
+    }
+    static DEV_INLINE uint64_t close(value v)
+    {
+        return (element)v;
+    }
+    static DEV_INLINE value factor(uint64_t scale)
+    {
+        return (value)scale;
+    }
+    static DEV_INLINE value unflip(value v, uint64_t flip)
+    {
+        return v ^ (element)flip;
+    }
+    template <int method> static DEV_INLINE value combine(value a, value b)
+    {
+        return method == TUTTI_METHOD_MULTIPLY ? a * b
+               : method == TUTTI_METHOD_LEAST  ? (a < b ? a : b)
+                                               : a + b;
+    }
+};
+
+template <typename real, typename raw> struct real_format {
+    using value = real;
+    static constexpr unsigned bits = 8 * sizeof(real);
+
+    static DEV_INLINE value open(uint64_t word)
+    {
+        const raw low = (raw)word;
+        value v;
+        memcpy(&v, &low, sizeof(v));
+        return v;
+    }
+    static DEV_INLINE uint64_t close(value v)
+    {
+        raw word;
+        memcpy(&word, &v, sizeof(word));
+        return v != v ? (raw) ~(raw)0 >> 1 : word;
+    }
+    static DEV_INLINE value factor(uint64_t scale)
+    {
+        return open(scale);
+    }
+    static DEV_INLINE value unflip(value v, uint64_t flip)
+    {
+        return flip ? -v : v;
+    }
+    template <int method> static DEV_INLINE value combine(value a, value b)
+    {
+        return method == TUTTI_METHOD_MULTIPLY ? dev_multiply(a, b)
+               : method == TUTTI_METHOD_LEAST  ? dev_min(a, b)
+                                               : dev_add(a, b);
+    }
+};
+
+/* The hardware converts two elements at a time. */
+template <tutti_type type, unsigned element_bits> struct minifloat_format {
+    using single = real_format<float, uint32_t>;
+    struct value {
+        float a, b;
+    };
+    static constexpr unsigned bits = 2 * element_bits;
+
+    static DEV_INLINE value open(uint64_t word)
+    {
+        value v;
+        dev_widen_pair<type>((uint32_t)word & 0xffffffffU >> (32 - bits), v.a, v.b);
+        return v;
+    }
+    static DEV_INLINE uint64_t close(value v)
+    {
+        return dev_narrow_pair<type>(v.a, v.b);
+    }
+    static DEV_INLINE value factor(uint64_t scale)
+    {
+        return {single::open(scale), single::open(scale)};
+    }
+    static DEV_INLINE value unflip(value v, uint64_t flip)
+    {
+        return {single::unflip(v.a, flip), single::unflip(v.b, flip)};
+    }
+    template <int method> static DEV_INLINE value combine(value x, value y)
+    {
+        return {single::combine<method>(x.a, y.a), single::combine<method>(x.b, y.b)};
+    }
+};
+
+/* What a fold needs at run time. */
+struct folding {
+    tutti_gpu_fold fold;
+    const uint64_t *scales; /* by rank, in shared memory */
+    int operands;
+};
+
+template <typename format_type, int method> struct arithmetic {
+    using format = format_type;
+    using value = typename format::value;
+
+    static DEV_INLINE value operand(const folding &how, uint64_t word, int rank)
+    {
+        const value v = format::open(method == TUTTI_METHOD_LEAST ? word ^ how.fold.flip : word);
+        if (method != TUTTI_METHOD_SCALE || rank >= how.operands)
+            return v;
+        return format::template combine<TUTTI_METHOD_MULTIPLY>(v, format::factor(how.scales[rank]));
+    }
+    static DEV_INLINE value combine(value a, value b)
+    {
+        return format::template combine<method>(a, b);
+    }
+    static DEV_INLINE uint64_t result(const folding &how, value v)
+    {
+        return format::close(method == TUTTI_METHOD_LEAST ? format::unflip(v, how.fold.flip) : v);
+    }
+};
+
+#define FOLD_CASE(method, name, ...)                            \
+    case (method)*TUTTI_FORMATS + TUTTI_FORMAT_##name:          \
+        job.template run<arithmetic<__VA_ARGS__, method>>(how); \
+        break;
+
+#define FOLD_CASES(method)                                    \
+    FOLD_CASE(method, 8, integer_format<uint8_t, uint32_t>)   \
+    FOLD_CASE(method, 32, integer_format<uint32_t, uint32_t>) \
+    FOLD_CASE(method, 64, integer_format<uint64_t, uint64_t>) \
+    FOLD_CASE(method, F16, minifloat_format<TUTTI_F16, 16>)   \
+    FOLD_CASE(method, F32, real_format<float, uint32_t>)      \
+    FOLD_CASE(method, F64, real_format<double, uint64_t>)     \
+    FOLD_CASE(method, BF16, minifloat_format<TUTTI_BF16, 16>) \
+    FOLD_CASE(method, E4M3, minifloat_format<TUTTI_E4M3, 8>)  \
+    FOLD_CASE(method, E5M2, minifloat_format<TUTTI_E5M2, 8>)
+
+/* Only the arithmetic is compiled for each type and operator. The code that moves data is shared.
+ */
+template <typename job_type> DEV_INLINE void fold_dispatch(const folding &how, job_type &job)
+{
+    switch (how.fold.method * TUTTI_FORMATS + how.fold.format) {
+        FOLD_CASES(TUTTI_METHOD_ADD)
+        FOLD_CASES(TUTTI_METHOD_SCALE)
+        FOLD_CASES(TUTTI_METHOD_MULTIPLY)
+        FOLD_CASES(TUTTI_METHOD_LEAST)
+    default:
+        break;
+    }
+}
+
+/* The height of the tree over a number of operands, up to eight. */
+DEV_INLINE unsigned fold_levels(int operands)
+{
+    return (operands > 1) + (operands > 2) + (operands > 4);
+}
+
+/*
+ * Eight values hold four trees of two operands, two of four, or one of eight. Each tree's result
+ * replaces its first operand.
+ */
+template <typename math> DEV_INLINE void fold_trees(typename math::value (&v)[8], unsigned levels)
+{
+    DEV_UNROLL
+    for (int i = 0; i < 8; i += 2)
+        v[i] = math::combine(v[i], v[i + 1]);
+    if (levels > 1) {
+        v[0] = math::combine(v[0], v[2]);
+        v[4] = math::combine(v[4], v[6]);
+    }
+    if (levels > 2)
+        v[0] = math::combine(v[0], v[4]);
+}
+
+/* Integer Avg. */
+static DEV_OUTLINE uint64_t fold_divide(uint64_t word, tutti_type type, unsigned divisor)
+{
+    const unsigned bits = 8 * tutti_type_size(type);
+    const uint64_t mask = ~0ULL >> (64 - bits);
+    uint64_t result = 0;
+    DEV_LOOP
+    for (unsigned shift = 0; shift < 64; shift += bits) {
+        const uint64_t element = word >> shift & mask;
+        const bool negative = tutti_type_is_signed(type) && element > mask / 2;
+        const uint64_t quotient = (negative ? (0 - element) & mask : element) / divisor;
+        result |= ((negative ? 0 - quotient : quotient) & mask) << shift;
+    }
+    return result;
+}
+
+/* Eight operands of so many words each, in registers, laid out as for fold_trees(). */
+template <int words> struct fold_registers {
+    uint64_t word[8][words];
+    unsigned levels;
+
+    template <typename math> DEV_INLINE void run_word(const folding &how, int w)
+    {
+        const int mask = (1 << levels) - 1;
+        uint64_t results[4] = {0, 0, 0, 0};
+        DEV_UNROLL
+        for (unsigned shift = 0; shift < 64; shift += math::format::bits) {
+            typename math::value v[8];
+            DEV_UNROLL
+            for (int i = 0; i < 8; i++)
+                v[i] = math::operand(how, word[i][w] >> shift, i & mask);
+            fold_trees<math>(v, levels);
+            DEV_UNROLL
+            for (int i = 0; i < 8; i += 2)
+                results[i / 2] |= math::result(how, v[i]) << shift;
+        }
+        DEV_UNROLL
+        for (int i = 0; i < 8; i += 2)
+            word[i][w] = results[i / 2];
+    }
+
+    template <typename math> DEV_INLINE void run(const folding &how)
+    {
+        DEV_UNROLL
+        for (int w = 0; w < words; w++)
+            run_word<math>(how, w);
+    }
+
+    DEV_INLINE void fold(const folding &how)
+    {
+        fold_dispatch(how, *this);
+        if (!how.fold.divides)
+            return;
+        DEV_UNROLL
+        for (int i = 0; i < 8 * words; i++) {
+            uint64_t &sum = word[i / words][i % words];
+            if (i / words % 2 == 0 && (i / words & ((1 << levels) - 1)) == 0)
+                sum = fold_divide(sum, (tutti_type)how.fold.type, (unsigned)how.operands);
+        }
+    }
+};
+
+#endif

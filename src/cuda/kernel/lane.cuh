@@ -1,0 +1,298 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* A lane: the team of threads that runs it, its memory, its waits, and the header of each call. */
+#ifndef TUTTI_CUDA_KERNEL_LANE_CUH
+#define TUTTI_CUDA_KERNEL_LANE_CUH
+
+#include "cuda/kernel/abi.h"
+#include "cuda/kernel/device.cuh"
+
+/* A cell is two atomic words, each with half of the payload below a flag. It needs no fence. */
+DEV_INLINE dev_vector cell_pack(uint64_t payload, uint32_t flag)
+{
+    return {(uint64_t)flag << 32 | (uint32_t)payload, (uint64_t)flag << 32 | payload >> 32};
+}
+
+DEV_INLINE bool cell_has(dev_vector cell, uint32_t flag)
+{
+    return (uint32_t)(cell.low >> 32) == flag && (uint32_t)(cell.high >> 32) == flag;
+}
+
+DEV_INLINE uint64_t cell_payload(dev_vector cell)
+{
+    return cell.high << 32 | (uint32_t)cell.low;
+}
+
+struct header {
+    tutti_signature signature;
+    uint64_t scale;
+    bool arrived;
+};
+
+DEV_INLINE header header_read(const tutti_gpu_line *line, uint64_t call)
+{
+    const auto *cells = reinterpret_cast<const dev_vector *>(line->header[call & 1]);
+    const dev_vector bytes = dev_peek_pair(cells);
+    const dev_vector form = dev_peek_pair(cells + 1);
+    const dev_vector scale = dev_peek_pair(cells + 2);
+    const auto flag = (uint32_t)call;
+    return {{cell_payload(bytes), cell_payload(form)},
+            cell_payload(scale),
+            cell_has(bytes, flag) && cell_has(form, flag) && cell_has(scale, flag)};
+}
+
+DEV_INLINE bool signature_equals(tutti_signature a, tutti_signature b)
+{
+    return a.bytes == b.bytes && a.form == b.form;
+}
+
+/* A call, as the slow paths know it. */
+struct errand {
+    tutti_gpu_state *state;
+    uint64_t number;
+    tutti_signature signature;
+};
+
+DEV_INLINE void errand_poke_signature(tutti_signature *to, tutti_signature signature)
+{
+    dev_poke(&to->bytes, signature.bytes);
+    dev_poke(&to->form, signature.form);
+}
+
+DEV_INLINE tutti_gpu_status *errand_status(const errand &call)
+{
+    return dev_load<tutti_gpu_status *>(&call.state->status);
+}
+
+/* Carries out the host's verdict, and says whether there was one. */
+DEV_INLINE bool errand_is_called_off(const errand &call)
+{
+    const uint64_t verdict = dev_peek(&errand_status(call)->verdict);
+    if (verdict == TUTTI_TRAP)
+        dev_trap();
+    if (verdict != TUTTI_GO_ON)
+        dev_poke(&call.state->dead, 1);
+    return verdict != TUTTI_GO_ON;
+}
+
+/* Reports a fault, then holds the stream: going on would hand garbage to a program that never asks.
+ */
+static DEV_OUTLINE void errand_fail(errand call, tutti_gpu_fault fault, int peer,
+                                    tutti_signature theirs)
+{
+    tutti_gpu_status *status = errand_status(call);
+    if (dev_claim(&call.state->claimed)) {
+        dev_poke(&status->peer, (uint64_t)peer);
+        dev_poke(&status->number, call.number);
+        errand_poke_signature(&status->mine, call.signature);
+        errand_poke_signature(&status->theirs, theirs);
+        /* Pairs with the acquire in tutti_gpu_poll(). */
+        dev_release(&status->fault, fault);
+    }
+    while (!errand_is_called_off(call))
+        dev_nap(100000);
+}
+
+enum {
+    WAIT_NO_SUSPECT = -1,
+    WAIT_OVER = -2,
+    /* Polls between looks at the host's memory: about a millisecond. */
+    WAIT_POLLS = 2048,
+};
+
+/*
+ * The slow part of every wait. A peer that is gone may have left what we wait for, so it is first
+ * only a suspect. A peer whose call differs may never send data, so its header is looked at here.
+ */
+static DEV_OUTLINE int wait_review(errand call, int peer, int suspect, bool speaks,
+                                   const tutti_gpu_line *unchecked, int unchecked_rank)
+{
+    tutti_gpu_status *status = errand_status(call);
+    tutti_gpu_peer_status *awaited = tutti_gpu_status_of(status, peer);
+    if (errand_is_called_off(call))
+        return WAIT_OVER;
+    if (unchecked) {
+        const header theirs = header_read(unchecked, call.number);
+        if (theirs.arrived && !signature_equals(theirs.signature, call.signature)) {
+            errand_fail(call, TUTTI_FAULT_MISMATCH, unchecked_rank, theirs.signature);
+            return WAIT_OVER;
+        }
+    }
+    if (suspect == peer) {
+        errand_fail(call, TUTTI_FAULT_LOST, peer, call.signature);
+        return WAIT_OVER;
+    }
+    dev_poke(&status->waiting, 1);
+    if (speaks) {
+        errand_poke_signature(&awaited->call, call.signature);
+        dev_poke(&awaited->waited, call.number);
+    }
+    /* Pairs with the release in watch_peers(). */
+    return dev_acquire(&awaited->gone) ? peer : WAIT_NO_SUSPECT;
+}
+
+struct patience {
+    unsigned polls = 0;
+    int suspect = WAIT_NO_SUSPECT;
+
+    /* Follows a poll that found nothing. Returns false if the call is to be given up. */
+    DEV_INLINE bool pause(const errand &call, int peer, bool speaks,
+                          const tutti_gpu_line *unchecked = nullptr, int unchecked_rank = 0)
+    {
+        dev_relax();
+        if (++polls % WAIT_POLLS != 0)
+            return true;
+        suspect = wait_review(call, peer, suspect, speaks, unchecked, unchecked_rank);
+        return suspect != WAIT_OVER;
+    }
+};
+
+/* Each thread has its own copy. Lanes are dealt to blocks first, to use as many SMs as there are.
+ */
+struct lane {
+    const tutti_gpu_view &view;
+    const int thread;
+    const unsigned team;
+    const unsigned index;
+    uint64_t calls;
+    uint64_t flagged;
+    uint64_t rounds;
+    bool alive; /* may differ between threads until they vote */
+
+    DEV_INLINE explicit lane(const tutti_gpu_view &of)
+        : view(of), thread((int)(dev_thread() % TUTTI_TEAM)), team(dev_thread() / TUTTI_TEAM),
+          index(team * dev_blocks() + dev_block())
+    {
+        dev_await_stream();
+        if (view.tune & 1)
+            dev_admit_next();
+        const dev_vector first = dev_load_vector<false>(&counts()->calls);
+        calls = first.low;
+        flagged = first.high;
+        rounds = dev_load_vector<false>(&counts()->rounds).low;
+        alive = !dev_peek(&view.state->dead);
+    }
+
+    /* Follows a barrier, so every thread has read the counts and finished its work. */
+    DEV_INLINE void leave() const
+    {
+        if (thread != 0)
+            return;
+        dev_store_vector<false>(&counts()->calls, {calls, flagged});
+        dev_store_vector<false>(&counts()->rounds, {rounds, 0});
+        /* Pairs with the acquire in the kernel tutti_gate. */
+        if (view.counted)
+            dev_count(&view.state->finished);
+    }
+
+    /* A barrier, after which the threads agree on whether the lane is alive. */
+    DEV_INLINE bool sync()
+    {
+        alive = !dev_team_sync<TUTTI_TEAM>(!alive);
+        return alive;
+    }
+
+    DEV_INLINE tutti_gpu_counts *counts() const
+    {
+        return reinterpret_cast<tutti_gpu_counts *>(view.state + 1) + index;
+    }
+
+    DEV_INLINE char *segment(int rank) const
+    {
+        return view.window + (uint64_t)(unsigned)rank * view.segment;
+    }
+
+    DEV_INLINE char *memory(int rank) const
+    {
+        return segment(rank) + (uint64_t)index * view.lane_stride;
+    }
+
+    DEV_INLINE tutti_gpu_line *line(int owner, int writer) const
+    {
+        return reinterpret_cast<tutti_gpu_line *>(memory(owner)) + writer;
+    }
+
+    /* Offsets into shared memory, since a call would hide from the compiler what kind it is. */
+    DEV_INLINE unsigned scales_offset() const
+    {
+        return team * view.shared_stride;
+    }
+
+    DEV_INLINE unsigned table_offset(int table) const
+    {
+        return scales_offset() +
+               tutti_gpu_table_length(view.ranks) * (unsigned)(24 + table * sizeof(tutti_gpu_move));
+    }
+
+    DEV_INLINE uint64_t *scales() const
+    {
+        return reinterpret_cast<uint64_t *>(dev_shared() + scales_offset());
+    }
+
+    /* An input and an output for each rank. */
+    DEV_INLINE uint64_t *offers() const
+    {
+        return scales() + view.ranks;
+    }
+
+    DEV_INLINE tutti_gpu_move *table(int table) const
+    {
+        return reinterpret_cast<tutti_gpu_move *>(dev_shared() + table_offset(table));
+    }
+
+    DEV_INLINE errand errand_of(const tutti_gpu_collective &op) const
+    {
+        return {view.state, calls, op.signature};
+    }
+};
+
+DEV_INLINE uint64_t collective_scale(const tutti_gpu_collective &op)
+{
+    if (!op.scale_is_address)
+        return op.scale;
+    const auto type = (tutti_type)op.fold.type;
+    const auto *from = reinterpret_cast<const void *>(op.scale);
+    const unsigned size = tutti_type_size(type);
+    return tutti_scale_from_element(type, size == 1   ? dev_load<uint8_t>(from)
+                                          : size == 2 ? dev_load<uint16_t>(from)
+                                          : size == 4 ? dev_load<uint32_t>(from)
+                                                      : dev_load<uint64_t>(from));
+}
+
+/*
+ * Every call starts with a header to every peer, and does not end before theirs have come. So no
+ * rank is ever more than one call ahead, and what alternates by call needs no other credit.
+ */
+DEV_INLINE void header_publish(lane &self, const tutti_gpu_collective &op)
+{
+    const auto flag = (uint32_t)++self.calls;
+    DEV_LOOP
+    for (int peer = self.thread; peer < self.view.ranks && self.alive; peer += TUTTI_TEAM) {
+        auto *cells =
+            reinterpret_cast<dev_vector *>(self.line(peer, self.view.rank)->header[self.calls & 1]);
+        dev_poke_pair(cells, cell_pack(op.signature.bytes, flag));
+        dev_poke_pair(cells + 1, cell_pack(op.signature.form, flag));
+        dev_poke_pair(cells + 2, cell_pack(collective_scale(op), flag));
+    }
+}
+
+/* Checks every rank's header. After the next barrier, the scales can be read. */
+DEV_INLINE void header_await(lane &self, const tutti_gpu_collective &op)
+{
+    DEV_LOOP
+    for (int peer = self.thread; peer < self.view.ranks && self.alive; peer += TUTTI_TEAM) {
+        const tutti_gpu_line *line = self.line(self.view.rank, peer);
+        header theirs;
+        patience waiting;
+        do
+            theirs = header_read(line, self.calls);
+        while (!theirs.arrived &&
+               (self.alive = waiting.pause(self.errand_of(op), peer, self.index == 0)));
+        if (self.alive && !signature_equals(theirs.signature, op.signature)) {
+            errand_fail(self.errand_of(op), TUTTI_FAULT_MISMATCH, peer, theirs.signature);
+            self.alive = false;
+        }
+        self.scales()[peer] = theirs.scale;
+    }
+}
+
+#endif

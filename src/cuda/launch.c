@@ -1,0 +1,216 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Enqueues a batch: in one launch, unless it has more calls than a kernel's parameters can hold. */
+#include "config.h"
+
+#include <stdlib.h>
+
+#include "cuda/rank.h"
+
+struct launcher {
+    struct tutti_gpu *gpu;
+    struct gpu_turn turn;
+    unsigned lanes; /* that the pending launch needs */
+    size_t used;    /* bytes of its items */
+    struct tutti_gpu_batch pending;
+};
+
+static int launch_kernel(struct launcher *launcher, enum tutti_kernel kernel,
+                         struct tutti_gpu_view *parameter)
+{
+    struct tutti_gpu *gpu = launcher->gpu;
+    const unsigned blocks = (unsigned)tutti_min(launcher->lanes, gpu->blocks);
+    const unsigned teams = (unsigned)tutti_divide_up(launcher->lanes, blocks);
+    CUlaunchAttribute overlap = {.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
+                                 .value.programmaticStreamSerializationAllowed = 1};
+    const CUlaunchConfig config = {blocks,
+                                   1,
+                                   1,
+                                   teams * TUTTI_TEAM,
+                                   1,
+                                   1,
+                                   teams * gpu->view.shared_stride,
+                                   launcher->turn.stream,
+                                   &overlap,
+                                   gpu->overlaps};
+    *parameter = gpu->view;
+    parameter->counted = !launcher->turn.captured;
+    int rc = tutti_order_begin(gpu, &launcher->turn);
+    if (!rc)
+        rc = TUTTI_CUDA(cuLaunchKernelEx, &config, gpu->kernels[kernel], (void *[]){parameter},
+                        NULL);
+    return rc ? rc : tutti_order_end(gpu, &launcher->turn, blocks * teams);
+}
+
+static void launch_reset(struct launcher *launcher)
+{
+    launcher->lanes = 0;
+    launcher->used = 0;
+    launcher->pending.collectives = launcher->pending.transfers = 0;
+    launcher->pending.channels = 0;
+}
+
+static int launch_flush(struct launcher *launcher)
+{
+    struct tutti_gpu_batch *pending = &launcher->pending;
+    const struct tutti_gpu_collective *first = (const struct tutti_gpu_collective *)pending->items;
+    int rc = TUTTI_OK;
+    if (pending->collectives == 1 && pending->transfers == 0 && first->plan.flagged) {
+        struct tutti_gpu_single single = {.collective = *first};
+        rc = launch_kernel(launcher, TUTTI_KERNEL_FLAGGED, &single.view);
+    } else if (launcher->used) {
+        rc = launch_kernel(launcher, TUTTI_KERNEL_BATCH, &pending->view);
+    }
+    launch_reset(launcher);
+    return rc;
+}
+
+/* Room for more items, after launching those that are in the way. */
+static int launch_reserve(struct launcher *launcher, size_t bytes, void **items)
+{
+    const int rc = launcher->used + bytes > TUTTI_BATCH_BYTES ? launch_flush(launcher) : TUTTI_OK;
+    *items = (char *)launcher->pending.items + launcher->used;
+    launcher->used += bytes;
+    return rc;
+}
+
+static int launch_add_collective(struct launcher *launcher, const struct tutti_call *call)
+{
+    struct tutti_gpu_collective *op;
+    const int rc = launch_reserve(launcher, sizeof(*op), (void **)&op);
+    tutti_encode_collective(launcher->gpu, call, op);
+    launcher->pending.collectives++;
+    launcher->lanes = (unsigned)tutti_max(launcher->lanes, op->plan.lanes);
+    return rc;
+}
+
+static int launch_with_transfers(struct launcher *launcher, const struct tutti_call *calls,
+                                 size_t count)
+{
+    struct tutti_gpu_batch *pending = &launcher->pending;
+    struct tutti_gpu_transfer *transfers;
+    const int rc = launch_reserve(launcher, count * sizeof(*transfers), (void **)&transfers);
+    pending->transfers = (uint16_t)count;
+    pending->channels = tutti_encode_transfers(launcher->gpu, calls, count, transfers);
+    launcher->lanes = (unsigned)tutti_max(launcher->lanes,
+                                          tutti_min(pending->channels, launcher->gpu->shape.lanes));
+    return rc ? rc : launch_flush(launcher);
+}
+
+/* A message's place in its chain, then how far round the ranks it goes: the same at both ends. */
+static uint64_t launch_priority(const struct tutti_gpu_view *view, const struct tutti_call *call)
+{
+    const int ahead = call->kind == TUTTI_RECV ? view->rank - call->peer : call->peer - view->rank;
+    return call->order * (uint64_t)view->ranks + (uint64_t)((ahead + view->ranks) % view->ranks);
+}
+
+static int launch_compare(const void *a, const void *b, void *view)
+{
+    return (launch_priority(view, a) > launch_priority(view, b)) -
+           (launch_priority(view, a) < launch_priority(view, b));
+}
+
+/*
+ * Transfers that need several launches go in one order on all ranks, and equals stay together. The
+ * first unfinished message is then always in the running launch of both its ends.
+ */
+static int launch_transfers(struct launcher *launcher, struct tutti_call *calls, size_t count)
+{
+    struct tutti_gpu_view *view = &launcher->gpu->view;
+    int rc = TUTTI_OK;
+    if (count > TUTTI_BATCH_TRANSFERS)
+        qsort_r(calls, count, sizeof(*calls), launch_compare, view);
+    for (size_t done = 0, taken; done < count && !rc; done += taken) {
+        taken = tutti_min(count - done, TUTTI_BATCH_TRANSFERS);
+        if (done + taken < count &&
+            launch_compare(&calls[done + taken - 1], &calls[done + taken], view) == 0)
+            taken--;
+        if (count > TUTTI_BATCH_TRANSFERS)
+            tutti_batch_sort(calls + done, taken);
+        rc = launch_with_transfers(launcher, calls + done, taken);
+    }
+    return rc;
+}
+
+/* One rank has no memory of its own, and no counters to keep in order. */
+static int launch_alone(struct launcher *launcher, const struct tutti_call *call)
+{
+    enum {
+        THREADS = TUTTI_TEAMS * TUTTI_TEAM,
+        MOST_BLOCKS = 1024
+    };
+    struct tutti_gpu_collective op;
+    if (call->op == TUTTI_PREMULSUM) {
+        const uint64_t blocks =
+            tutti_min(tutti_divide_up(call->bytes, 8ULL * THREADS), MOST_BLOCKS);
+        tutti_encode_collective(launcher->gpu, call, &op);
+        return tutti_kernel_launch(launcher->gpu->kernels[TUTTI_KERNEL_SCALE], (unsigned)blocks,
+                                   THREADS, launcher->turn.stream, &op);
+    }
+    if (call->input == call->output || call->bytes == 0)
+        return TUTTI_OK;
+    return TUTTI_CUDA(cuMemcpyAsync, tutti_device_pointer(call->output),
+                      tutti_device_pointer(call->input), call->bytes, launcher->turn.stream);
+}
+
+static int launch_calls(struct launcher *launcher, struct tutti_batch *batch)
+{
+    const bool alone = launcher->gpu->view.ranks == 1;
+    int rc = TUTTI_OK;
+    /* Under capture, memory that the graph itself allocates would look pageable. */
+    for (size_t i = 0; i < batch->count && !launcher->turn.captured && !rc; i++)
+        rc = tutti_buffers_admit(launcher->gpu, &batch->calls[i], launcher->turn.stream);
+    for (size_t i = 0; i < (alone ? batch->count : batch->collectives) && !rc; i++)
+        rc = alone ? launch_alone(launcher, &batch->calls[i])
+                   : launch_add_collective(launcher, &batch->calls[i]);
+    if (rc || alone)
+        return rc;
+    if (batch->count == batch->collectives)
+        return launch_flush(launcher);
+    return launch_transfers(launcher, batch->calls + batch->collectives,
+                            batch->count - batch->collectives);
+}
+
+/* The work waits for all streams of the batch, and then all of them wait for it. */
+static int launch_join(struct launcher *launcher, const struct tutti_batch *batch, bool before)
+{
+    CUstream main = launcher->turn.stream;
+    int rc = TUTTI_OK;
+    for (size_t i = 0; i < batch->count && !rc; i++) {
+        CUstream stream = batch->calls[i].stream;
+        struct gpu_turn other;
+        if (stream == main || (i > 0 && stream == batch->calls[i - 1].stream))
+            continue;
+        rc = tutti_order_inspect(stream, &other);
+        if (!rc &&
+            (other.captured != launcher->turn.captured || other.capture != launcher->turn.capture))
+            rc =
+                tutti_fail(TUTTI_ERR_USAGE, "a group's streams for one communicator must all be in "
+                                            "the same graph capture, or all in none");
+        if (!rc)
+            rc = before ? tutti_order_join(launcher->gpu, main, stream)
+                        : tutti_order_join(launcher->gpu, stream, main);
+    }
+    return rc;
+}
+
+int tutti_gpu_start(struct tutti_gpu *gpu, struct tutti_batch *batch)
+{
+    struct launcher launcher;
+    struct tutti_scope scope;
+    launcher.gpu = gpu;
+    launch_reset(&launcher);
+    int rc = tutti_scope_enter(&scope, gpu->place.context);
+    if (!rc)
+        rc = tutti_order_inspect(batch->calls[0].stream, &launcher.turn);
+    if (!rc)
+        rc = launch_join(&launcher, batch, true);
+    if (!rc)
+        rc = launch_calls(&launcher, batch);
+    if (!rc)
+        rc = launch_join(&launcher, batch, false);
+    tutti_scope_leave(&scope);
+    /* Peers may have been sent part of the batch, and would wait for the rest. */
+    if (rc == TUTTI_ERR_CUDA)
+        tutti_member_fail(gpu->member, rc);
+    return rc;
+}

@@ -1,0 +1,141 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* What the parts of the GPU executor share. Their functions run inside the rank's context. */
+#ifndef TUTTI_CUDA_RANK_H
+#define TUTTI_CUDA_RANK_H
+
+#include <sys/queue.h>
+
+#include "cuda/context.h"
+#include "cuda/kernel/abi.h"
+#include "net/segment.h"
+
+/* What each rank tells the others at init. */
+struct gpu_card {
+    CUuuid uuid;
+    char bus[32];
+    uint64_t process[2]; /* equal among the ranks of one process, in which the next two are valid */
+    CUcontext context;
+    int device;
+    int processors;
+    int min_blocks; /* 0 if not set */
+    int max_blocks;
+    int p2p_level;
+};
+
+/* Every rank's segment, side by side: in the GPUs' memory, or else in pinned host memory. */
+struct gpu_window {
+    CUdeviceptr reserved;
+    bool *mapped; /* by rank */
+    struct tutti_segment host;
+    bool registered;
+};
+
+/* A graph that has captured calls of this rank. */
+struct gpu_capture {
+    cuuint64_t id;
+    CUgraphNode last;   /* our latest kernel */
+    CUgraphNode record; /* of the order's event, after that kernel */
+    SLIST_ENTRY(gpu_capture) link;
+};
+
+/* Keeps launches in the order of their calls, whatever their streams. */
+struct gpu_order {
+    CUevent event;
+    CUevent join;
+    uint64_t launched;         /* teams, outside graphs */
+    unsigned long long stream; /* the id of the last launch's */
+    unsigned streak;           /* launches in a row on that stream */
+    bool recorded;             /* the event follows all that has been launched */
+    bool mixed;                /* a graph waits for the event, and records it */
+    SLIST_HEAD(, gpu_capture) captures;
+};
+
+/* One launch on its way through the order. */
+struct gpu_turn {
+    CUstream stream;
+    bool captured;
+    cuuint64_t capture;
+};
+
+/* A buffer in pageable memory, and its stand-in on the GPU. */
+struct gpu_bounce {
+    CUdeviceptr device;
+    char *output; /* NULL for an input */
+    uint64_t bytes;
+    CUstream stream;
+    SLIST_ENTRY(gpu_bounce) link;
+};
+
+struct gpu_wait {
+    uint64_t call;
+    struct tutti_stall stall;
+};
+
+struct tutti_gpu {
+    struct tutti_member *member;
+    struct tutti_gpu_place place;
+    CUfunction kernels[TUTTI_KERNELS];
+    struct tutti_shape shape;
+    struct tutti_gpu_view view;
+    unsigned blocks;
+    bool overlaps;       /* kernels can be placed while the one before them ends */
+    bool reads_pageable; /* the GPU shares the host's page tables */
+    int *peer_devices;   /* if shape.mapped: each device once */
+    int peer_device_count;
+    struct gpu_window window;
+    struct gpu_order order;
+    SLIST_HEAD(, gpu_bounce) bounces;
+
+    struct tutti_gpu_status *status;
+    uint64_t *scratch;      /* one pinned word */
+    struct gpu_wait *waits; /* by peer */
+    uint64_t held_since;
+    bool watched;
+    LIST_ENTRY(tutti_gpu) link;
+};
+
+/* layout.c: sets shape, view and blocks. Returns the bytes of the state. */
+size_t tutti_layout_make(struct tutti_gpu *gpu, const struct gpu_card *cards);
+
+/* distance.c: whether all pairs are as near as every rank's NCCL_P2P_LEVEL asks. */
+bool tutti_distance_permits(const struct gpu_card *cards, int ranks, int rank);
+
+/* window.c. Creation is collective. */
+int tutti_window_create(struct tutti_gpu *gpu, const struct gpu_card *cards,
+                        struct tutti_bootstrap *bootstrap, CUstream stream);
+void tutti_window_destroy(struct tutti_gpu *gpu);
+
+/* memory.c */
+CUmemAllocationProp tutti_memory_properties(int device);
+CUmemAccessDesc tutti_memory_access(int device);
+
+/* buffers.c: gives pageable buffers a stand-in, and says whether every peer can reach a call's. */
+int tutti_buffers_admit(struct tutti_gpu *gpu, struct tutti_call *call, CUstream stream);
+bool tutti_buffers_are_shared(const struct tutti_gpu *gpu, const struct tutti_call *call);
+
+/* order.c */
+int tutti_order_create(struct gpu_order *order);
+void tutti_order_destroy(struct gpu_order *order);
+int tutti_order_inspect(CUstream stream, struct gpu_turn *turn);
+int tutti_order_begin(struct tutti_gpu *gpu, const struct gpu_turn *turn);
+int tutti_order_end(struct tutti_gpu *gpu, const struct gpu_turn *turn, unsigned teams);
+/* Makes one stream wait for what another holds now. */
+int tutti_order_join(struct tutti_gpu *gpu, CUstream waiting, CUstream awaited);
+/* Waits for all that was launched. Gives up when member fails, unless that is NULL. */
+int tutti_order_drain(struct tutti_gpu *gpu, struct tutti_member *member);
+
+/* Waits for a stream, and gives up in the same way. */
+int tutti_stream_await(struct tutti_gpu *gpu, CUstream stream, struct tutti_member *member);
+
+/* watch.c */
+int tutti_watch_add(struct tutti_gpu *gpu);
+void tutti_watch_remove(struct tutti_gpu *gpu);
+
+/* encode.c: a call as the kernels take it. */
+void tutti_encode_collective(const struct tutti_gpu *gpu, const struct tutti_call *call,
+                             struct tutti_gpu_collective *op);
+/* Returns the channels of all chains together. */
+uint32_t tutti_encode_transfers(const struct tutti_gpu *gpu, const struct tutti_call *calls,
+                                size_t count, struct tutti_gpu_transfer *transfers);
+
+#endif

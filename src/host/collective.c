@@ -1,0 +1,174 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Runs staged plans on the CPU, without ever blocking. */
+#include "config.h"
+
+#include "host/island.h"
+
+static struct host_slot *collective_slot(const struct tutti_host *host, int rank, uint64_t sequence)
+{
+    return (struct host_slot *)(host->slots +
+                                (2 * (size_t)rank + (sequence & 1)) * host->slot_stride);
+}
+
+/* sequence is that of the round in which a slot is written. */
+static char *collective_address(const struct tutti_host *host, struct tutti_place place,
+                                uint64_t sequence)
+{
+    const struct tutti_call *call = &host->batch.calls[host->collective.index];
+    const struct tutti_plan *plan = &host->collective.plan;
+    if (place.area == TUTTI_INPUT)
+        return (char *)call->input + place.offset;
+    if (place.area == TUTTI_OUTPUT)
+        return call->output + place.offset;
+    struct host_slot *slot = collective_slot(host, place.rank, sequence);
+    if (place.area == TUTTI_RELAY_SLOT)
+        return slot->data + host->shape.slot;
+    const uint64_t posted =
+        (uint64_t)plan->chunk * (uint64_t)(plan->scatters ? host->shape.ranks : 1);
+    return (posted <= sizeof(slot->near) ? slot->near : slot->data) + place.offset;
+}
+
+static void collective_fold(struct tutti_host *host, int operands, char *result, char *copy,
+                            uint64_t bytes)
+{
+    const struct tutti_call *call = &host->batch.calls[host->collective.index];
+    const struct tutti_fold fold = {
+        .type = call->type,
+        .op = call->op,
+        .operands = operands,
+        .sources = host->operands,
+        .scales = host->scales,
+        .result = result,
+        .copy = copy,
+        .count = bytes >> __builtin_ctz(tutti_type_size(call->type)),
+    };
+    host->fold(&fold);
+}
+
+/* Broadcasts are not relayed in shared memory, so every fold here is a reduction. */
+TUTTI_INLINE void collective_step(struct tutti_host *host, struct tutti_seat seat,
+                                  enum tutti_stage stage)
+{
+    const struct tutti_plan *plan = &host->collective.plan;
+    const uint64_t round = host->collective.round;
+    const struct tutti_step step = tutti_steps_staged(plan, seat, stage, round);
+    char *results[2] = {NULL, NULL};
+    uint64_t bytes = 0;
+    for (int i = 0; i < step.reads; i++) {
+        const struct tutti_move move = tutti_steps_staged_move(plan, seat, stage, round, i);
+        if (move.bytes == 0)
+            continue;
+        const char *from = collective_address(host, move.from, host->rounds);
+        char *to = collective_address(host, move.to, host->rounds + 1);
+        if (step.folds) {
+            host->operands[i] = from;
+            bytes = move.bytes;
+            if (i < step.writes)
+                results[i != 0] = to;
+        } else if (from != to) {
+            memcpy(to, from, move.bytes);
+        }
+    }
+    if (bytes)
+        collective_fold(host, step.reads, results[0], results[1], bytes);
+}
+
+static uint64_t collective_scale(const struct tutti_call *call)
+{
+    return call->scale_address ? tutti_scale_read(call->type, call->scale_address) : call->scale;
+}
+
+static void collective_begin(struct tutti_host *host)
+{
+    struct host_collective *state = &host->collective;
+    const struct tutti_call *call = &host->batch.calls[state->index];
+    tutti_plan_make(&host->shape, call, &state->plan);
+    state->signature = tutti_call_signature(call);
+    host->scales[host->member->rank] = collective_scale(call);
+    host->collectives++;
+}
+
+static void collective_signal(struct tutti_host *host)
+{
+    const int me = host->member->rank;
+    struct host_slot *slot = collective_slot(host, me, ++host->rounds);
+    slot->signature = host->collective.signature;
+    slot->scale = host->scales[me];
+    /* Pairs with the acquire in tutti_host_awaits(). */
+    tutti_release(&slot->sequence, host->rounds);
+    tutti_host_notify(host, TUTTI_EVERY_RANK);
+    host->collective.awaited = 0;
+}
+
+bool tutti_host_awaits(const struct tutti_host *host, int peer)
+{
+    /* Pairs with the release in collective_signal(). */
+    return tutti_acquire(&collective_slot(host, peer, host->rounds)->sequence) != host->rounds;
+}
+
+/* Leaves awaited at the first peer that has not signalled, if there is one. */
+static int collective_await(struct tutti_host *host)
+{
+    struct host_collective *state = &host->collective;
+    for (; state->awaited < host->shape.ranks; state->awaited++) {
+        const int peer = state->awaited;
+        const struct host_slot *slot = collective_slot(host, peer, host->rounds);
+        if (peer == host->member->rank)
+            continue;
+        if (tutti_host_awaits(host, peer))
+            return TUTTI_OK;
+        if (memcmp(&slot->signature, &state->signature, sizeof(state->signature)) != 0)
+            return tutti_member_mismatch(host->member, peer, host->collectives, state->signature,
+                                         slot->signature);
+        host->scales[peer] = slot->scale;
+        host->moved = true;
+    }
+    state->awaited = TUTTI_EVERY_RANK;
+    return TUTTI_OK;
+}
+
+static void collective_round(struct tutti_host *host)
+{
+    struct host_collective *state = &host->collective;
+    const struct tutti_seat seat = {.rank = host->member->rank, .ranks = host->shape.ranks};
+    if (state->round == 0)
+        collective_begin(host);
+    collective_step(host, seat, TUTTI_POST);
+    collective_step(host, seat, TUTTI_COLLECT);
+    collective_step(host, seat, TUTTI_FINISH);
+    if (state->round++ < tutti_steps_signals(&state->plan)) {
+        collective_signal(host);
+    } else {
+        state->round = 0;
+        state->index++;
+    }
+}
+
+static void collective_alone(struct tutti_host *host)
+{
+    const struct tutti_call *call = &host->batch.calls[host->collective.index];
+    host->operands[0] = call->input;
+    host->scales[0] = collective_scale(call);
+    if (call->op == TUTTI_PREMULSUM)
+        collective_fold(host, 1, call->output, NULL, call->bytes);
+    else if (call->input != call->output)
+        memmove(call->output, call->input, call->bytes);
+    host->collective.index++;
+}
+
+int tutti_host_advance_collectives(struct tutti_host *host)
+{
+    while (tutti_host_in_collective(host) && !atomic_load(&host->member->aborted)) {
+        if (host->collective.awaited != TUTTI_EVERY_RANK) {
+            const int rc = collective_await(host);
+            if (rc || host->collective.awaited != TUTTI_EVERY_RANK)
+                return rc;
+        }
+        if (host->shape.ranks == 1)
+            collective_alone(host);
+        else
+            collective_round(host);
+        host->moved = true;
+    }
+    return TUTTI_OK;
+}

@@ -1,0 +1,125 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Sets up and tears down a host rank. */
+#include "config.h"
+
+#include <ctype.h>
+#include <sched.h>
+#include <stdlib.h>
+
+#include "host/island.h"
+
+static void host_shape(const struct tutti_member *member, struct tutti_shape *shape)
+{
+    /* A round's data should stay in the L2 cache, and all of a rank's channels in 4 MiB. */
+    const uint64_t ranks = (uint64_t)member->ranks;
+    const uint64_t channel = tutti_round_down(2 * TUTTI_MIB / ranks, HOST_LINE);
+    *shape = (struct tutti_shape){
+        .ranks = member->ranks,
+        .lanes = 1,
+        .grain = 64 * TUTTI_KIB,
+        .slot = (uint32_t)tutti_max(128 * TUTTI_KIB, ranks * 4 * TUTTI_KIB),
+        .staged_hop = 16 * TUTTI_KIB,
+        .channels = 1,
+        .channel_slot = (uint32_t)tutti_min(64 * TUTTI_KIB, tutti_max(channel, 4 * TUTTI_KIB)),
+        .forced = (enum tutti_protocol)member->settings.protocol,
+    };
+}
+
+static int host_select_fold(struct tutti_host *host)
+{
+    char isa[sizeof(host->member->settings.simd)];
+    for (size_t i = 0; i < sizeof(isa); i++)
+        isa[i] = (char)tolower((unsigned char)host->member->settings.simd[i]);
+    host->fold = tutti_fold_select(isa);
+    if (!host->fold)
+        return tutti_fail(TUTTI_ERR_ARGUMENT,
+                          "TUTTI_SIMD is \"%s\", but must be auto, portable, "
+                          "or whichever of avx2, avx512 and neon this processor has",
+                          host->member->settings.simd);
+    return TUTTI_OK;
+}
+
+static int host_allocate(struct tutti_host *host)
+{
+    const size_t ranks = (size_t)host->member->ranks;
+    host->pairs = calloc(ranks, sizeof(*host->pairs));
+    host->operands = calloc(ranks, sizeof(*host->operands));
+    host->scales = calloc(ranks, sizeof(*host->scales));
+    host->chains = calloc(2 * ranks, sizeof(*host->chains));
+    if (!host->pairs || !host->operands || !host->scales || !host->chains)
+        return tutti_fail_memory();
+    return host_select_fold(host);
+}
+
+/* Launchers often bind each rank to one processor, so count the processors of all ranks together.
+ */
+static int host_count_processors(struct tutti_host *host, struct tutti_bootstrap *bootstrap)
+{
+    cpu_set_t mine;
+    cpu_set_t *all;
+    if (sched_getaffinity(0, sizeof(mine), &mine) != 0)
+        memset(&mine, 0xff, sizeof(mine));
+    const int rc = tutti_bootstrap_gather(bootstrap, &mine, sizeof(mine), (void **)&all);
+    if (rc)
+        return rc;
+    for (int rank = 0; rank < host->member->ranks; rank++)
+        CPU_OR(&mine, &mine, &all[rank]);
+    host->crowded = CPU_COUNT(&mine) < host->member->ranks;
+    free(all);
+    return TUTTI_OK;
+}
+
+/* Pages are touched on first use, so the channels of pairs that never talk cost nothing. */
+static int host_map(struct tutti_host *host, struct tutti_bootstrap *bootstrap)
+{
+    const struct tutti_shape *shape = &host->shape;
+    const size_t ranks = (size_t)shape->ranks;
+    const size_t bells = sizeof(struct host_bells) + ranks * sizeof(struct host_bell);
+    host->slot_stride = HOST_LINE + shape->slot + tutti_shape_part(shape);
+    host->channel_stride = HOST_LINE + 2 * ((size_t)HOST_LINE + shape->channel_slot);
+    const size_t slots = ranks * 2 * host->slot_stride;
+    const int rc = tutti_segment_share(
+        bootstrap, bells + slots + ranks * ranks * host->channel_stride, &host->segment, NULL);
+    if (rc)
+        return rc;
+    host->bells = (struct host_bells *)host->segment.base;
+    host->slots = host->segment.base + bells;
+    host->channels = host->slots + slots;
+    return TUTTI_OK;
+}
+
+int tutti_host_create(struct tutti_member *member, struct tutti_bootstrap *bootstrap,
+                      struct tutti_host **hostp)
+{
+    struct tutti_host *host = calloc(1, sizeof(*host));
+    if (!host)
+        return tutti_fail_memory();
+    host->member = member;
+    host_shape(member, &host->shape);
+    int rc = host_allocate(host);
+    if (bootstrap) {
+        rc = tutti_bootstrap_agree(bootstrap, rc);
+        if (!rc)
+            rc = host_count_processors(host, bootstrap);
+        if (!rc)
+            rc = host_map(host, bootstrap);
+    }
+    if (rc) {
+        tutti_host_destroy(host);
+        return rc;
+    }
+    *hostp = host;
+    return TUTTI_OK;
+}
+
+void tutti_host_destroy(struct tutti_host *host)
+{
+    if (!host)
+        return;
+    tutti_segment_unmap(&host->segment);
+    free(host->pairs);
+    free(host->operands);
+    free(host->scales);
+    free(host->chains);
+    free(host);
+}

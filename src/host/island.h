@@ -1,0 +1,104 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* What the parts of the host executor share: the memory's layout, and a rank's progress. */
+#ifndef TUTTI_HOST_ISLAND_H
+#define TUTTI_HOST_ISLAND_H
+
+#include "host/fold.h"
+#include "host/host.h"
+#include "net/segment.h"
+#include "plan/steps.h"
+#include "util/sync.h"
+
+/* Words with different writers stay this far apart: processors fetch lines in pairs. */
+enum {
+    HOST_LINE = 128
+};
+
+/* Heads a slot. The smallest payloads share its cache line. */
+struct host_slot {
+    uint64_t sequence; /* released once the rest of the slot is written */
+    struct tutti_signature signature;
+    uint64_t scale;
+    char near[32];
+    char data[];
+};
+
+enum {
+    HOST_AWAKE = 0,
+    HOST_AWAITS_ANY = -1, /* else the peer's rank plus one */
+};
+
+struct host_bell {
+    _Alignas(HOST_LINE) atomic_uint rings;
+    atomic_int awaits;
+};
+
+struct host_bells {
+    _Alignas(HOST_LINE) atomic_int sleepers;
+    struct host_bell of[];
+};
+
+/* Counts for one peer. */
+struct host_pair {
+    uint64_t sent;     /* slots */
+    uint64_t credited; /* the last credit seen */
+    uint64_t received;
+    uint64_t messages;
+    bool gone; /* as of before the latest attempt to make progress */
+};
+
+struct host_collective {
+    size_t index; /* in the batch */
+    struct tutti_plan plan;
+    struct tutti_signature signature;
+    uint64_t round;
+    int awaited; /* the next peer whose signal is due, or TUTTI_EVERY_RANK while not waiting */
+};
+
+struct host_chain {
+    const struct tutti_call *call;
+    const struct tutti_call *end;
+    uint64_t done; /* bytes of the call */
+};
+
+struct tutti_host {
+    struct tutti_member *member;
+    struct tutti_shape shape;
+    struct tutti_segment segment;
+    struct host_bells *bells;
+    char *slots;
+    size_t slot_stride;
+    char *channels;
+    size_t channel_stride;
+    tutti_fold_fn fold;
+    bool crowded; /* there are more ranks than processors */
+
+    uint64_t rounds; /* signalled so far */
+    uint64_t collectives;
+    struct host_pair *pairs;
+    const void **operands;
+    uint64_t *scales;
+
+    struct tutti_batch batch;
+    struct host_collective collective;
+    struct host_chain *chains; /* the unfinished ones; at most two a peer */
+    size_t chain_count;
+    bool moved; /* since the flag was last cleared */
+};
+
+/* These do all that needs no waiting. */
+int tutti_host_advance_collectives(struct tutti_host *host);
+int tutti_host_advance_transfers(struct tutti_host *host);
+
+/* Whether the current collective lacks a peer's signal. */
+bool tutti_host_awaits(const struct tutti_host *host, int peer);
+
+/* Wakes those who sleep for this rank, after a release. peer may be TUTTI_EVERY_RANK. */
+void tutti_host_notify(struct tutti_host *host, int peer);
+
+TUTTI_INLINE bool tutti_host_in_collective(const struct tutti_host *host)
+{
+    return host->collective.index < host->batch.collectives;
+}
+
+#endif

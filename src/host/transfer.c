@@ -1,0 +1,101 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * Sends and receives on the CPU, without ever blocking. Each ordered pair of ranks has a channel:
+ * the receiver's credit, then two slots that the sender fills in turn.
+ */
+#include "config.h"
+
+#include "host/island.h"
+
+static uint64_t *transfer_credit(const struct tutti_host *host, int sender, int receiver)
+{
+    const size_t index = (size_t)sender * (size_t)host->shape.ranks + (size_t)receiver;
+    return (uint64_t *)(host->channels + index * host->channel_stride);
+}
+
+static struct host_slot *transfer_slot(const struct tutti_host *host, uint64_t *credit,
+                                       uint64_t sequence)
+{
+    const size_t stride = HOST_LINE + (size_t)host->shape.channel_slot;
+    return (struct host_slot *)((char *)credit + HOST_LINE + (sequence & 1) * stride);
+}
+
+static char *transfer_data(struct host_slot *slot, uint64_t bytes)
+{
+    return bytes <= sizeof(slot->near) ? slot->near : slot->data;
+}
+
+/* Each of these moves one slot and returns TUTTI_OK, or returns TUTTI_IN_PROGRESS if it cannot. */
+
+static int transfer_send(struct tutti_host *host, const struct host_chain *chain, uint64_t bytes)
+{
+    const struct tutti_call *call = chain->call;
+    struct host_pair *pair = &host->pairs[call->peer];
+    uint64_t *credit = transfer_credit(host, host->member->rank, call->peer);
+    /* Pairs with the release in transfer_receive(): the slot has been read. */
+    if (pair->sent - pair->credited == 2)
+        pair->credited = tutti_acquire(credit);
+    if (pair->sent - pair->credited == 2)
+        return TUTTI_IN_PROGRESS;
+    struct host_slot *slot = transfer_slot(host, credit, ++pair->sent);
+    if (bytes)
+        memcpy(transfer_data(slot, bytes), call->input + chain->done, bytes);
+    slot->signature = tutti_call_signature(call);
+    /* Pairs with the acquire in transfer_receive(). */
+    tutti_release(&slot->sequence, pair->sent);
+    return TUTTI_OK;
+}
+
+static int transfer_receive(struct tutti_host *host, const struct host_chain *chain, uint64_t bytes)
+{
+    const struct tutti_call *call = chain->call;
+    struct host_pair *pair = &host->pairs[call->peer];
+    uint64_t *credit = transfer_credit(host, call->peer, host->member->rank);
+    struct host_slot *slot = transfer_slot(host, credit, pair->received + 1);
+    if (tutti_acquire(&slot->sequence) != pair->received + 1)
+        return TUTTI_IN_PROGRESS;
+    pair->messages += chain->done == 0;
+    if (slot->signature.bytes != call->bytes)
+        return tutti_member_mismatch(host->member, call->peer, pair->messages,
+                                     tutti_call_signature(call), slot->signature);
+    if (bytes)
+        memcpy(call->output + chain->done, transfer_data(slot, bytes), bytes);
+    tutti_release(credit, ++pair->received);
+    return TUTTI_OK;
+}
+
+static int transfer_advance(struct tutti_host *host, struct host_chain *chain)
+{
+    const struct tutti_call *call = chain->call;
+    uint64_t bytes = call->bytes;
+    if (call->kind != TUTTI_SELF) {
+        bytes = tutti_min(bytes - chain->done, host->shape.channel_slot);
+        const int rc = call->kind == TUTTI_SEND ? transfer_send(host, chain, bytes)
+                                                : transfer_receive(host, chain, bytes);
+        if (rc)
+            return rc == TUTTI_IN_PROGRESS ? TUTTI_OK : rc;
+        tutti_host_notify(host, call->peer);
+    } else if (bytes) {
+        memmove(call->output, call->input, bytes);
+    }
+    host->moved = true;
+    chain->done += bytes;
+    if (chain->done == call->bytes) {
+        chain->call++;
+        chain->done = 0;
+    }
+    return TUTTI_OK;
+}
+
+int tutti_host_advance_transfers(struct tutti_host *host)
+{
+    for (size_t i = host->chain_count; i-- > 0;) {
+        struct host_chain *chain = &host->chains[i];
+        const int rc = transfer_advance(host, chain);
+        if (rc)
+            return rc;
+        if (chain->call == chain->end)
+            *chain = host->chains[--host->chain_count];
+    }
+    return TUTTI_OK;
+}

@@ -1,0 +1,235 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "config.h"
+
+#include "net/rendezvous.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <sodium.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/socket.h>
+
+#include "util/sync.h"
+
+/* Covers every message of init, and the layout and protocol of shared memory. */
+enum {
+    WIRE_VERSION = 1
+};
+
+/* Connections beyond the ranks' own that may wait to prove themselves. The oldest makes room. */
+enum {
+    STRAYS = 16
+};
+
+struct hello {
+    unsigned char proof[TUTTI_SECRET_BYTES];
+    int32_t version;
+    int32_t rank;
+    int32_t ranks;
+};
+
+struct welcome {
+    unsigned char proof[TUTTI_SECRET_BYTES];
+    struct tutti_error error;
+};
+
+struct meeting {
+    struct tutti_patience patience;
+    char name[48];
+    struct tutti_secret guest;
+    struct tutti_secret host;
+    struct tutti_stall stall;
+    int *sockets;
+    int joined;
+    struct pollfd *waiting; /* the listener, then connections that have not spoken yet */
+    size_t waiting_count;
+    struct welcome welcome;
+};
+
+static bool meeting_trusts(int fd, const unsigned char *proof, const struct tutti_secret *secret)
+{
+    return crypto_verify_32(proof, secret->bytes) == 0 &&
+           (!secret->guessable || tutti_socket_is_same_user(fd));
+}
+
+static int guest_connect(struct meeting *meeting)
+{
+    const struct tutti_member *member = meeting->patience.member;
+    for (;;) {
+        int rc = tutti_socket_connect(meeting->name, &meeting->sockets[0]);
+        if (rc || meeting->sockets[0] >= 0)
+            return rc;
+        rc = tutti_patience_check(&meeting->patience);
+        if (rc)
+            return rc;
+        const uint64_t seconds = tutti_stall_due(&meeting->stall, member);
+        if (seconds)
+            tutti_log(TUTTI_LOG_WARN,
+                      "rank %d has waited %" PRIu64 " s in init for rank 0, which "
+                      "must run on this machine and in this network namespace",
+                      member->rank, seconds);
+        tutti_back_off(meeting->stall.since);
+    }
+}
+
+static int guest_join(struct meeting *meeting)
+{
+    const struct tutti_patience *patience = &meeting->patience;
+    struct hello hello = {{0}, WIRE_VERSION, patience->member->rank, patience->member->ranks};
+    struct welcome welcome;
+    memcpy(hello.proof, meeting->guest.bytes, sizeof(hello.proof));
+    int rc = guest_connect(meeting);
+    const int fd = meeting->sockets[0];
+    if (!rc)
+        rc = tutti_socket_send(patience, fd, 0, &hello, sizeof(hello), -1);
+    if (!rc)
+        rc = tutti_socket_receive(patience, fd, 0, &welcome, sizeof(welcome), NULL);
+    if (rc)
+        return rc;
+    if (!meeting_trusts(fd, welcome.proof, &meeting->host))
+        return tutti_fail(TUTTI_ERR_REMOTE,
+                          "the process that answered as rank 0 is not of this job");
+    return tutti_error_restore(&welcome.error);
+}
+
+static int host_judge(const struct meeting *meeting, const struct hello *hello)
+{
+    const int ranks = meeting->patience.member->ranks;
+    if (hello->version != WIRE_VERSION)
+        return tutti_fail(TUTTI_ERR_USAGE,
+                          "rank %d runs a Tutti with wire version %d, and rank 0 "
+                          "one with %d; use one release",
+                          hello->rank, hello->version, WIRE_VERSION);
+    if (hello->ranks != ranks)
+        return tutti_fail(TUTTI_ERR_USAGE, "nranks is %d on rank %d, but %d on rank 0",
+                          hello->ranks, hello->rank, ranks);
+    if (hello->rank < 1 || hello->rank >= ranks || meeting->sockets[hello->rank] >= 0)
+        return tutti_fail(TUTTI_ERR_USAGE, "two callers passed rank %d with the same commId",
+                          hello->rank);
+    return TUTTI_OK;
+}
+
+/* A guest that is gone shows in the next exchange. */
+static void host_answer(const struct meeting *meeting, int fd)
+{
+    send(fd, &meeting->welcome, sizeof(meeting->welcome), MSG_NOSIGNAL);
+}
+
+/* Takes over a connection that has something to say. A hello is one send, so it arrives whole. */
+static void host_admit(struct meeting *meeting, int fd)
+{
+    struct hello hello;
+    if (recv(fd, &hello, sizeof(hello), 0) != sizeof(hello) ||
+        !meeting_trusts(fd, hello.proof, &meeting->guest)) {
+        close(fd);
+        return;
+    }
+    meeting->joined++;
+    const int rc = host_judge(meeting, &hello);
+    if (!rc) {
+        meeting->sockets[hello.rank] = fd;
+        return;
+    }
+    /* Stay a little, so that ranks on their way learn the cause too. */
+    if (!meeting->welcome.error.status) {
+        tutti_error_save(rc, &meeting->welcome.error);
+        meeting->patience.deadline = tutti_now() + TUTTI_SECOND;
+    }
+    host_answer(meeting, fd);
+    close(fd);
+}
+
+static int host_take(struct meeting *meeting, size_t index)
+{
+    const int fd = meeting->waiting[index].fd;
+    meeting->waiting_count--;
+    memmove(&meeting->waiting[index], &meeting->waiting[index + 1],
+            (meeting->waiting_count - index) * sizeof(*meeting->waiting));
+    return fd;
+}
+
+static int host_serve(struct meeting *meeting)
+{
+    const int rc = tutti_socket_poll(&meeting->patience, meeting->waiting, meeting->waiting_count);
+    if (rc)
+        return rc;
+    for (size_t i = meeting->waiting_count - 1; i > 0; i--) {
+        if (meeting->waiting[i].revents)
+            host_admit(meeting, host_take(meeting, i));
+    }
+    const int fd = accept4(meeting->waiting[0].fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+    if (fd < 0)
+        return errno == EAGAIN || errno == EINTR || errno == ECONNABORTED
+                   ? TUTTI_OK
+                   : tutti_fail_errno("accepting a rank");
+    if (meeting->waiting_count == (size_t)meeting->patience.member->ranks + STRAYS)
+        close(host_take(meeting, 1));
+    meeting->waiting[meeting->waiting_count++] = (struct pollfd){fd, POLLIN, 0};
+    return TUTTI_OK;
+}
+
+static void host_report_missing(struct meeting *meeting)
+{
+    const struct tutti_member *member = meeting->patience.member;
+    const uint64_t seconds = tutti_stall_due(&meeting->stall, member);
+    char list[256] = "";
+    size_t used = 0;
+    for (int rank = 1; seconds && rank < member->ranks && used < sizeof(list); rank++) {
+        if (meeting->sockets[rank] < 0)
+            used += (size_t)snprintf(list + used, sizeof(list) - used, ", rank %d", rank);
+    }
+    if (used)
+        tutti_log(TUTTI_LOG_WARN, "rank 0 has waited %" PRIu64 " s in init for %d of %d ranks: %s",
+                  seconds, member->ranks - meeting->joined, member->ranks, list + 2);
+}
+
+static int host_gather(struct meeting *meeting)
+{
+    const int ranks = meeting->patience.member->ranks;
+    meeting->waiting = calloc((size_t)ranks + STRAYS, sizeof(*meeting->waiting));
+    if (!meeting->waiting)
+        return tutti_fail_memory();
+    memcpy(meeting->welcome.proof, meeting->host.bytes, sizeof(meeting->welcome.proof));
+    meeting->waiting[meeting->waiting_count++].events = POLLIN;
+    int rc = tutti_socket_listen(meeting->name, &meeting->waiting[0].fd);
+    while (!rc && meeting->joined < ranks) {
+        rc = host_serve(meeting);
+        host_report_missing(meeting);
+    }
+    /* The name is free again before anyone goes on, as NCCL_COMM_ID uses it for each init. */
+    for (size_t i = 0; i < meeting->waiting_count; i++) {
+        if (meeting->waiting[i].fd >= 0)
+            close(meeting->waiting[i].fd);
+    }
+    free(meeting->waiting);
+    if (!meeting->welcome.error.status && rc)
+        tutti_error_save(tutti_fail(TUTTI_ERR_REMOTE, "rank 0 failed: %s", tutti_error_text()),
+                         &meeting->welcome.error);
+    else
+        rc = tutti_error_restore(&meeting->welcome.error);
+    for (int rank = 1; rank < ranks; rank++) {
+        if (meeting->sockets[rank] >= 0)
+            host_answer(meeting, meeting->sockets[rank]);
+    }
+    return rc;
+}
+
+/* NOLINTNEXTLINE(readability-non-const-parameter): written through the meeting */
+int tutti_rendezvous(const struct tutti_patience *patience, const struct tutti_secret *secret,
+                     int *sockets)
+{
+    struct meeting meeting = {
+        .patience = *patience,
+        .name = "tutti-",
+        .guest = tutti_secret_derive(secret, "guest", "", 0),
+        .host = tutti_secret_derive(secret, "host", "", 0),
+        .stall.since = tutti_now(),
+        .sockets = sockets,
+        .joined = 1,
+    };
+    /* Anyone can list socket names, so the name must not give the proofs away. */
+    const struct tutti_secret name = tutti_secret_derive(secret, "name", "", 0);
+    sodium_bin2hex(meeting.name + 6, sizeof(meeting.name) - 6, name.bytes, 16);
+    return patience->member->rank == 0 ? host_gather(&meeting) : guest_join(&meeting);
+}

@@ -1,0 +1,31 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * Which ranks of a communicator are still there. It travels apart from the data, and is consulted
+ * only by a rank that has waited for a while: a departure fails nobody who does not need that rank.
+ */
+#ifndef TUTTI_NET_ROSTER_H
+#define TUTTI_NET_ROSTER_H
+
+#include "net/bootstrap.h"
+
+enum tutti_presence {
+    TUTTI_PRESENT,
+    TUTTI_DESTROYED,
+    TUTTI_ABORTED,
+    TUTTI_FAILED,
+};
+
+/* Collective. */
+int tutti_roster_create(struct tutti_bootstrap *bootstrap, int ranks,
+                        struct tutti_roster **rosterp);
+void tutti_roster_destroy(struct tutti_roster *roster);
+
+/* Tells the peers that this rank will send nothing more. The first word counts. Accepts NULL. */
+void tutti_roster_depart(struct tutti_roster *roster, enum tutti_presence how, const char *cause);
+
+bool tutti_roster_is_gone(const struct tutti_roster *roster, int peer);
+
+/* Says in words what became of a peer that is gone. */
+void tutti_roster_describe(const struct tutti_roster *roster, int peer, char *text, size_t size);
+
+#endif

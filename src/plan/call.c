@@ -1,0 +1,77 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "config.h"
+
+#include "plan/call.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+const struct tutti_traits tutti_traits[] = {
+    [TUTTI_ALL_REDUCE] = {"ncclAllReduce", .reduces = true},
+    [TUTTI_REDUCE] = {"ncclReduce", .reduces = true, .root_receives = true},
+    [TUTTI_REDUCE_SCATTER] = {"ncclReduceScatter", .reduces = true, .scatters = true},
+    [TUTTI_BROADCAST] = {"ncclBroadcast", .root_sends = true},
+    [TUTTI_ALL_GATHER] = {"ncclAllGather", .gathers = true},
+    [TUTTI_ALL_TO_ALL] = {"ncclAlltoAll", .scatters = true, .gathers = true},
+    [TUTTI_GATHER] = {"ncclGather", .root_receives = true, .gathers = true},
+    [TUTTI_SCATTER] = {"ncclScatter", .root_sends = true, .scatters = true},
+    [TUTTI_SEND] = {.name = "ncclSend"},
+    [TUTTI_RECV] = {.name = "ncclRecv"},
+    [TUTTI_SELF] = {.name = "ncclSend"},
+};
+
+struct tutti_signature tutti_call_signature(const struct tutti_call *call)
+{
+    uint64_t form = (uint64_t)call->peer << 32 | call->kind;
+    if (tutti_traits[call->kind].reduces)
+        form |= (uint64_t)call->type << 8 | (uint64_t)call->op << 16;
+    return (struct tutti_signature){call->bytes, form};
+}
+
+uint64_t tutti_call_input_bytes(const struct tutti_call *call, int rank, int ranks)
+{
+    const struct tutti_traits *traits = &tutti_traits[call->kind];
+    if (call->kind == TUTTI_RECV || (traits->root_sends && rank != call->peer))
+        return 0;
+    return call->bytes * (uint64_t)(traits->scatters ? ranks : 1);
+}
+
+uint64_t tutti_call_output_bytes(const struct tutti_call *call, int rank, int ranks)
+{
+    const struct tutti_traits *traits = &tutti_traits[call->kind];
+    if (call->kind == TUTTI_SEND || (traits->root_receives && rank != call->peer))
+        return 0;
+    return call->bytes * (uint64_t)(traits->gathers ? ranks : 1);
+}
+
+const char *tutti_type_name(enum tutti_type type)
+{
+    static const char *const names[] = {"int8",    "uint8",    "int32",      "uint32",
+                                        "int64",   "uint64",   "float16",    "float32",
+                                        "float64", "bfloat16", "float8e4m3", "float8e5m2"};
+    return names[type];
+}
+
+const char *tutti_signature_describe(struct tutti_signature signature,
+                                     char text[TUTTI_SIGNATURE_TEXT])
+{
+    static const char *const operators[] = {"sum", "prod", "max", "min", "avg", "premulsum"};
+    const unsigned kind = signature.form & 0xff;
+    const unsigned type = signature.form >> 8 & 0xff;
+    const unsigned op = signature.form >> 16 & 0xff;
+    if (kind > TUTTI_SELF || type >= TUTTI_TYPES || op > TUTTI_PREMULSUM)
+        return "a call that cannot be read";
+
+    const struct tutti_traits *traits = &tutti_traits[kind];
+    char root[24] = "";
+    if (traits->root_sends || traits->root_receives)
+        snprintf(root, sizeof(root), ", root %" PRIu64, signature.form >> 32);
+    if (traits->reduces)
+        snprintf(text, TUTTI_SIGNATURE_TEXT, "%s(count %" PRIu64 ", %s, %s%s)", traits->name,
+                 signature.bytes / tutti_type_size(type), tutti_type_name(type), operators[op],
+                 root);
+    else
+        snprintf(text, TUTTI_SIGNATURE_TEXT, "%s(%" PRIu64 " bytes%s)", traits->name,
+                 signature.bytes, root);
+    return text;
+}

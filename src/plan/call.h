@@ -1,0 +1,77 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* One call of the user's, and the signature by which ranks compare theirs. */
+#ifndef TUTTI_PLAN_CALL_H
+#define TUTTI_PLAN_CALL_H
+
+#include <stddef.h>
+
+#include "plan/element.h"
+
+enum tutti_kind {
+    TUTTI_ALL_REDUCE,
+    TUTTI_REDUCE,
+    TUTTI_REDUCE_SCATTER,
+    TUTTI_BROADCAST,
+    TUTTI_ALL_GATHER,
+    TUTTI_ALL_TO_ALL,
+    TUTTI_GATHER,
+    TUTTI_SCATTER,
+    TUTTI_SEND,
+    TUTTI_RECV,
+    TUTTI_SELF, /* a send to oneself, joined with its receive */
+};
+
+/* What a rank does in a kind of call. */
+struct tutti_traits {
+    const char *name;
+    bool reduces;
+    bool root_sends;    /* the root is the only source */
+    bool root_receives; /* the root is the only sink */
+    bool scatters;      /* the input has a piece for each rank */
+    bool gathers;       /* the output has a piece from each rank */
+};
+
+extern const struct tutti_traits tutti_traits[];
+
+struct tutti_call {
+    enum tutti_kind kind;
+    enum tutti_type type;
+    enum tutti_operator op;
+    int peer;       /* or root; 0 if the call has neither */
+    uint64_t bytes; /* the count argument, in bytes */
+    const char *input;
+    char *output;
+    uint64_t scale;
+    const void *scale_address; /* an element to read the scale from when the call runs, or NULL */
+    void *stream;
+    size_t order; /* among the calls of a group; for a sorted transfer, among those of its chain */
+};
+
+struct tutti_signature {
+    uint64_t bytes;
+    uint64_t form; /* kind, type, operator and root */
+};
+
+TUTTI_INLINE bool tutti_kind_is_transfer(enum tutti_kind kind)
+{
+    return kind >= TUTTI_SEND;
+}
+
+/* Calls that only move data compare their bytes, and user operators only their kind. */
+struct tutti_signature tutti_call_signature(const struct tutti_call *call);
+
+/* How many bytes a rank reads from its input, and writes to its output. */
+uint64_t tutti_call_input_bytes(const struct tutti_call *call, int rank, int ranks);
+uint64_t tutti_call_output_bytes(const struct tutti_call *call, int rank, int ranks);
+
+enum {
+    TUTTI_SIGNATURE_TEXT = 96
+};
+
+/* Writes the call in words, and returns text. */
+const char *tutti_signature_describe(struct tutti_signature signature,
+                                     char text[TUTTI_SIGNATURE_TEXT]);
+
+const char *tutti_type_name(enum tutti_type type);
+
+#endif

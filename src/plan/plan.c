@@ -1,0 +1,112 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "config.h"
+
+#include "plan/plan.h"
+
+/* Beside flags, a lane's threads each carry one word of this many bytes in all. */
+enum {
+    FLAGGED_GRAIN = 1024
+};
+
+static bool plan_can_relay(const struct tutti_plan *plan)
+{
+    return !plan->scatters && !plan->gathers;
+}
+
+static uint64_t plan_relayed_piece(uint64_t bytes, int ranks)
+{
+    return tutti_round_up(tutti_divide_up(bytes, (uint64_t)ranks), TUTTI_CHUNK_UNIT);
+}
+
+static void plan_relay(const struct tutti_shape *shape, struct tutti_plan *plan)
+{
+    plan->piece = plan_relayed_piece(plan->extent, shape->ranks);
+    plan->relays = plan->scatters = plan->gathers = true;
+}
+
+/* Cuts pieces into equal chunks of at most a slot, over as many lanes as they are worth. */
+static void plan_cut(const struct tutti_shape *shape, uint64_t grain, uint64_t slot,
+                     struct tutti_plan *plan)
+{
+    if (plan->piece <= TUTTI_CHUNK_UNIT) {
+        plan->chunks = plan->lanes = 1;
+        plan->chunk = (uint32_t)tutti_round_up(plan->piece, 16);
+        return;
+    }
+    const uint64_t wanted = tutti_divide_up(plan->piece, tutti_min(grain, slot));
+    const uint64_t lanes = tutti_min(tutti_max(wanted, shape->min_lanes), shape->lanes);
+    plan->chunks = tutti_divide_up(plan->piece, lanes * slot);
+    plan->chunk = (uint32_t)tutti_round_up(tutti_divide_up(plan->piece, lanes * plan->chunks),
+                                           TUTTI_CHUNK_UNIT);
+    plan->lanes = (uint32_t)tutti_min(lanes, tutti_divide_up(plan->piece, plan->chunk));
+}
+
+static bool plan_try_flagged(const struct tutti_shape *shape, struct tutti_plan *plan)
+{
+    if (!shape->flagged || shape->forced >= TUTTI_PROTOCOL_STAGED ||
+        plan->extent > (uint64_t)shape->flagged * shape->lanes * (uint64_t)shape->ranks)
+        return false;
+
+    /* Bytes over the busiest link, in one step and in two. */
+    const uint64_t peers = (uint64_t)shape->ranks - 1;
+    const uint64_t piece = plan_relayed_piece(plan->extent, shape->ranks);
+    const uint64_t one = peers * plan->extent;
+    const uint64_t two = 2 * peers * piece;
+    const bool automatic = shape->forced == TUTTI_PROTOCOL_AUTO;
+    const bool relays =
+        plan_can_relay(plan) &&
+        (automatic ? one > two + shape->flagged_hop : shape->forced == TUTTI_PROTOCOL_TWO_STEPS);
+    const uint64_t slot = relays ? shape->flagged / 2 : shape->flagged;
+    if ((relays ? piece : plan->extent) > slot * shape->lanes ||
+        (automatic && (relays ? two : one) > shape->flagged_most))
+        return false;
+
+    if (relays)
+        plan_relay(shape, plan);
+    plan->flagged = true;
+    plan_cut(shape, FLAGGED_GRAIN, slot, plan);
+    return true;
+}
+
+static bool plan_stages_in_two(const struct tutti_shape *shape, const struct tutti_plan *plan)
+{
+    if (!plan_can_relay(plan))
+        return false;
+    if (!plan->reduces)
+        return shape->links && (shape->ranks > 2 || plan->direct);
+    if (shape->staged_hop == 0 || shape->forced == TUTTI_PROTOCOL_TWO_STEPS)
+        return true;
+    return shape->forced != TUTTI_PROTOCOL_ONE_STEP &&
+           plan->extent * (uint64_t)(shape->ranks - 1) > shape->staged_hop;
+}
+
+void tutti_plan_make(const struct tutti_shape *shape, const struct tutti_call *call,
+                     struct tutti_plan *plan)
+{
+    const struct tutti_traits *traits = &tutti_traits[call->kind];
+    *plan = (struct tutti_plan){
+        .piece = call->bytes,
+        .extent = call->bytes,
+        .source = traits->root_sends ? call->peer : TUTTI_EVERY_RANK,
+        .sink = traits->root_receives ? call->peer : TUTTI_EVERY_RANK,
+        .reduces = traits->reduces,
+        .scatters = traits->scatters,
+        .gathers = traits->gathers,
+    };
+    if (plan_try_flagged(shape, plan))
+        return;
+    plan->direct = shape->mapped && shape->forced != TUTTI_PROTOCOL_STAGED;
+    if (plan_stages_in_two(shape, plan))
+        plan_relay(shape, plan);
+    plan_cut(shape, shape->grain, plan->scatters ? tutti_shape_part(shape) : shape->slot, plan);
+}
+
+struct tutti_spread tutti_plan_spread(const struct tutti_shape *shape, uint64_t bytes)
+{
+    const uint64_t worthwhile = 4 * (uint64_t)shape->grain;
+    if (bytes <= worthwhile)
+        return (struct tutti_spread){bytes, 1};
+    const uint64_t channels = tutti_min(shape->channels, tutti_divide_up(bytes, worthwhile));
+    const uint64_t share = tutti_round_up(tutti_divide_up(bytes, channels), TUTTI_CHUNK_UNIT);
+    return (struct tutti_spread){share, (uint32_t)tutti_divide_up(bytes, share)};
+}

@@ -1,0 +1,61 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The NCCL_* and TUTTI_* settings. docs/settings.md gives their meanings. */
+#ifndef TUTTI_UTIL_SETTINGS_H
+#define TUTTI_UTIL_SETTINGS_H
+
+#include <limits.h>
+
+enum {
+    TUTTI_UNSET = -1
+};
+
+enum tutti_device_choice {
+    TUTTI_DEVICE_AUTO,
+    TUTTI_DEVICE_HOST,
+    TUTTI_DEVICE_GPU,
+};
+
+enum tutti_protocol {
+    TUTTI_PROTOCOL_AUTO,
+    TUTTI_PROTOCOL_ONE_STEP,
+    TUTTI_PROTOCOL_TWO_STEPS,
+    TUTTI_PROTOCOL_STAGED,
+    TUTTI_PROTOCOL_DIRECT,
+};
+
+/* How far apart two GPUs are, nearest first. */
+enum tutti_distance {
+    TUTTI_DISTANCE_NONE,
+    TUTTI_DISTANCE_NVLINK,
+    TUTTI_DISTANCE_SWITCH,
+    TUTTI_DISTANCE_SWITCHES,
+    TUTTI_DISTANCE_SOCKET,
+    TUTTI_DISTANCE_ANY,
+};
+
+struct tutti_settings {
+    long debug; /* enum tutti_log_level */
+    long blocking;
+    long p2p_disable;
+    long p2p_level; /* enum tutti_distance */
+    long shm_disable;
+    long min_ctas;
+    long max_ctas;
+    long min_channels;
+    long max_channels;
+    long graph_mixing;
+    long device;   /* enum tutti_device_choice */
+    long protocol; /* enum tutti_protocol */
+    long flag_bits;
+    long hold_timeout;
+    long stall_report;
+    char simd[16];
+    char host_id[256];
+    char comm_id[320];
+    char debug_file[PATH_MAX];
+};
+
+/* Reads the environment and the nccl.conf files. After a failure *settings is still usable. */
+int tutti_settings_read(struct tutti_settings *settings);
+
+#endif
