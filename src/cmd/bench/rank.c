@@ -238,8 +238,8 @@ static int compare_times(const void *left, const void *right)
 static void time_point(struct rank *self, struct bench_result *result)
 {
     const unsigned batches = self->options->batches;
-    const struct launch launch =
-        launch_open(self, MIN(1 + (result->iterations - 1) / 2, MOST_CALLS_IN_A_GRAPH));
+    const unsigned half = MAX(howmany(result->iterations, 2), 1);
+    const struct launch launch = launch_open(self, MIN(half, MOST_CALLS_IN_A_GRAPH));
     const unsigned repeats = howmany(result->iterations, launch.calls);
     time_batch(self, &launch, repeats);
     for (unsigned i = 0; i < batches; i++)
