@@ -41,7 +41,7 @@ runs() {
 check "make install" make -C "$TUTTI_BUILDDIR" install DESTDIR="$stage"
 check "the installed files" same "$(find "$stage" ! -type d ! -name '*.la' | sort)" \
     "$(printf '%s\n' "$bin/tutti" "$include"/{nccl,tutti}.h "$lib"/libnccl.so{,.2,.2.27.7} \
-        "$lib"/pkgconfig/{nccl,tutti}.pc | sort)"
+        "$lib"/pkgconfig/{nccl,tutti}.pc "$lib/tutti/redirect.so" | sort)"
 check "the soname's link leads to the versioned file" same "$(readlink "$library")" libnccl.so.2.27.7
 check "the soname" same "$(dynamic SONAME)" libnccl.so.2
 check "nccl.pc has the interface level" same "$(pkg-config --modversion nccl)" 2.27.7

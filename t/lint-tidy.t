@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # SPDX-License-Identifier: BSD-3-Clause
-# Runs clang-tidy on all that the build compiles, with the build's own flags. The kernels come in
-# through the test driver, which compiles them as C++. A pass is remembered until its input changes.
+# Runs clang-tidy on every source, with the build's own flags. The kernels come in through the test
+# driver, which compiles them as C++.
 # shellcheck source=t/build-common.sh
 . "$TUTTI_SRCDIR/t/build-common.sh"
 cd "$TUTTI_BUILDDIR" || exit
@@ -20,23 +20,41 @@ compilations() {
         sed -En 's/ &&\\$//; s/.*@cc (.*) -MT .* -c -o ([^ ]+) (.*)/\2 \3 \1/p' >"$scratch/compilations"
 }
 
-# tidy SOURCE FLAG...
-tidy() {
-    local source=$1 config=$TUTTI_SRCDIR/.clang-tidy key
-    shift
-    key=$({ echo "$@" && cat "$config" && "$TUTTI_TEST_CC" "$@" -E -CC -dD "$source"; } | sha256sum) ||
-        return
-    key=lint/${key%% *}
-    [ -e "$key" ] && return
-    clang-tidy-14 --quiet --config-file="$config" "$source" -- "$@" \
-        -Wno-unknown-warning-option -Wno-ignored-optimization-argument && : >"$key"
+# analyse SOURCE FLAG...
+analyse() {
+    clang-tidy-14 --quiet --config-file="$config" "$1" -- "${@:2}" -Wno-unknown-warning-option
 }
 
+# tidy SOURCE FLAG...: analyses it, unless the very same input has passed before.
+tidy() {
+    local key
+    key=$({ echo "$@" && cat "$config" && $TUTTI_TEST_CC -E -CC -dD "$@"; } | sha256sum) || return
+    key=lint/${key%% *}
+    [ -e "$key" ] || { analyse "$@" && : >"$key"; }
+}
+
+# tidy_unlisted FILE: a source that a test compiles, or that belongs to another configuration.
+tidy_unlisted() {
+    local name="clang-tidy: $1" source=$TUTTI_SRCDIR/$1 arm=/usr/aarch64-linux-gnu/include
+    if [[ $1 == *_neon.c && -d $arm ]]; then
+        check "$name" analyse "$source" "${common[@]}" --target=aarch64-linux-gnu -isystem "$arm"
+    elif $TUTTI_TEST_CC -fsyntax-only "${common[@]}" "$source" 2>/dev/null; then
+        check "$name" tidy "$source" "${common[@]}"
+    else
+        skip "$name" "this configuration cannot compile it"
+    fi
+}
+
+config=$TUTTI_SRCDIR/.clang-tidy
+read -ra common <<<"-I. $(variable . AM_CPPFLAGS) $(variable . AM_CFLAGS)"
 if linter clang-tidy-14; then
     check "make lists the compilations" compilations
     check "the library's are among them" grep -q '^src/api/' "$scratch/compilations"
     while read -r object words <&3; do
         eval "check 'clang-tidy: $object' tidy $words"
     done 3<"$scratch/compilations"
+    for file in $(sources '*.c'); do
+        grep -qF "$file " "$scratch/compilations" || tidy_unlisted "$file"
+    done
 fi
 done_testing
