@@ -132,9 +132,14 @@ struct place op_place(const struct op *op, const struct seat *seat, size_t start
 void op_write_inputs(const struct op *op, uint64_t round, const struct seat *seat,
                      const struct place *place, unsigned char *arena)
 {
-    const size_t parts = shapes[op->kind].wide_send ? (size_t)seat->size : 1;
-    if (op_sends(op, seat))
-        op_pattern(op, round, seat->rank, seat->size, 0, op->count * parts, arena + place->send);
+    const size_t count = op->count * (shapes[op->kind].wide_send ? (size_t)seat->size : 1);
+    if (op_sends(op, seat)) {
+        /* An input's guards are like no others, or a copy that overran both would not show. */
+        unsigned char *send = arena + place->send;
+        memset(send - GUARD, 1 + seat->rank, GUARD);
+        memset(send + count * types[op->type].size, 1 + seat->rank, GUARD);
+        op_pattern(op, round, seat->rank, seat->size, 0, count, send);
+    }
     if (op->device_scalar)
         element_store(arena + place->scalar, op_scalar(op, round, seat->rank),
                       types[op->type].size);
