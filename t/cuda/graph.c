@@ -145,6 +145,51 @@ FAKE_EXACT(cuGraphRemoveDependencies, CUgraph graph, const CUgraphNode *from, co
     return CUDA_SUCCESS;
 }
 
+FAKE_API(cuGraphGetNodes, CUgraph graph, CUgraphNode *nodes, size_t *count)
+{
+    FAKE_CALL(FAKE_INIT);
+    FAKE_TRY(fake_valid(graph && count));
+    for (size_t i = 0; nodes && i < *count; i++)
+        nodes[i] = i < graph->nodes.count ? graph->nodes.items[i] : NULL;
+    if (!nodes || *count > graph->nodes.count)
+        *count = graph->nodes.count;
+    return CUDA_SUCCESS;
+}
+
+FAKE_API(cuGraphNodeGetType, CUgraphNode node, CUgraphNodeType *type)
+{
+    static const CUgraphNodeType types[] = {
+        [FAKE_NOTHING] = CU_GRAPH_NODE_TYPE_EMPTY,
+        [FAKE_KERNEL] = CU_GRAPH_NODE_TYPE_KERNEL,
+        [FAKE_COPY] = CU_GRAPH_NODE_TYPE_MEMCPY,
+        [FAKE_FILL] = CU_GRAPH_NODE_TYPE_MEMSET,
+        [FAKE_FREE] = CU_GRAPH_NODE_TYPE_MEM_FREE,
+        [FAKE_CALLBACK] = CU_GRAPH_NODE_TYPE_HOST,
+        [FAKE_RECORD] = CU_GRAPH_NODE_TYPE_EVENT_RECORD,
+        [FAKE_WAIT] = CU_GRAPH_NODE_TYPE_WAIT_EVENT,
+    };
+    FAKE_CALL(FAKE_INIT);
+    FAKE_TRY(fake_valid(node != NULL));
+    *type = types[node->work.kind];
+    return CUDA_SUCCESS;
+}
+
+FAKE_API(cuGraphKernelNodeGetParams, CUgraphNode node, CUDA_KERNEL_NODE_PARAMS *launch)
+{
+    FAKE_CALL(FAKE_INIT);
+    FAKE_TRY(fake_valid(node && node->work.kind == FAKE_KERNEL));
+    *launch = (CUDA_KERNEL_NODE_PARAMS){.func = node->work.function,
+                                        .gridDimX = node->work.blocks,
+                                        .gridDimY = 1,
+                                        .gridDimZ = 1,
+                                        .blockDimX = node->work.threads,
+                                        .blockDimY = 1,
+                                        .blockDimZ = 1,
+                                        .sharedMemBytes = node->work.shared,
+                                        .kernelParams = &node->work.data};
+    return CUDA_SUCCESS;
+}
+
 FAKE_API(cuGraphDestroy, CUgraph graph)
 {
     FAKE_CALL(FAKE_INIT);

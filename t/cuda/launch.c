@@ -94,6 +94,7 @@ FAKE_API(cuLaunchKernelEx, const CUlaunchConfig *config, CUfunction function, vo
     FAKE_TRY(config_check(config));
     FAKE_TRY(fake_valid(parameters && parameters[0] && !extra));
     fake_stream_enqueue(stream, (struct fake_work){.kind = FAKE_KERNEL,
+                                                   .function = function,
                                                    .kernel = function->kernel,
                                                    .data = parameters[0],
                                                    .size = function->kernel->parameter_size,

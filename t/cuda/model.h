@@ -146,6 +146,7 @@ struct fake_work {
     uintptr_t to, from;
     bool to_pageable, from_pageable;
     unsigned char byte;
+    CUfunction function;
     const struct fake_kernel *kernel;
     unsigned blocks, threads, shared;
     CUhostFn callback;
