@@ -31,7 +31,8 @@ build() {
         cp "$wheel/libnccl.so.2" "$wheel/$name" || return
     done
     client linked -DLINKED "$wheel/libnccl.so.2" -Wl,--disable-new-dtags,-rpath,"$wheel" &&
-        client opener -Wl,--enable-new-dtags,-rpath,"$wheel"
+        client opener -Wl,--enable-new-dtags,-rpath,"$wheel" &&
+        TUTTI_TEST_SANITIZER='' client plain -Wl,--enable-new-dtags,-rpath,"$wheel"
 }
 
 # served VERSION FILE COMMAND...: every way in led to that file, and no other is mapped.
@@ -145,9 +146,10 @@ check "DT_RPATH and a full path together" on_tutti -- ./linked "$wheel/libnccl.s
 VLLM_NCCL_SO_PATH=$wheel/mylibnccl.so.2 check "variables, in a child process" on_tutti \
     sh -c './opener "$VLLM_NCCL_SO_PATH" "$SGLANG_NCCL_SO_PATH"; true'
 check "several copies" on_tutti -n 2 ./linked
+# A sanitizer's own wrapper around dlopen would hide the client's RUNPATH.
 for name in libnccl-net.so libnccl.so.2.old mylibnccl.so.2; do
     check "$name loads as usual, through RUNPATH" served 22809 "$wheel/$name" \
-        "$tutti" run ./opener "$name"
+        "$tutti" run ./plain "$name"
 done
 check "a moved installation, with a space in its path" moved
 check "a colon in the path is refused" refused_folder a:b "with ':' or '\$'"
