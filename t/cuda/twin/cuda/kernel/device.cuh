@@ -56,6 +56,9 @@ template <unsigned size> DEV_INLINE bool dev_team_sync(bool vote)
     return fake_barrier(size, vote);
 }
 
+/* NOLINTNEXTLINE(bugprone-sizeof-expression): kernels do load pointers */
+template <typename T> constexpr size_t dev_size = sizeof(T);
+
 /* A GPU moves a larger type in pieces as wide as its alignment, and so does this. */
 template <typename T> constexpr unsigned dev_piece = alignof(T) < 8 ? alignof(T) : 8;
 
@@ -63,7 +66,7 @@ template <typename T> DEV_INLINE T dev_load(const void *from)
 {
     T value;
     char *bytes = reinterpret_cast<char *>(&value);
-    for (size_t at = 0; at < sizeof(T); at += alignof(T) < 16 ? dev_piece<T> : 16) {
+    for (size_t at = 0; at < dev_size<T>; at += alignof(T) < 16 ? dev_piece<T> : 16) {
         if constexpr (alignof(T) < 16) {
             const uint64_t piece = fake_load(static_cast<const char *>(from) + at, dev_piece<T>);
             memcpy(bytes + at, &piece, dev_piece<T>);
@@ -78,7 +81,7 @@ template <typename T> DEV_INLINE T dev_load(const void *from)
 template <typename T> DEV_INLINE void dev_store(void *to, T value)
 {
     const char *bytes = reinterpret_cast<const char *>(&value);
-    for (size_t at = 0; at < sizeof(T); at += alignof(T) < 16 ? dev_piece<T> : 16) {
+    for (size_t at = 0; at < dev_size<T>; at += alignof(T) < 16 ? dev_piece<T> : 16) {
         fake_pair piece = {0, 0};
         if constexpr (alignof(T) < 16) {
             memcpy(&piece.low, bytes + at, dev_piece<T>);
