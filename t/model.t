@@ -5,7 +5,15 @@
 . "$(dirname "$0")/suite/common.sh"
 
 use_test_driver
-suite -b model -t 8 4x1x1 \
-    -t 16 1x4x1 \
-    1x1x4 '!model/*' \
-    17x1x1 'ranks/*'
+if is_quick; then
+    suite -b model -t 24 3x1x1 first 'protocol/*' 'group/*' 'graph/*' 'failure/peer-*' \
+        'failure/abort-*' 'model/*leaks*' model/broken model/full-gpu \
+        1x3x1 random/short-flags 'memory/*' 'stream/*' 'comm/*' 'failure/mismatch-*count' \
+        1x1x2 'group/*' graph/mixed
+fi
+suite -b model -t 3 4x1x1 \
+    -t 6 1x4x1 '!failure/stall-*' \
+    -t 12 1x1x4 \
+    2x2x1 'protocol/*' random/mixed 'memory/*' model/zero-copy \
+    -t 4 17x1x1 'ranks/*' '!ranks/[1-4]' \
+    1x9x1 'ranks/[89]'

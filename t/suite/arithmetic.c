@@ -25,6 +25,8 @@ static struct op reduction_vary(int type, int reduction, size_t bytes, uint64_t 
         op.send_shift = dice >> 24 & 15;
         op.recv_shift = dice >> 28 & 15;
         op.rank_shift = dice >> 32 & 1;
+    } else if (dice >> 33 & 3) {
+        op.count = count_aligned(op.count);
     }
     return op;
 }
@@ -50,7 +52,8 @@ static void case_all_pairs(int unused)
     struct batch *batch = batch_create();
     for (int type = 0; type < TYPES; type++)
         for (int reduction = 0; reduction < OPERATORS; reduction++)
-            batch_offer(batch, reduction_vary(type, reduction, 8200, batch->serial));
+            for (int again = 0; again < 3; again++)
+                batch_offer(batch, reduction_vary(type, reduction, 8200, batch->serial));
     batch_finish(batch);
 }
 

@@ -240,7 +240,9 @@ void batch_check(const struct batch *batch)
 
 void batch_add_sample(struct batch *batch, int seat)
 {
-    batch_add(batch, (struct op){.type = ncclFloat32, .count = 300001, .seat = seat});
+    batch_add(batch,
+              (struct op){.type = ncclFloat32, .count = count_aligned(300000), .seat = seat});
+    batch_add(batch, (struct op){.type = ncclFloat64, .count = 150001, .seat = seat});
     batch_add(batch, (struct op){.type = ncclFloat16, .count = 77, .seat = seat});
     for (int i = 0; i < 2 * KINDS; i++) {
         const struct op op = {.kind = i / 2,

@@ -71,6 +71,13 @@ struct batch {
     struct place *places[MAX_RANKS]; /* by member of this crew */
 };
 
+/* Rounds a count up to whole vectors, which a call needs if peers are to use its buffers directly.
+ */
+static inline size_t count_aligned(size_t count)
+{
+    return (count + 15) / 16 * 16;
+}
+
 struct batch *batch_create(void);
 
 void batch_destroy(struct batch *batch);

@@ -77,10 +77,10 @@ static void case_large(int kind)
 {
     struct batch *batch = batch_create();
     const size_t bytes = suite.thinning == 1 ? 19 * MIB : 5 * MIB;
-    for (size_t again = 0; again < 2; again++) {
+    for (size_t again = 0; again < 3; again++) {
         struct op op = op_vary(kind, again);
-        op.count = count_for(&op, again ? bytes / 4 : bytes) + 7;
-        op.in_place = again == (size_t)kind % 2;
+        op.count = count_aligned(count_for(&op, again ? bytes / 4 : bytes) + 1) + (again == 1);
+        op.in_place = again == 2 || (again == 1 && op.in_place);
         batch_offer(batch, op);
     }
     batch_finish(batch);
@@ -144,10 +144,11 @@ static void case_everything(int unused)
     static const size_t totals[] = {0, 1, 700, 20000, 300000, 2500000};
     struct batch *batch = batch_create();
     for (int t = LENGTH(totals) - 1; t >= 0; t--) {
-        for (int kind = 0; kind < KINDS; kind++) {
-            struct op op = op_vary(kind, batch->serial);
-            op.count = totals[t] ? count_for(&op, totals[t]) | 1 : 0;
-            op.rank_shift = kind % 3 == 1;
+        for (int i = 0; i < 2 * KINDS; i++) {
+            struct op op = op_vary(i / 2, batch->serial);
+            const size_t count = count_for(&op, totals[t]);
+            op.count = i % 2 ? count | (totals[t] > 0) : count_aligned(count);
+            op.rank_shift = i % 4 == 1;
             batch_offer(batch, op);
         }
     }

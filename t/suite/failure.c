@@ -170,7 +170,8 @@ static void case_departed(int how)
 
 enum {
     WHILE_AWAITED,
-    MID_TRANSFER
+    MID_TRANSFER,
+    WITH_CHILD
 };
 
 static void case_killed(int when)
@@ -178,9 +179,15 @@ static void case_killed(int when)
     struct batch *batch = batch_of((struct op)CALL(.count = when == MID_TRANSFER ? 2000000 : 8));
     struct member *m = crew.members;
     if (m->rank == 1) {
+        /* Like a data loader's worker, the child outlives the rank with copies of its sockets. */
+        if (when == WITH_CHILD && fork() == 0) {
+            alarm(suite.deadline + 2);
+            crew_await(crew.team - 1);
+            _exit(EXIT_SUCCESS);
+        }
         crew_expect_death();
         setitimer(ITIMER_REAL, &(struct itimerval){.it_value.tv_usec = 100000}, NULL);
-        if (when == WHILE_AWAITED)
+        if (when != MID_TRANSFER)
             pause();
     }
     ncclResult_t result = ncclSuccess;
@@ -291,10 +298,10 @@ static void case_bad_roster(int how)
     FOR_MEMBERS (m) {
         ncclComm_t comm = NULL;
         suite.backend->select(m);
-        const ncclResult_t result = how == SAME_RANK
-                                        ? ncclCommInitRank(&comm, 2, id, 0)
-                                        : ncclCommInitRank(&comm, 2 + m->rank, id, m->rank);
-        REFUSED(result, ncclInvalidUsage, "");
+        const int size = how == SAME_RANK ? crew.team : 2 + m->rank;
+        const int rank = how == SAME_RANK && m->rank == crew.team - 1 ? m->rank - 1 : m->rank;
+        doing("init as rank %d of %d", rank, size);
+        RETURNS(ncclCommInitRank(&comm, size, id, rank), ncclInvalidUsage);
     }
 }
 
@@ -367,12 +374,14 @@ void failure_register(void)
     failure_add(case_abort_call, 2000000, 2, 0, "abort-large-call");
     failure_add(case_abort_init, true, 1, NO_COMM, "abort-init");
     failure_add(case_abort_init, false, 1, NO_COMM, "abort-nonblocking-init");
-    failure_add(case_bad_roster, SAME_RANK, 2, NO_COMM, "init-same-rank");
-    failure_add(case_bad_roster, OTHER_SIZE, 2, NO_COMM, "init-other-size");
+    failure_add(case_bad_roster, SAME_RANK, 2, NO_COMM | NEEDS_HOST, "init-same-rank");
+    failure_add(case_bad_roster, SAME_RANK, 3, NO_COMM | NEEDS_HOST, "init-same-later-rank");
+    failure_add(case_bad_roster, OTHER_SIZE, 2, NO_COMM | NEEDS_HOST, "init-other-size");
     failure_add(case_stall, 0, 3, 0, "stall-report");
-    failure_add(case_stall_init, 0, 3, NO_COMM, "stall-report-init");
+    failure_add(case_stall_init, 0, 3, NO_COMM | NEEDS_HOST, "stall-report-init");
     failure_add(case_stall, 600, 3, fatal | NEEDS_GPU, "late-rank-is-not-timed-out");
     failure_add(case_killed, WHILE_AWAITED, 3, fatal, "killed-while-awaited");
     failure_add(case_killed, MID_TRANSFER, 3, fatal, "killed-mid-transfer");
+    failure_add(case_killed, WITH_CHILD, 3, fatal, "killed-leaving-a-child");
     failure_add(case_early_exit, 0, 3, fatal, "early-exit");
 }

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Calls captured in CUDA graphs. Each case's communicator is new, so a capture is its first use. */
+/* Calls captured in CUDA graphs. In most cases a capture is the communicator's first use. */
 #include "config.h"
 
 #include "batch.h"
@@ -148,9 +148,10 @@ static void case_forked(int unused)
 }
 
 /* Two graphs and ordinary calls, all on different streams, with nothing but the library between. */
-static void case_mixed(int unused)
+static void case_mixed(int used_before)
 {
-    (void)unused;
+    if (used_before)
+        batch_exercise(0);
     struct batch *batch = batch_create();
     batch->jitter = 3;
     for (int i = 0; i < 10; i++)
@@ -175,6 +176,29 @@ static void case_mixed(int unused)
     batch_destroy(batch);
     graphs_destroy(&one);
     graphs_destroy(&other);
+}
+
+/* Only rank 0 tries it, and nothing may be left of the attempt. */
+static void case_half_captured(int unused)
+{
+    (void)unused;
+    struct batch *batch = batch_create();
+    for (int i = 0; i < 2; i++)
+        batch_add(batch, (struct op){.type = ncclInt32, .count = 9, .stream = i});
+    batch_load(batch);
+    if (crew.index == 0) {
+        const struct member *m = crew.members;
+        CUgraph graph = NULL;
+        suite.backend->select(m);
+        CUDA(gpu.cuStreamBeginCapture(m->streams[0], CU_STREAM_CAPTURE_MODE_THREAD_LOCAL));
+        MUST(ncclGroupStart());
+        for (int i = 0; i < 2; i++)
+            (void)batch_call(batch, i, m);
+        REFUSED(ncclGroupEnd(), ncclInvalidUsage, "capture");
+        CUDA(gpu.cuStreamEndCapture(m->streams[0], &graph));
+        CUDA(gpu.cuGraphDestroy(graph));
+    }
+    batch_finish(batch);
 }
 
 #define NODE_CALLS(X) X(cuGraphGetNodes) X(cuGraphNodeGetType) X(cuGraphKernelNodeGetParams)
@@ -246,6 +270,10 @@ void graphs_register(void)
              "graph/back-to-back");
     case_add((struct test_case){.run = case_forked, .traits = traits}, "graph/forked");
     case_add((struct test_case){.run = case_mixed, .traits = traits}, "graph/mixed");
+    case_add((struct test_case){.run = case_mixed, .parameter = true, .traits = traits},
+             "graph/mixed-after-calls");
+    case_add((struct test_case){.run = case_half_captured, .traits = traits},
+             "graph/half-captured");
     const unsigned threaded = NEEDS_GPU | NEEDS_THREADS;
     case_add((struct test_case){case_grid, 0, 2, threaded, "", ""}, "graph/grid");
     case_add((struct test_case){case_grid, 1, 2, threaded, "NCCL_MAX_CTAS=1", ""},

@@ -53,7 +53,6 @@ static void cases_register(void)
     groups_register();
     random_register();
     vast_register();
-    memory_register();
 #if HAVE_CUDA
     streams_register();
     graphs_register();
@@ -65,6 +64,7 @@ static void cases_register(void)
     lifecycle_register();
     settings_register();
     failure_register();
+    memory_register();
 }
 
 static bool is_pattern(const char *argument)

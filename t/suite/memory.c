@@ -40,7 +40,7 @@ static void case_odd_one_out(int unused)
 static void by_buffer_run(enum memory send_kind, enum memory recv_kind)
 {
     struct batch *batch = batch_create();
-    batch_add(batch, (struct op){.type = ncclFloat32, .count = 70001, .in_place = true});
+    batch_add(batch, (struct op){.type = ncclFloat32, .count = 400000, .in_place = true});
     const struct op *op = &batch->ops[0];
     const size_t bytes = op->count * sizeof(float);
     void *output[MAX_RANKS] = {NULL};
@@ -100,6 +100,8 @@ void memory_register(void)
                                     .parameter = kind,
                                     .traits = kind == MEMORY_LIBRARY ? 0 : NEEDS_GPU},
                  "memory/%s", memory_names[kind]);
+    case_add((struct test_case){.run = case_by_rank, .ranks = 1, .traits = NEEDS_GPU},
+             "memory/one-rank");
     case_add((struct test_case){.run = case_by_rank, .traits = NEEDS_GPU}, "memory/by-rank");
     case_add((struct test_case){.run = case_odd_one_out, .traits = NEEDS_GPU},
              "memory/odd-one-out");

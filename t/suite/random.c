@@ -47,6 +47,8 @@ static struct op random_op(uint64_t *state, int seat)
         op.send_shift = roll(state, 16);
         op.recv_shift = roll(state, 16);
         op.rank_shift = roll(state, 3);
+    } else if (roll(state, 4)) {
+        op.count = count_aligned(op.count);
     }
     return op;
 }
@@ -104,6 +106,14 @@ void random_register(void)
     case_add((struct test_case){.run = case_random}, "random/mixed");
     case_add((struct test_case){.run = case_random, .ranks = 3, .settings = "TUTTI_FLAG_BITS=3"},
              "random/short-flags");
+    case_add((struct test_case){.run = case_random,
+                                .traits = NEEDS_GPU,
+                                .settings = "TUTTI_PROTOCOL=direct"},
+             "random/direct");
+    case_add((struct test_case){.run = case_random,
+                                .traits = NEEDS_GPU,
+                                .settings = "NCCL_P2P_DISABLE=1"},
+             "random/host-memory");
     /* Kernels of both communicators and of every rank must fit on one GPU at once. */
     case_add((struct test_case){.run = case_random,
                                 .parameter = TWO_COMMS,

@@ -66,6 +66,19 @@ static void case_alternating(int unused)
     batch_finish(batch);
 }
 
+/* The same after a long run on one stream, when a library may have stopped expecting a change. */
+static void case_settled(int unused)
+{
+    (void)unused;
+    struct batch *batch = batch_create();
+    for (int i = 1; i <= 200; i++)
+        batch_add(batch, (struct op){.type = ncclUint32,
+                                     .count = i % 100 ? 2 : 400000,
+                                     .in_place = true,
+                                     .repeats = i % 100 ? 0 : STREAMS});
+    batch_finish(batch);
+}
+
 static void case_behind_copy(int grouped)
 {
     struct batch *batch = batch_create();
@@ -193,6 +206,7 @@ void streams_register(void)
              "stream/behind-copy");
     case_add((struct test_case){.run = case_behind_copy, .parameter = true, .traits = NEEDS_GPU},
              "stream/group-joins");
+    case_add((struct test_case){.run = case_settled, .traits = NEEDS_GPU}, "stream/settled");
     case_add((struct test_case){.run = case_destroyed, .traits = NEEDS_GPU}, "stream/destroyed");
     case_add((struct test_case){.run = case_never_waits, .ranks = 2, .traits = threaded},
              "stream/never-waits");

@@ -16,7 +16,7 @@
 #include <unistd.h>
 
 #define HALF ((size_t)1 << 31)
-#define TOTAL (2 * HALF + 4102)
+#define TOTAL (2 * HALF + 4128)
 #define TILE (2 * MIB)
 #define ROOM (2 * HALF + TILE)
 #define WINDOW (16 * KIB)
