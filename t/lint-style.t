@@ -17,7 +17,7 @@ mapfile -t typed < <(printf '%s\n' "${python[@]}" | grep -v -e '^t/' -e '^$')
 
 if linter clang-format-14; then
     for file in "${code[@]}"; do
-        check "clang-format: $file" clang-format-14 --dry-run --Werror "$file"
+        check "clang-format: $file" clang-format-14 --dry-run --Werror --ferror-limit=3 "$file"
     done
 fi
 if linter shellcheck; then
