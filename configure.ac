@@ -38,7 +38,7 @@ LT_INIT([disable-static pic-only])
 AC_SEARCH_LIBS([dlopen], [dl])
 PKG_CHECK_MODULES([SODIUM], [libsodium], [],
                   [AC_MSG_ERROR([libsodium is missing: install libsodium-dev or libsodium-devel])])
-TUTTI_OPTIONAL_LIBRARY([hwloc], [HWLOC], [2.0], [the machine's topology])
+TUTTI_OPTIONAL_LIBRARY([hwloc], [HWLOC], [2.0], [PCI distances between GPUs])
 TUTTI_OPTIONAL_LIBRARY([jansson], [JANSSON], [2.11], [the command's JSON output])
 
 AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [make compiler warnings errors])],

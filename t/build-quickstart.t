@@ -69,6 +69,8 @@ mock build/cuda/bin/pip "mkdir -p build/cuda/lib/python3.11/site-packages/nvidia
 check "a CUDA 13 driver gets a toolkit" calls "pip install cuda-toolkit.*"
 check "which the build uses" \
     grep -F "$PWD/build/cuda/lib/python3.11/site-packages/nvidia/cu13" build/Makefile
+check "a later run" quickstart
+check "neither fetches nor configures" same "$(grep -E '^(pip|configure)' "$calls")" ""
 
 mock build/src/cmd/tutti "echo wrong result; exit 1"
 check "a failed benchmark fails it" refuses "wrong result" quickstart
