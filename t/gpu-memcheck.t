@@ -11,5 +11,7 @@ command -v compute-sanitizer >/dev/null || skip_all "compute-sanitizer is not in
 # The tool runs a process's kernels one at a time, so each rank needs a process.
 TUTTI_TEST_WRAPPER="compute-sanitizer --target-processes all --error-exitcode 1
     --report-api-errors no --prefix #"
+# Instrumenting the kernels takes a while.
+deadline=$((4 * deadline))
 suite -b gpu -t 6 3x1x1 first 'protocol/*' bits/onestep bits/staged allreduce/alignment \
     group/mixed group/self ranks/1 graph/group

@@ -18,7 +18,8 @@ static void case_kind(int kind)
 static void case_by_rank(int unused)
 {
     (void)unused;
-    for (int turn = 0; turn<MEMORIES; turn += suite.thinning> 1 ? 3 : 1) {
+    const int step = suite.thinning > 1 && crew.team > 2 ? 3 : 1;
+    for (int turn = 0; turn < MEMORIES; turn += step) {
         FOR_MEMBERS (m)
             m->memory = (m->rank + turn) % MEMORIES;
         batch_exercise(0);
