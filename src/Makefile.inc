@@ -54,6 +54,7 @@ libnccl_la_SOURCES = \
 	src/plan/element.h \
 	src/plan/plan.c \
 	src/plan/plan.h \
+	src/plan/steps.c \
 	src/plan/steps.h \
 	src/util/conf.c \
 	src/util/conf.h \

@@ -5,6 +5,7 @@
 
 #include <sodium.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "util/error.h"
@@ -27,6 +28,17 @@ static void id_machine(char machine[40])
         fclose(file);
 }
 
+/* HOST:PORT, or [IPV6]:PORT. */
+static bool id_is_address(const char *text)
+{
+    const size_t host = *text == '[' ? strcspn(text, "]") + 1 : strcspn(text, ": ");
+    if (host == 0 || host >= strlen(text) || text[host] != ':')
+        return false;
+    char *end;
+    const long port = strtol(text + host + 1, &end, 10);
+    return !*end && port > 0 && port <= UINT16_MAX;
+}
+
 int tutti_id_create(const struct tutti_settings *settings, char id[TUTTI_ID_BYTES])
 {
     struct id made = {0};
@@ -34,9 +46,7 @@ int tutti_id_create(const struct tutti_settings *settings, char id[TUTTI_ID_BYTE
     if (sodium_init() < 0)
         return tutti_fail(TUTTI_ERR_SYSTEM, "libsodium does not start");
     if (*settings->comm_id) {
-        const char *port = strrchr(settings->comm_id, ':');
-        if (!port || port == settings->comm_id || !port[1] ||
-            port[1 + strspn(port + 1, "0123456789")])
+        if (!id_is_address(settings->comm_id))
             return tutti_fail(TUTTI_ERR_ARGUMENT, "NCCL_COMM_ID is \"%s\", but must be HOST:PORT",
                               settings->comm_id);
         crypto_hash_sha256(made.secret, (const unsigned char *)settings->comm_id,

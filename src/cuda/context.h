@@ -33,7 +33,7 @@ void tutti_scope_relax(struct tutti_scope *scope);
 void tutti_scope_leave(struct tutti_scope *scope);
 
 enum tutti_kernel {
-    TUTTI_KERNEL_FLAGGED,
+    TUTTI_KERNEL_SINGLE,
     TUTTI_KERNEL_BATCH,
     TUTTI_KERNEL_SCALE,
     TUTTI_KERNEL_GATE,
@@ -41,8 +41,8 @@ enum tutti_kernel {
     TUTTI_KERNELS,
 };
 
-/* Loads every kernel into the current context now: a lazy load waits for kernels that spin. */
-int tutti_kernels_load(CUfunction kernels[TUTTI_KERNELS]);
+/* Loads a rank's kernels into the current context now: a lazy load waits for kernels that spin. */
+int tutti_kernels_load(int ranks, CUfunction kernels[TUTTI_KERNELS]);
 
 /* Launches a kernel of one block, or a plain grid. */
 int tutti_kernel_launch(CUfunction kernel, unsigned blocks, unsigned threads, CUstream stream,

@@ -3,6 +3,7 @@
 #include "config.h"
 
 #include "cuda/rank.h"
+#include "plan/steps.h"
 
 /* An element in every place of a word. */
 static uint64_t encode_repeat(uint64_t element, unsigned size)
@@ -49,23 +50,144 @@ static struct tutti_gpu_fold encode_fold(const struct tutti_call *call)
     return fold;
 }
 
-void tutti_encode_collective(const struct tutti_gpu *gpu, const struct tutti_call *call,
-                             struct tutti_gpu_collective *op)
+void tutti_encode_call(const struct tutti_call *call, struct tutti_gpu_call *op)
 {
-    *op = (struct tutti_gpu_collective){
-        .plan.extent = call->bytes,
-        .signature = tutti_call_signature(call),
-        .fold.method = TUTTI_METHOD_COPY,
+    *op = (struct tutti_gpu_call){
+        .scale_is_address = call->scale_address != NULL,
         .input = call->input,
         .output = call->output,
+        .signature = tutti_call_signature(call),
         .scale = call->scale_address ? (uintptr_t)call->scale_address : call->scale,
-        .scale_is_address = call->scale_address != NULL,
+        /* Adding zeros to the one operand of a broadcast copies it. */
+        .fold = {.method = TUTTI_METHOD_ADD, .format = TUTTI_FORMAT_64},
     };
     if (tutti_traits[call->kind].reduces)
         op->fold = encode_fold(call);
-    if (gpu->shape.ranks > 1)
-        tutti_plan_make(&gpu->shape, call, &op->plan);
-    op->offers = op->plan.direct && tutti_buffers_are_shared(gpu, call);
+}
+
+static void encode_head(const struct tutti_call *call, const struct tutti_plan *plan, size_t size,
+                        struct tutti_gpu_call *op)
+{
+    tutti_encode_call(call, op);
+    op->size = (uint32_t)size;
+    op->lanes = plan->lanes;
+    op->chunk = plan->chunk;
+}
+
+static unsigned encode_mask(int32_t set, int ranks)
+{
+    return set == TUTTI_EVERY_RANK ? (1U << ranks) - 1 : 1U << set;
+}
+
+void tutti_encode_flagged(const struct tutti_gpu *gpu, const struct tutti_call *call,
+                          const struct tutti_plan *plan, struct tutti_gpu_flagged *op)
+{
+    const int rank = gpu->view.rank;
+    const int ranks = gpu->view.ranks;
+    const unsigned me = encode_mask(rank, ranks);
+    const unsigned sources = encode_mask(plan->source, ranks);
+    const unsigned sinks = encode_mask(plan->sink, ranks);
+    const unsigned collectors = plan->relays ? encode_mask(TUTTI_EVERY_RANK, ranks) : sinks;
+    *op = (struct tutti_gpu_flagged){
+        .piece = (int32_t)plan->piece,
+        .input_stride = plan->scatters ? (int32_t)plan->piece : 0,
+        .output_stride = plan->gathers ? (int32_t)plan->piece : 0,
+        .input_bytes = (int32_t)tutti_call_input_bytes(call, rank, ranks),
+        .output_bytes = (int32_t)tutti_call_output_bytes(call, rank, ranks),
+        .pushes = (uint8_t)(sources & me ? collectors & ~me : 0),
+        .collects = (uint8_t)(collectors & me ? sources & ~me : 0),
+        .owns = (uint8_t)(collectors & sources & me),
+        .relays = (uint8_t)(plan->relays ? sinks & ~me : 0),
+        .finishes = (uint8_t)(plan->relays && (sinks & me) ? collectors & ~me : 0),
+        .folds = plan->relays || !plan->gathers,
+        .sinks = (sinks & me) != 0,
+        .tidy = ((uintptr_t)call->input | (uintptr_t)call->output | plan->extent) % 8 == 0,
+    };
+    encode_head(call, plan, sizeof(*op), &op->call);
+}
+
+static uint64_t encode_area(const struct tutti_gpu *gpu, const struct tutti_call *call,
+                            enum tutti_area area, int rank)
+{
+    if (area == TUTTI_INPUT || area == TUTTI_OUTPUT)
+        return (uintptr_t)(area == TUTTI_INPUT ? call->input : call->output);
+    return (uintptr_t)gpu->view.window + (uint64_t)rank * gpu->view.segment + gpu->slots_offset +
+           (area == TUTTI_RELAY_SLOT ? gpu->shape.slot : 0);
+}
+
+static struct tutti_gpu_side encode_side(const struct tutti_gpu *gpu, const struct tutti_call *call,
+                                         const struct tutti_side *side)
+{
+    const bool slot = side->area == TUTTI_POST_SLOT || side->area == TUTTI_RELAY_SLOT;
+    struct tutti_gpu_side encoded = {side->offset, side->stride, (uint16_t)side->first,
+                                     TUTTI_BASE_OFFER, false};
+    if (slot || !side->remote) {
+        encoded.base = slot ? TUTTI_BASE_SLOT : TUTTI_BASE_BUFFER;
+        encoded.address += encode_area(gpu, call, side->area, side->remote ? 0 : gpu->view.rank);
+        encoded.stride += side->remote ? gpu->view.segment : 0;
+    }
+    return encoded;
+}
+
+static void encode_step(const struct tutti_gpu *gpu, const struct tutti_call *call,
+                        const struct tutti_plan *plan, const struct tutti_step *step,
+                        struct tutti_gpu_step *encoded)
+{
+    /* Buffers that the slots could hold are better left in the cache, for whoever uses them next.
+     */
+    const bool streams = plan->chunks > 2;
+    *encoded = (struct tutti_gpu_step){
+        .from = encode_side(gpu, call, &step->from),
+        .to = encode_side(gpu, call, &step->to),
+        .extent = step->extent,
+        .entries = (uint16_t)(step->reads > step->writes ? step->reads : step->writes),
+        .reads = (uint16_t)step->reads,
+        .writes = (uint16_t)step->writes,
+        .folds = step->folds,
+        .clips = step->clips,
+    };
+    /* A scattered piece has one reader. */
+    encoded->from.once = streams && (encoded->from.base != TUTTI_BASE_SLOT ||
+                                     (step->from.area == TUTTI_POST_SLOT && plan->scatters));
+    encoded->to.once = streams && encoded->to.base != TUTTI_BASE_SLOT;
+}
+
+/* Without slots to fit, a round takes several of the plan's chunks. The last one only waits. */
+static void encode_direct(const struct tutti_gpu *gpu, const struct tutti_call *call,
+                          const struct tutti_plan *plan, struct tutti_gpu_staged *op)
+{
+    const uint64_t chunks = tutti_divide_up(plan->chunks, 16);
+    const uint32_t chunk = plan->chunk * (uint32_t)tutti_divide_up(plan->chunks, chunks);
+    struct tutti_step step;
+    tutti_steps_direct(plan, gpu->view.rank, gpu->view.ranks, &step);
+    encode_step(gpu, call, plan, &step, &op->steps[TUTTI_STAGES]);
+    op->schedules[1] =
+        (struct tutti_gpu_schedule){chunks, chunks + 1, chunks - 1, 1, chunk, TUTTI_STAGES, 1};
+}
+
+void tutti_encode_staged(const struct tutti_gpu *gpu, const struct tutti_call *call,
+                         const struct tutti_plan *plan, struct tutti_gpu_staged *op)
+{
+    const int rank = gpu->view.rank;
+    const uint64_t ends = (uintptr_t)call->input | (uintptr_t)call->output | plan->piece |
+                          tutti_plan_piece(plan, rank);
+    struct tutti_steps steps;
+    tutti_steps_staged(plan, rank, gpu->view.ranks, tutti_plan_folds(plan) && ends % 16 != 0,
+                       &steps);
+    *op = (struct tutti_gpu_staged){
+        .piece = plan->piece,
+        .own = steps.reads_own ? (uintptr_t)call->input + steps.own_offset : 0,
+        .relay = steps.relays_too ? encode_area(gpu, call, TUTTI_RELAY_SLOT, rank) : 0,
+        .negotiates = plan->direct,
+        .offers = plan->direct && tutti_buffers_are_shared(gpu, call),
+        .schedules[0] = {plan->chunks, steps.rounds, 0, steps.signals, plan->chunk, 0,
+                         TUTTI_STAGES},
+    };
+    encode_head(call, plan, sizeof(*op), &op->call);
+    for (int stage = 0; stage < TUTTI_STAGES; stage++)
+        encode_step(gpu, call, plan, &steps.of[stage], &op->steps[stage]);
+    if (op->offers)
+        encode_direct(gpu, call, plan, op);
 }
 
 uint32_t tutti_encode_transfers(const struct tutti_gpu *gpu, const struct tutti_call *calls,

@@ -175,7 +175,7 @@ int tutti_gpu_create(struct tutti_member *member, struct tutti_gpu_place place,
     int rc = tutti_scope_enter(&scope, place.context);
     tutti_scope_relax(&scope);
     if (!rc)
-        rc = tutti_kernels_load(gpu->kernels);
+        rc = tutti_kernels_load(member->ranks, gpu->kernels);
     if (!rc)
         rc = tutti_order_create(&gpu->order);
     if (bootstrap)

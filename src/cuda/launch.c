@@ -28,7 +28,7 @@ static int launch_kernel(struct launcher *launcher, enum tutti_kernel kernel,
                                    teams * TUTTI_TEAM,
                                    1,
                                    1,
-                                   teams * gpu->view.shared_stride,
+                                   teams * gpu->view.table_length * TUTTI_SHARED_PER_ENTRY,
                                    launcher->turn.stream,
                                    &overlap,
                                    gpu->overlaps};
@@ -45,18 +45,19 @@ static void launch_reset(struct launcher *launcher)
 {
     launcher->lanes = 0;
     launcher->used = 0;
-    launcher->pending.collectives = launcher->pending.transfers = 0;
-    launcher->pending.channels = 0;
+    launcher->pending.collective_bytes = 0;
+    launcher->pending.channels = launcher->gpu->channels;
 }
 
 static int launch_flush(struct launcher *launcher)
 {
     struct tutti_gpu_batch *pending = &launcher->pending;
-    const struct tutti_gpu_collective *first = (const struct tutti_gpu_collective *)pending->items;
+
     int rc = TUTTI_OK;
-    if (pending->collectives == 1 && pending->transfers == 0 && first->plan.flagged) {
-        struct tutti_gpu_single single = {.collective = *first};
-        rc = launch_kernel(launcher, TUTTI_KERNEL_FLAGGED, &single.view);
+    if (launcher->used == sizeof(struct tutti_gpu_flagged) && pending->collective_bytes) {
+        struct tutti_gpu_single single;
+        memcpy(&single.op, pending->items, sizeof(single.op));
+        rc = launch_kernel(launcher, TUTTI_KERNEL_SINGLE, &single.view);
     } else if (launcher->used) {
         rc = launch_kernel(launcher, TUTTI_KERNEL_BATCH, &pending->view);
     }
@@ -75,11 +76,18 @@ static int launch_reserve(struct launcher *launcher, size_t bytes, void **items)
 
 static int launch_add_collective(struct launcher *launcher, const struct tutti_call *call)
 {
-    struct tutti_gpu_collective *op;
-    const int rc = launch_reserve(launcher, sizeof(*op), (void **)&op);
-    tutti_encode_collective(launcher->gpu, call, op);
-    launcher->pending.collectives++;
-    launcher->lanes = (unsigned)tutti_max(launcher->lanes, op->plan.lanes);
+    struct tutti_plan plan;
+    void *op;
+    tutti_plan_make(&launcher->gpu->shape, call, &plan);
+    const int rc = launch_reserve(
+        launcher, plan.flagged ? sizeof(struct tutti_gpu_flagged) : sizeof(struct tutti_gpu_staged),
+        &op);
+    if (plan.flagged)
+        tutti_encode_flagged(launcher->gpu, call, &plan, op);
+    else
+        tutti_encode_staged(launcher->gpu, call, &plan, op);
+    launcher->pending.collective_bytes = launcher->used;
+    launcher->lanes = (unsigned)tutti_max(launcher->lanes, plan.lanes);
     return rc;
 }
 
@@ -89,10 +97,9 @@ static int launch_with_transfers(struct launcher *launcher, const struct tutti_c
     struct tutti_gpu_batch *pending = &launcher->pending;
     struct tutti_gpu_transfer *transfers;
     const int rc = launch_reserve(launcher, count * sizeof(*transfers), (void **)&transfers);
-    pending->transfers = (uint16_t)count;
-    pending->channels = tutti_encode_transfers(launcher->gpu, calls, count, transfers);
-    launcher->lanes = (unsigned)tutti_max(launcher->lanes,
-                                          tutti_min(pending->channels, launcher->gpu->shape.lanes));
+    pending->channels.positions = tutti_encode_transfers(launcher->gpu, calls, count, transfers);
+    launcher->lanes = (unsigned)tutti_max(
+        launcher->lanes, tutti_min(pending->channels.positions, launcher->gpu->shape.lanes));
     return rc ? rc : launch_flush(launcher);
 }
 
@@ -138,11 +145,11 @@ static int launch_alone(struct launcher *launcher, const struct tutti_call *call
         THREADS = TUTTI_TEAMS * TUTTI_TEAM,
         MOST_BLOCKS = 1024
     };
-    struct tutti_gpu_collective op;
+    struct tutti_gpu_call op;
     if (call->op == TUTTI_PREMULSUM) {
         const uint64_t blocks =
             tutti_min(tutti_divide_up(call->bytes, 8ULL * THREADS), MOST_BLOCKS);
-        tutti_encode_collective(launcher->gpu, call, &op);
+        tutti_encode_call(call, &op);
         return tutti_kernel_launch(launcher->gpu->kernels[TUTTI_KERNEL_SCALE], (unsigned)blocks,
                                    THREADS, launcher->turn.stream, &op);
     }

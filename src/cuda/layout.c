@@ -50,9 +50,10 @@ static void layout_lanes(struct tutti_gpu *gpu, const struct gpu_card *cards)
         fewest = tutti_max(fewest, (uint64_t)cards[rank].min_blocks);
     }
     gpu->blocks = (unsigned)blocks;
-    gpu->view.shared_stride = tutti_gpu_shared_stride(shape->ranks);
+    gpu->view.table_length = tutti_gpu_table_length(shape->ranks);
     shape->lanes =
-        (uint32_t)(blocks * tutti_min(TUTTI_TEAMS, BLOCK_SHARED / gpu->view.shared_stride));
+        (uint32_t)(blocks * tutti_min(TUTTI_TEAMS, BLOCK_SHARED / TUTTI_SHARED_PER_ENTRY /
+                                                       gpu->view.table_length));
     shape->min_lanes = (uint32_t)tutti_min(fewest, blocks);
 }
 
@@ -71,7 +72,7 @@ static void layout_sizes(struct tutti_shape *shape)
             layout_fit(FLAGGED_BUDGET / 4 / lanes / ranks, 256, 32 * TUTTI_KIB / ranks, 256);
     /* There are two slots, each with a relay slot for one rank's part of it. */
     const uint64_t part = layout_fit(SLOTS_BUDGET / 2 / lanes / (ranks + 1), 512,
-                                     tune("T_SLOT", 64 * TUTTI_KIB) / ranks, 512);
+                                     tune("T_SLOT", 32 * TUTTI_KIB) / ranks, 512);
     shape->slot = (uint32_t)(part * ranks);
 
     /* Half of the lanes can send to one peer while the others receive from another. */
@@ -83,6 +84,7 @@ static void layout_sizes(struct tutti_shape *shape)
     shape->grain = (uint32_t)tune("T_GRAIN", 2 * TUTTI_KIB);
     shape->flagged_hop = tune("T_HOP", 256 * TUTTI_KIB);
     shape->flagged_most = tune("T_MOST", 2 * TUTTI_MIB);
+    shape->staged_hop = tune("T_SHOP", 1 * TUTTI_MIB);
     shape->links = true;
 }
 
@@ -92,27 +94,27 @@ size_t tutti_layout_make(struct tutti_gpu *gpu, const struct gpu_card *cards)
     struct tutti_gpu_view *view = &gpu->view;
     layout_lanes(gpu, cards);
     layout_sizes(&gpu->shape);
-    view->tune = (uint32_t)tune("T_TUNE", 0);
-    if (!tune("T_PDL", 1))
-        gpu->overlaps = false;
 
     const uint32_t ranks = (uint32_t)shape->ranks;
-    const uint64_t channels = (uint64_t)(ranks - 1) * shape->channels;
-    view->lanes = shape->lanes;
-    view->cells = shape->flagged / 8;
+    const uint32_t channels = (ranks - 1) * shape->channels;
+    view->inbox_offset = (ranks + 1) * (uint32_t)sizeof(struct tutti_gpu_line);
+    view->inbox_stride = 2 * shape->flagged;
     view->flag_mask = (1U << (gpu->member->settings.flag_bits - 1)) - 1;
-    view->slots_offset =
-        (uint32_t)((ranks + 1) * sizeof(struct tutti_gpu_line)) + 2 * ranks * view->cells * 16;
-    view->relay_offset = shape->slot;
+    gpu->slots_offset = view->inbox_offset + 2 * ranks * view->inbox_stride;
     view->slot_stride = shape->slot + tutti_shape_part(shape);
-    view->lane_stride = view->slots_offset + 2 * view->slot_stride;
-    view->channels = shape->channels;
-    view->channel_slot = shape->channel_slot;
-    view->channel_lines_offset = (uint64_t)shape->lanes * view->lane_stride;
-    view->channel_slots_offset = tutti_round_up(
-        view->channel_lines_offset + channels * sizeof(struct tutti_gpu_channel_line), 4096);
-    view->segment = tutti_round_up(view->channel_slots_offset + channels * 2 * shape->channel_slot,
-                                   2 * TUTTI_MIB);
-    return sizeof(struct tutti_gpu_state) + shape->lanes * sizeof(struct tutti_gpu_counts) +
-           channels * sizeof(struct tutti_gpu_channel_counts);
+    view->lane_stride = gpu->slots_offset + 2 * view->slot_stride;
+
+    const uint32_t lines = shape->lanes * view->lane_stride;
+    gpu->channels = (struct tutti_gpu_channels){
+        .counts_offset = (uint32_t)(sizeof(struct tutti_gpu_state) +
+                                    shape->lanes * sizeof(struct tutti_gpu_counts)),
+        .lines_offset = lines,
+        .slots_offset = (uint32_t)tutti_round_up(
+            lines + channels * sizeof(struct tutti_gpu_channel_line), 4096),
+        .count = shape->channels,
+        .slot = shape->channel_slot,
+    };
+    view->segment = (uint32_t)tutti_round_up(
+        gpu->channels.slots_offset + channels * 2 * shape->channel_slot, 2 * TUTTI_MIB);
+    return gpu->channels.counts_offset + channels * sizeof(struct tutti_gpu_channel_counts);
 }

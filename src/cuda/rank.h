@@ -77,6 +77,8 @@ struct tutti_gpu {
     CUfunction kernels[TUTTI_KERNELS];
     struct tutti_shape shape;
     struct tutti_gpu_view view;
+    struct tutti_gpu_channels channels;
+    uint32_t slots_offset; /* in a lane */
     unsigned blocks;
     bool overlaps;       /* kernels can be placed while the one before them ends */
     bool reads_pageable; /* the GPU shares the host's page tables */
@@ -94,7 +96,7 @@ struct tutti_gpu {
     LIST_ENTRY(tutti_gpu) link;
 };
 
-/* layout.c: sets shape, view and blocks. Returns the bytes of the state. */
+/* layout.c: sets everything from shape to blocks. Returns the bytes of the state. */
 size_t tutti_layout_make(struct tutti_gpu *gpu, const struct gpu_card *cards);
 
 /* distance.c: whether all pairs are as near as every rank's NCCL_P2P_LEVEL asks. */
@@ -132,8 +134,11 @@ int tutti_watch_add(struct tutti_gpu *gpu);
 void tutti_watch_remove(struct tutti_gpu *gpu);
 
 /* encode.c: a call as the kernels take it. */
-void tutti_encode_collective(const struct tutti_gpu *gpu, const struct tutti_call *call,
-                             struct tutti_gpu_collective *op);
+void tutti_encode_call(const struct tutti_call *call, struct tutti_gpu_call *op);
+void tutti_encode_flagged(const struct tutti_gpu *gpu, const struct tutti_call *call,
+                          const struct tutti_plan *plan, struct tutti_gpu_flagged *op);
+void tutti_encode_staged(const struct tutti_gpu *gpu, const struct tutti_call *call,
+                         const struct tutti_plan *plan, struct tutti_gpu_staged *op);
 /* Returns the channels of all chains together. */
 uint32_t tutti_encode_transfers(const struct tutti_gpu *gpu, const struct tutti_call *calls,
                                 size_t count, struct tutti_gpu_transfer *transfers);

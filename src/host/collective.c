@@ -11,21 +11,23 @@ static struct host_slot *collective_slot(const struct tutti_host *host, int rank
 }
 
 /* sequence is that of the round in which a slot is written. */
-static char *collective_address(const struct tutti_host *host, struct tutti_place place,
-                                uint64_t sequence)
+TUTTI_INLINE char *collective_address(const struct tutti_host *host, const struct tutti_side *side,
+                                      int member, uint64_t at, uint64_t sequence)
 {
     const struct tutti_call *call = &host->batch.calls[host->collective.index];
     const struct tutti_plan *plan = &host->collective.plan;
-    if (place.area == TUTTI_INPUT)
-        return (char *)call->input + place.offset;
-    if (place.area == TUTTI_OUTPUT)
-        return call->output + place.offset;
-    struct host_slot *slot = collective_slot(host, place.rank, sequence);
-    if (place.area == TUTTI_RELAY_SLOT)
+    const uint64_t offset = side->offset + (uint64_t)member * side->stride;
+    if (side->area == TUTTI_INPUT)
+        return (char *)call->input + offset + at;
+    if (side->area == TUTTI_OUTPUT)
+        return call->output + offset + at;
+    struct host_slot *slot =
+        collective_slot(host, side->remote ? member : host->member->rank, sequence);
+    if (side->area == TUTTI_RELAY_SLOT)
         return slot->data + host->shape.slot;
     const uint64_t posted =
         (uint64_t)plan->chunk * (uint64_t)(plan->scatters ? host->shape.ranks : 1);
-    return (posted <= sizeof(slot->near) ? slot->near : slot->data) + place.offset;
+    return (posted <= sizeof(slot->near) ? slot->near : slot->data) + offset;
 }
 
 static void collective_fold(struct tutti_host *host, int operands, char *result, char *copy,
@@ -46,31 +48,36 @@ static void collective_fold(struct tutti_host *host, int operands, char *result,
 }
 
 /* Broadcasts are not relayed in shared memory, so every fold here is a reduction. */
-TUTTI_INLINE void collective_step(struct tutti_host *host, struct tutti_seat seat,
-                                  enum tutti_stage stage)
+static void collective_step(struct tutti_host *host, enum tutti_stage stage)
 {
-    const struct tutti_plan *plan = &host->collective.plan;
-    const uint64_t round = host->collective.round;
-    const struct tutti_step step = tutti_steps_staged(plan, seat, stage, round);
-    char *results[2] = {NULL, NULL};
-    uint64_t bytes = 0;
-    for (int i = 0; i < step.reads; i++) {
-        const struct tutti_move move = tutti_steps_staged_move(plan, seat, stage, round, i);
-        if (move.bytes == 0)
+    static const struct tutti_side relay = {.area = TUTTI_RELAY_SLOT};
+    const struct host_collective *state = &host->collective;
+    const struct tutti_step *step = &state->steps.of[stage];
+    const uint64_t at = (state->round - stage) * state->plan.chunk;
+    const bool reads_own = stage == TUTTI_COLLECT && state->steps.reads_own;
+    uint32_t bytes = 0;
+    for (int i = 0; i < step->reads; i++) {
+        const int member = tutti_steps_member(step->from.first, i, host->shape.ranks);
+        bytes = tutti_steps_bytes(step->extent, step->clips ? state->plan.piece : 0, member, at,
+                                  state->plan.chunk);
+        if (bytes == 0)
             continue;
-        const char *from = collective_address(host, move.from, host->rounds);
-        char *to = collective_address(host, move.to, host->rounds + 1);
-        if (step.folds) {
-            host->operands[i] = from;
-            bytes = move.bytes;
-            if (i < step.writes)
-                results[i != 0] = to;
-        } else if (from != to) {
-            memcpy(to, from, move.bytes);
-        }
+        const char *from =
+            reads_own && member == host->member->rank
+                ? host->batch.calls[state->index].input + state->steps.own_offset + at
+                : collective_address(host, &step->from, member, at, host->rounds);
+        char *to =
+            step->folds ? NULL : collective_address(host, &step->to, member, at, host->rounds + 1);
+        host->operands[i] = from;
+        if (to && to != from)
+            memcpy(to, from, bytes);
     }
-    if (bytes)
-        collective_fold(host, step.reads, results[0], results[1], bytes);
+    if (step->folds && bytes)
+        collective_fold(
+            host, step->reads, collective_address(host, &step->to, 0, at, host->rounds + 1),
+            state->steps.relays_too ? collective_address(host, &relay, 0, at, host->rounds + 1)
+                                    : NULL,
+            bytes);
 }
 
 static uint64_t collective_scale(const struct tutti_call *call)
@@ -83,6 +90,7 @@ static void collective_begin(struct tutti_host *host)
     struct host_collective *state = &host->collective;
     const struct tutti_call *call = &host->batch.calls[state->index];
     tutti_plan_make(&host->shape, call, &state->plan);
+    tutti_steps_staged(&state->plan, host->member->rank, host->shape.ranks, false, &state->steps);
     state->signature = tutti_call_signature(call);
     host->scales[host->member->rank] = collective_scale(call);
     host->collectives++;
@@ -130,13 +138,13 @@ static int collective_await(struct tutti_host *host)
 static void collective_round(struct tutti_host *host)
 {
     struct host_collective *state = &host->collective;
-    const struct tutti_seat seat = {.rank = host->member->rank, .ranks = host->shape.ranks};
     if (state->round == 0)
         collective_begin(host);
-    collective_step(host, seat, TUTTI_POST);
-    collective_step(host, seat, TUTTI_COLLECT);
-    collective_step(host, seat, TUTTI_FINISH);
-    if (state->round++ < tutti_steps_signals(&state->plan)) {
+    for (enum tutti_stage stage = TUTTI_POST; stage < TUTTI_STAGES; stage++) {
+        if (state->round - stage < state->plan.chunks)
+            collective_step(host, stage);
+    }
+    if (state->round++ < state->steps.signals) {
         collective_signal(host);
     } else {
         state->round = 0;

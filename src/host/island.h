@@ -50,6 +50,7 @@ struct host_pair {
 struct host_collective {
     size_t index; /* in the batch */
     struct tutti_plan plan;
+    struct tutti_steps steps;
     struct tutti_signature signature;
     uint64_t round;
     int awaited; /* the next peer whose signal is due, or TUTTI_EVERY_RANK while not waiting */

@@ -15,7 +15,8 @@ bool tutti_member_fail(struct tutti_member *member, int status)
     tutti_error_save(status, &member->cause);
     /* Pairs with the load in tutti_member_check(). */
     atomic_store(&member->status, status);
-    tutti_roster_depart(member->roster, TUTTI_FAILED, member->cause.text);
+    tutti_roster_depart(member->roster, status == TUTTI_ERR_USAGE ? TUTTI_DISAGREED : TUTTI_FAILED,
+                        member->cause.text);
     return true;
 }
 
@@ -44,8 +45,11 @@ int tutti_member_lost(const struct tutti_member *member, int peer, struct tutti_
 {
     char call[TUTTI_SIGNATURE_TEXT];
     char fate[TUTTI_ERROR_TEXT];
-    tutti_roster_describe(member->roster, peer, fate, sizeof(fate));
-    return tutti_fail(TUTTI_ERR_REMOTE, "rank %d cannot finish %s, because %s", member->rank,
+    /* A disagreement has one result code, whichever rank finds it first. */
+    const bool disagreed =
+        tutti_roster_describe(member->roster, peer, fate, sizeof(fate)) == TUTTI_DISAGREED;
+    return tutti_fail(disagreed ? TUTTI_ERR_USAGE : TUTTI_ERR_REMOTE,
+                      "rank %d cannot finish %s, because %s", member->rank,
                       tutti_signature_describe(mine, call), fate);
 }
 

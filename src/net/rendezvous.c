@@ -184,24 +184,25 @@ static void host_report_missing(struct meeting *meeting)
                   seconds, member->ranks - meeting->joined, member->ranks, list + 2);
 }
 
-static int host_gather(struct meeting *meeting)
+/* Takes over the listener. */
+static int host_gather(struct meeting *meeting, int listener)
 {
     const int ranks = meeting->patience.member->ranks;
     meeting->waiting = calloc((size_t)ranks + STRAYS, sizeof(*meeting->waiting));
-    if (!meeting->waiting)
+    if (!meeting->waiting) {
+        close(listener);
         return tutti_fail_memory();
+    }
     memcpy(meeting->welcome.proof, meeting->host.bytes, sizeof(meeting->welcome.proof));
-    meeting->waiting[meeting->waiting_count++].events = POLLIN;
-    int rc = tutti_socket_listen(meeting->name, &meeting->waiting[0].fd);
+    meeting->waiting[meeting->waiting_count++] = (struct pollfd){listener, POLLIN, 0};
+    int rc = TUTTI_OK;
     while (!rc && meeting->joined < ranks) {
         rc = host_serve(meeting);
         host_report_missing(meeting);
     }
     /* The name is free again before anyone goes on, as NCCL_COMM_ID uses it for each init. */
-    for (size_t i = 0; i < meeting->waiting_count; i++) {
-        if (meeting->waiting[i].fd >= 0)
-            close(meeting->waiting[i].fd);
-    }
+    for (size_t i = 0; i < meeting->waiting_count; i++)
+        close(meeting->waiting[i].fd);
     free(meeting->waiting);
     if (!meeting->welcome.error.status && rc)
         tutti_error_save(tutti_fail(TUTTI_ERR_REMOTE, "rank 0 failed: %s", tutti_error_text()),
@@ -231,5 +232,11 @@ int tutti_rendezvous(const struct tutti_patience *patience, const struct tutti_s
     /* Anyone can list socket names, so the name must not give the proofs away. */
     const struct tutti_secret name = tutti_secret_derive(secret, "name", "", 0);
     sodium_bin2hex(meeting.name + 6, sizeof(meeting.name) - 6, name.bytes, 16);
-    return patience->member->rank == 0 ? host_gather(&meeting) : guest_join(&meeting);
+    int listener = -1;
+    const int rc =
+        patience->member->rank == 0 ? tutti_socket_listen(meeting.name, &listener) : TUTTI_OK;
+    if (rc)
+        return rc;
+    /* A second rank 0 joins the first as a guest, so that all learn of the mistake. */
+    return listener >= 0 ? host_gather(&meeting, listener) : guest_join(&meeting);
 }

@@ -143,16 +143,19 @@ bool tutti_roster_is_gone(const struct tutti_roster *roster, int peer)
            (entry->locked && fcntl(roster->fd, F_OFD_GETLK, &byte) == 0 && byte.l_type == F_UNLCK);
 }
 
-void tutti_roster_describe(const struct tutti_roster *roster, int peer, char *text, size_t size)
+enum tutti_presence tutti_roster_describe(const struct tutti_roster *roster, int peer, char *text,
+                                          size_t size)
 {
     static const char *const fates[] = {
         [TUTTI_PRESENT] = "has exited or was killed",
         [TUTTI_DESTROYED] = "has destroyed its communicator",
         [TUTTI_ABORTED] = "has aborted its communicator",
         [TUTTI_FAILED] = "has failed: ",
+        [TUTTI_DISAGREED] = "has failed: ",
     };
     const struct roster_entry *entry = &roster->entries[peer];
-    const uint64_t presence = tutti_acquire(&entry->presence) & 3;
+    const uint64_t presence = tutti_acquire(&entry->presence) % (TUTTI_DISAGREED + 1);
     snprintf(text, size, "rank %d (pid %d) %s%.400s", peer, entry->pid, fates[presence],
-             presence == TUTTI_FAILED ? entry->cause : "");
+             presence >= TUTTI_FAILED ? entry->cause : "");
+    return (enum tutti_presence)presence;
 }

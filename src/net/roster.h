@@ -13,6 +13,7 @@ enum tutti_presence {
     TUTTI_DESTROYED,
     TUTTI_ABORTED,
     TUTTI_FAILED,
+    TUTTI_DISAGREED, /* failed, as the ranks made different calls */
 };
 
 /* Collective. */
@@ -26,6 +27,7 @@ void tutti_roster_depart(struct tutti_roster *roster, enum tutti_presence how, c
 bool tutti_roster_is_gone(const struct tutti_roster *roster, int peer);
 
 /* Says in words what became of a peer that is gone. */
-void tutti_roster_describe(const struct tutti_roster *roster, int peer, char *text, size_t size);
+enum tutti_presence tutti_roster_describe(const struct tutti_roster *roster, int peer, char *text,
+                                          size_t size);
 
 #endif

@@ -43,9 +43,10 @@ int tutti_socket_listen(const char *name, int *fd)
         return tutti_fail_errno("socket");
     if (bind(*fd, (struct sockaddr *)&address, length) == 0 && listen(*fd, SOMAXCONN) == 0)
         return TUTTI_OK;
-    if (errno == EADDRINUSE)
-        return tutti_fail(TUTTI_ERR_USAGE, "two callers passed rank 0 with the same commId");
-    return tutti_fail_errno("listening on a Unix socket");
+    const int rc = errno == EADDRINUSE ? TUTTI_OK : tutti_fail_errno("listening on a Unix socket");
+    close(*fd);
+    *fd = -1;
+    return rc;
 }
 
 int tutti_socket_connect(const char *name, int *fd)

@@ -15,6 +15,7 @@ struct tutti_patience {
 
 int tutti_patience_check(const struct tutti_patience *patience);
 
+/* *fd is -1 if the name is taken. */
 int tutti_socket_listen(const char *name, int *fd);
 
 /* *fd is -1 if nobody listens yet. */

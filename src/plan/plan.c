@@ -74,7 +74,8 @@ static bool plan_stages_in_two(const struct tutti_shape *shape, const struct tut
         return false;
     if (!plan->reduces)
         return shape->links && (shape->ranks > 2 || plan->direct);
-    if (shape->staged_hop == 0 || shape->forced == TUTTI_PROTOCOL_TWO_STEPS)
+    /* In one direct step, ranks would overwrite what others have yet to read. */
+    if (plan->direct || shape->forced == TUTTI_PROTOCOL_TWO_STEPS)
         return true;
     return shape->forced != TUTTI_PROTOCOL_ONE_STEP &&
            plan->extent * (uint64_t)(shape->ranks - 1) > shape->staged_hop;
@@ -98,7 +99,8 @@ void tutti_plan_make(const struct tutti_shape *shape, const struct tutti_call *c
     plan->direct = shape->mapped && shape->forced != TUTTI_PROTOCOL_STAGED;
     if (plan_stages_in_two(shape, plan))
         plan_relay(shape, plan);
-    plan_cut(shape, shape->grain, plan->scatters ? tutti_shape_part(shape) : shape->slot, plan);
+    plan_cut(shape, shape->grain,
+             plan->scatters || plan->reduces ? tutti_shape_part(shape) : shape->slot, plan);
 }
 
 struct tutti_spread tutti_plan_spread(const struct tutti_shape *shape, uint64_t bytes)

@@ -28,7 +28,7 @@ struct tutti_shape {
     uint32_t flagged;      /* bytes that a lane can take from a peer beside flags; 0 for none */
     uint64_t flagged_most; /* bytes received, past which flags cost more than fences */
     uint64_t flagged_hop;  /* bytes that move beside flags in the time of one more step */
-    uint64_t staged_hop;   /* the same through slots; 0 if a staged reduction always relays */
+    uint64_t staged_hop;   /* the same through slots */
     uint32_t channels;     /* between two ranks, for sends */
     uint32_t channel_slot; /* bytes in each of a channel's two slots */
     bool links;            /* each rank has a link of its own, which a root should not saturate */
@@ -69,10 +69,16 @@ enum {
     TUTTI_CHUNK_UNIT = 128
 };
 
-/* The largest chunk of a plan that scatters, and so the size of a relay slot. */
+/* The largest chunk of a plan that scatters or reduces, and so the size of a relay slot. */
 TUTTI_INLINE uint32_t tutti_shape_part(const struct tutti_shape *shape)
 {
     return (uint32_t)tutti_round_down(shape->slot / (uint32_t)shape->ranks, TUTTI_CHUNK_UNIT);
+}
+
+/* Whether a rank makes one piece of those that it collects. */
+TUTTI_INLINE bool tutti_plan_folds(const struct tutti_plan *plan)
+{
+    return plan->reduces || plan->relays;
 }
 
 TUTTI_INLINE bool tutti_plan_includes(int32_t set, int rank)

@@ -12,7 +12,7 @@ enum {
     TUTTI_TEAM = 128, /* threads that run a lane */
     TUTTI_TEAMS = 4,  /* in a block, at most */
     TUTTI_FLAGGED_RANKS = 8,
-    TUTTI_GPU_RANKS = 512, /* one team's tables fill a block's shared memory */
+    TUTTI_GPU_RANKS = 500, /* one team's tables fill a block's shared memory */
 };
 
 /*
@@ -71,7 +71,7 @@ struct tutti_gpu_status {
 struct tutti_gpu_counts {
     uint64_t calls;
     uint64_t flagged; /* calls */
-    uint64_t rounds;
+    uint64_t signals;
     uint64_t unused;
 };
 
@@ -94,23 +94,25 @@ struct tutti_gpu_state {
 struct tutti_gpu_view {
     char *window; /* every rank's segment, in rank order */
     struct tutti_gpu_state *state;
-    uint64_t segment;
     int32_t rank;
     int32_t ranks;
-    uint32_t lanes;
+    uint32_t segment;
     uint32_t lane_stride;
-    uint32_t cells; /* in an inbox, from each rank */
+    uint32_t inbox_offset;
+    uint32_t inbox_stride; /* the cells from one rank */
     uint32_t flag_mask;
-    uint32_t slots_offset;
+    uint32_t counted;      /* each team of this launch adds one to finished */
+    uint32_t table_length; /* see tutti_gpu_table_length() */
     uint32_t slot_stride;
-    uint32_t relay_offset;
-    uint32_t channels;
-    uint32_t channel_slot;
-    uint32_t shared_stride; /* shared memory a team */
-    uint64_t channel_lines_offset;
-    uint64_t channel_slots_offset;
-    uint32_t counted; /* each team of this launch adds one to finished */
-    uint32_t tune;
+};
+
+struct tutti_gpu_channels {
+    uint32_t counts_offset; /* in the state */
+    uint32_t lines_offset;  /* in a segment */
+    uint32_t slots_offset;
+    uint32_t count; /* to each peer */
+    uint32_t slot;
+    uint32_t positions; /* the channels of all of a launch's chains together */
 };
 
 /* How elements are laid out and combined. Signedness and max become masks, to keep code small. */
@@ -124,7 +126,6 @@ enum tutti_gpu_format {
     TUTTI_FORMAT_BF16,
     TUTTI_FORMAT_E4M3,
     TUTTI_FORMAT_E5M2,
-    TUTTI_FORMATS,
 };
 
 enum tutti_gpu_method {
@@ -132,7 +133,6 @@ enum tutti_gpu_method {
     TUTTI_METHOD_SCALE, /* then add */
     TUTTI_METHOD_MULTIPLY,
     TUTTI_METHOD_LEAST, /* of the operands xor flip */
-    TUTTI_METHOD_COPY,
 };
 
 struct tutti_gpu_fold {
@@ -144,15 +144,83 @@ struct tutti_gpu_fold {
     uint8_t divides; /* by the number of ranks, at the end */
 };
 
-struct tutti_gpu_collective {
-    struct tutti_plan plan;
-    struct tutti_signature signature;
-    struct tutti_gpu_fold fold;
+/* What every collective starts with. */
+struct tutti_gpu_call {
+    uint32_t size; /* of the whole: a tutti_gpu_flagged or a tutti_gpu_staged */
+    uint32_t lanes;
+    uint32_t chunk;
+    uint32_t scale_is_address;
     const char *input;
     char *output;
+    struct tutti_signature signature;
     uint64_t scale; /* or an element's address */
-    uint8_t scale_is_address;
-    uint8_t offers; /* every peer may load and store these buffers */
+    struct tutti_gpu_fold fold;
+};
+
+/* A flagged plan, as one rank sees it. The sets of ranks are masks. */
+struct tutti_gpu_flagged {
+    struct tutti_gpu_call call;
+    int32_t piece;
+    int32_t input_stride; /* from one rank's piece to the next */
+    int32_t output_stride;
+    int32_t input_bytes;
+    int32_t output_bytes;
+    uint8_t pushes;   /* the peers that get a piece of the input */
+    uint8_t collects; /* those that send one */
+    uint8_t owns;     /* this rank, if its own piece is among those that it collects */
+    uint8_t relays;   /* the peers that get the result */
+    uint8_t finishes; /* those that send theirs */
+    uint8_t folds;    /* the collected pieces make one */
+    uint8_t sinks;    /* which belongs in the output */
+    uint8_t tidy;     /* every word is whole and aligned */
+};
+
+/* What is added to a side's address. */
+enum tutti_gpu_base {
+    TUTTI_BASE_BUFFER, /* the chunk's place */
+    TUTTI_BASE_OFFER,  /* that, and the buffer that the member offered */
+    TUTTI_BASE_SLOT,   /* the lane's and the round's slot */
+};
+
+/* A tutti_side and a tutti_step, with addresses. */
+struct tutti_gpu_side {
+    uint64_t address;
+    uint64_t stride;
+    uint16_t first;
+    uint8_t base;
+    uint8_t once; /* nobody needs these lines again soon, so they should not displace the slots */
+};
+
+struct tutti_gpu_step {
+    struct tutti_gpu_side from;
+    struct tutti_gpu_side to;
+    uint64_t extent;
+    uint16_t entries; /* the larger of the next two */
+    uint16_t reads;
+    uint16_t writes;
+    uint8_t folds;
+    uint8_t clips;
+};
+
+struct tutti_gpu_schedule {
+    uint64_t chunks;
+    uint64_t rounds;
+    uint64_t quiet; /* rounds before the first that ends in a signal */
+    uint64_t signals;
+    uint32_t chunk;
+    uint16_t first_step;
+    uint16_t stages;
+};
+
+struct tutti_gpu_staged {
+    struct tutti_gpu_call call;
+    uint64_t piece;
+    uint64_t own;   /* the address for tutti_steps.reads_own, or 0 */
+    uint64_t relay; /* and for relays_too */
+    uint32_t negotiates;
+    uint32_t offers;                        /* every peer may load and store these buffers */
+    struct tutti_gpu_schedule schedules[2]; /* staged, and direct */
+    struct tutti_gpu_step steps[4];
 };
 
 /* Channel c of a chain runs on team (first + c) modulo the launch's teams. */
@@ -173,21 +241,21 @@ struct tutti_gpu_transfer {
 
 struct tutti_gpu_single {
     struct tutti_gpu_view view;
-    struct tutti_gpu_collective collective;
+    struct tutti_gpu_flagged op;
 };
 
 /* Kernels take at most 4 KiB of parameters. */
 enum {
-    TUTTI_BATCH_BYTES = 4096 - 8 - sizeof(struct tutti_gpu_view),
+    TUTTI_BATCH_BYTES =
+        4096 - 8 - sizeof(struct tutti_gpu_view) - sizeof(struct tutti_gpu_channels),
     TUTTI_BATCH_TRANSFERS = TUTTI_BATCH_BYTES / sizeof(struct tutti_gpu_transfer),
 };
 
 struct tutti_gpu_batch {
     struct tutti_gpu_view view;
-    uint16_t collectives;
-    uint16_t transfers;
-    uint32_t channels;                     /* of all chains */
+    uint64_t collective_bytes;
     uint64_t items[TUTTI_BATCH_BYTES / 8]; /* the collectives, then the transfers */
+    struct tutti_gpu_channels channels;
 };
 
 struct tutti_gpu_gate {
@@ -205,19 +273,18 @@ struct tutti_gpu_probe {
 struct tutti_gpu_move {
     const char *from;
     char *to;
-    uint64_t bytes;
+    uint32_t bytes;
 };
 
-/* Together the three tables also have room for every chain of a batch. */
+/* The three together also have room for every chain of a batch. Movers read a little too far. */
 TUTTI_INLINE uint32_t tutti_gpu_table_length(int ranks)
 {
-    return (uint32_t)tutti_max((uint64_t)ranks, (TUTTI_BATCH_TRANSFERS + 2) / 3);
+    return (uint32_t)tutti_max((uint64_t)ranks, (TUTTI_BATCH_TRANSFERS + 2) / 3) + 8;
 }
 
-TUTTI_INLINE uint32_t tutti_gpu_shared_stride(int ranks)
-{
-    return (uint32_t)(tutti_gpu_table_length(ranks) * 3 * (8 + sizeof(struct tutti_gpu_move)));
-}
+enum {
+    TUTTI_SHARED_PER_ENTRY = 3 * (sizeof(uint64_t) + sizeof(struct tutti_gpu_move))
+};
 
 TUTTI_INLINE struct tutti_gpu_peer_status *tutti_gpu_status_of(struct tutti_gpu_status *status,
                                                                int peer)

@@ -60,7 +60,7 @@ template <unsigned size> DEV_INLINE bool dev_team_sync(bool vote)
     return any;
 }
 
-/* Ordinary accesses, aligned to their size. "once" hints that nobody will need the line again. */
+/* Ordinary accesses, aligned to their size. */
 
 template <typename T> DEV_INLINE T dev_load(const void *from)
 {
@@ -74,19 +74,55 @@ template <typename T> DEV_INLINE void dev_store(void *to, T value)
     *static_cast<T *>(to) = value;
 }
 
-template <bool once> DEV_INLINE dev_vector dev_load_vector(const void *from)
+/* The accesses that end in _if are predicated, which costs no branch. A load not made gives 0. */
+
+DEV_INLINE uint64_t dev_load_word_if(bool wanted, const void *from)
 {
-    const ulonglong2 *source = static_cast<const ulonglong2 *>(from);
-    const ulonglong2 value = once ? __ldcs(source) : __ldcg(source);
-    return {value.x, value.y};
+    uint64_t value = 0;
+    asm volatile("{ .reg .pred p; setp.ne.u32 p, %2, 0; @p ld.global.u64 %0, [%1]; }"
+                 : "+l"(value)
+                 : "l"(from), "r"((unsigned)wanted)
+                 : "memory");
+    return value;
 }
 
-template <bool once> DEV_INLINE void dev_store_vector(void *to, dev_vector value)
+/* How the L2 cache should treat a line: as usual, or as one that nobody will need again. */
+DEV_INLINE uint64_t dev_policy(bool once)
 {
-    if (once)
-        __stcs(static_cast<ulonglong2 *>(to), make_ulonglong2(value.low, value.high));
-    else
-        __stcg(static_cast<ulonglong2 *>(to), make_ulonglong2(value.low, value.high));
+    uint64_t usual = 0;
+    uint64_t first = 0;
+#if __CUDA_ARCH__ >= 800
+    asm("createpolicy.fractional.L2::evict_normal.b64 %0;" : "=l"(usual));
+    asm("createpolicy.fractional.L2::evict_first.b64 %0;" : "=l"(first));
+#endif
+    return once ? first : usual;
+}
+
+#if __CUDA_ARCH__ >= 800
+#define DEV_POLICY(operation, operands, policy) \
+    operation ".global.L1::no_allocate.L2::cache_hint.v2.u64 " operands ", " policy
+#else
+#define DEV_POLICY(operation, operands, policy) operation ".global.cg.v2.u64 " operands
+#endif
+
+DEV_INLINE dev_vector dev_load_vector_if(bool wanted, const void *from, uint64_t policy)
+{
+    dev_vector value = {0, 0};
+    asm volatile(
+        "{ .reg .pred p; setp.ne.u32 p, %3, 0;" DEV_POLICY("@p ld", "{%0, %1}, [%2]", "%4") "; }"
+        : "+l"(value.low), "+l"(value.high)
+        : "l"(from), "r"((unsigned)wanted), "l"(policy)
+        : "memory");
+    return value;
+}
+
+DEV_INLINE void dev_store_vector_if(bool wanted, void *to, dev_vector value, uint64_t policy)
+{
+    asm volatile(
+        "{ .reg .pred p; setp.ne.u32 p, %3, 0;" DEV_POLICY("@p st", "[%2], {%0, %1}", "%4") "; }"
+        :
+        : "l"(value.low), "l"(value.high), "l"(to), "r"((unsigned)wanted), "l"(policy)
+        : "memory");
 }
 
 /* Relaxed accesses at system scope. A pair is two separate words: only each word is atomic. */
@@ -103,22 +139,24 @@ DEV_INLINE void dev_poke(uint64_t *to, uint64_t value)
     asm volatile("st.relaxed.sys.global.u64 [%0], %1;" : : "l"(to), "l"(value) : "memory");
 }
 
-DEV_INLINE dev_vector dev_peek_pair(const dev_vector *from)
+DEV_INLINE dev_vector dev_peek_pair_if(bool wanted, const dev_vector *from)
 {
-    dev_vector value;
-    asm volatile("ld.relaxed.sys.global.v2.u64 {%0, %1}, [%2];"
-                 : "=l"(value.low), "=l"(value.high)
-                 : "l"(from)
-                 : "memory");
+    dev_vector value = {0, 0};
+    asm volatile(
+        "{ .reg .pred p; setp.ne.u32 p, %3, 0; @p ld.relaxed.sys.global.v2.u64 {%0, %1}, [%2]; }"
+        : "+l"(value.low), "+l"(value.high)
+        : "l"(from), "r"((unsigned)wanted)
+        : "memory");
     return value;
 }
 
-DEV_INLINE void dev_poke_pair(dev_vector *to, dev_vector value)
+DEV_INLINE void dev_poke_pair_if(bool wanted, dev_vector *to, dev_vector value)
 {
-    asm volatile("st.relaxed.sys.global.v2.u64 [%0], {%1, %2};"
-                 :
-                 : "l"(to), "l"(value.low), "l"(value.high)
-                 : "memory");
+    asm volatile(
+        "{ .reg .pred p; setp.ne.u32 p, %3, 0; @p st.relaxed.sys.global.v2.u64 [%0], {%1, %2}; }"
+        :
+        : "l"(to), "l"(value.low), "l"(value.high), "r"((unsigned)wanted)
+        : "memory");
 }
 
 /* Ordering, at system scope: GPU scope covers neither a peer GPU nor the host. */
@@ -185,14 +223,6 @@ DEV_INLINE void dev_await_stream()
 {
 #if __CUDA_ARCH__ >= 900
     asm volatile("griddepcontrol.wait;" : : : "memory");
-#endif
-}
-
-/* Lets the stream's next kernel be placed, if it was launched programmatically. */
-DEV_INLINE void dev_admit_next()
-{
-#if __CUDA_ARCH__ >= 900
-    asm volatile("griddepcontrol.launch_dependents;");
 #endif
 }
 

@@ -3,13 +3,15 @@
  * The flagged protocols, for small messages among at most eight ranks. Data is pushed into the
  * peers' inboxes in cells that carry their own flag, so a step costs one trip and no fence. A
  * relayed plan takes two steps, through the two halves of an inbox.
+ *
+ * Each instruction here runs once, from a cold cache, so the time goes with their number. The host
+ * works out all that it can, and the code is compiled for each width: 2, 4 or 8 ranks at most.
  */
 #ifndef TUTTI_CUDA_KERNEL_FLAGGED_CUH
 #define TUTTI_CUDA_KERNEL_FLAGGED_CUH
 
 #include "cuda/kernel/fold.cuh"
 #include "cuda/kernel/lane.cuh"
-#include "plan/steps.h"
 
 /* Up to eight bytes at any address. No byte outside them is touched. */
 
@@ -22,7 +24,7 @@ DEV_INLINE uint64_t word_load_bytes(const char *from, int bytes)
     return word;
 }
 
-DEV_INLINE void word_store_bytes(char *to, int bytes, uint64_t word)
+static DEV_OUTLINE void word_store_bytes(char *to, int bytes, uint64_t word)
 {
     DEV_UNROLL
     for (int i = 0; i < 8; i++) {
@@ -31,200 +33,206 @@ DEV_INLINE void word_store_bytes(char *to, int bytes, uint64_t word)
     }
 }
 
-/* The eight words that a thread has in flight: one row for eight peers, or more rows for fewer. */
-struct flight : fold_registers<1> {
-    int peer[8];
-    int at[8];    /* in the lane's chunk */
-    int bytes[8]; /* not positive if the word is unused */
-};
+template <int width> struct flagged {
+    /* A thread has eight words in flight. Word i is of rank i % width, in row i / width. */
+    static constexpr int rows = 8 / width;
+    static constexpr int row_bytes = 8 * TUTTI_TEAM;
+    using flight = fold_registers<width, 1>;
 
-struct flagged {
     lane &self;
-    const tutti_gpu_collective &op;
-    const tutti_plan &plan;
-    const int me;
-    const int piece;
+    const tutti_gpu_view &view;
+    const tutti_gpu_flagged &op;
     const int start; /* of this lane's chunk, in every piece */
-    const bool tidy; /* every word is whole and aligned */
+    const int end;   /* of the chunk's bytes */
     uint32_t flag;
+    char *inbox; /* of rank 0, from rank 0 */
 
-    DEV_INLINE flagged(lane &in, const tutti_gpu_collective &of)
-        : self(in), op(of), plan(of.plan), me(in.view.rank), piece((int)of.plan.piece),
-          start((int)(in.index * of.plan.chunk)),
-          tidy((((uint64_t)of.input | (uint64_t)of.output | of.plan.extent) & 7) == 0)
+    DEV_INLINE flagged(lane &in, const tutti_gpu_flagged &of)
+        : self(in), view(in.view), op(of), start((int)(in.index * of.call.chunk)),
+          end(of.piece - start < (int)of.call.chunk ? of.piece - start : (int)of.call.chunk)
     {
         /* Never zero, which is what a cleared cell holds. */
-        flag = ((uint32_t)++self.flagged & self.view.flag_mask) + self.view.flag_mask + 1;
+        flag = ((uint32_t)++self.flagged & view.flag_mask) + view.flag_mask + 1;
+        inbox = self.memory + (view.inbox_offset + (flag & 1) * view.ranks * view.inbox_stride);
     }
 
-    DEV_INLINE dev_vector *cell(int owner, int writer, int step, int at) const
+    DEV_INLINE dev_vector *cell(int owner, int writer, int step, int at, int row) const
     {
-        const tutti_gpu_view &view = self.view;
-        const unsigned inbox = (unsigned)(self.flagged & 1) * view.ranks + writer;
-        auto *cells = reinterpret_cast<dev_vector *>(self.line(owner, view.ranks + 1));
-        return cells + (inbox * view.cells + step * (view.cells / 2) + (unsigned)at / 8);
+        const unsigned offset = owner * view.segment + writer * view.inbox_stride +
+                                step * (view.inbox_stride / 2) + 2 * at;
+        return reinterpret_cast<dev_vector *>(inbox + offset) + (ptrdiff_t)row * TUTTI_TEAM;
     }
 
-    DEV_INLINE int chunk_bytes(int collector) const
+    /* Whether word i takes part, given the ranks that do. */
+    DEV_INLINE bool uses(unsigned ranks, int at, int i) const
     {
-        const int left = plan.relays ? (int)plan.extent - collector * piece : piece;
-        const int bytes = (left < piece ? left : piece) - start;
-        return bytes < (int)plan.chunk ? bytes : (int)plan.chunk;
+        return (ranks >> i % width & 1) && at + i / width * row_bytes < end;
     }
 
-    /* Deals words from a row on to the members of a set, and returns the next row. */
-    DEV_INLINE int deal(flight &words, int32_t set, int row, bool collects) const
+    /* The bytes from a word's place to the end of its piece and its buffer. */
+    DEV_INLINE int left(int place, int at, int row, int size) const
     {
-        const int members = set == TUTTI_EVERY_RANK ? self.view.ranks : 1;
-        words.levels = fold_levels(members);
-        DEV_UNROLL
-        for (int i = 0; i < 8; i++) {
-            const int member = i & ((1 << words.levels) - 1);
-            words.peer[i] = set == TUTTI_EVERY_RANK ? member : set;
-            words.at[i] = row + (i >> words.levels) * 8 * TUTTI_TEAM;
-            const bool used = member < members && (collects || words.peer[i] != me);
-            words.bytes[i] = used ? chunk_bytes(collects ? me : words.peer[i]) - words.at[i] : 0;
-            words.word[i][0] = op.fold.identity;
-        }
-        return row + (8 >> words.levels) * 8 * TUTTI_TEAM;
+        const int in_piece = end - at - row * row_bytes;
+        return size - place < in_piece ? size - place : in_piece;
     }
 
-    /* Loads the peers' words if own is false, else this rank's. */
-    DEV_INLINE void load(flight &words, bool own) const
+    /* Loads count words of each row from the pieces of ranks first and on, if they are in ranks. */
+    template <int count>
+    DEV_INLINE void load(uint64_t (&words)[count * rows], unsigned ranks, int first, int at) const
     {
-        const int stride = plan.scatters ? piece : 0;
-        if (tidy) {
+        const int base = first * op.input_stride + start + at;
+        if (__builtin_expect(op.tidy, 1)) {
             DEV_UNROLL
-            for (int i = 0; i < 8; i++) {
-                if (words.bytes[i] > 0 && (words.peer[i] == me) == own)
-                    words.word[i][0] = dev_load<uint64_t>(
-                        op.input + (words.peer[i] * stride + start + words.at[i]));
+            for (int i = 0; i < count * rows; i++) {
+                const int place = base + i % count * op.input_stride;
+                const int row = i / count * row_bytes;
+                words[i] = dev_load_word_if(uses(ranks, at, i / count * width + i % count) &&
+                                                place + row < op.input_bytes,
+                                            op.call.input + (unsigned)place + row);
             }
             return;
         }
         DEV_UNROLL
-        for (int i = 0; i < 8; i++) {
-            if (words.bytes[i] > 0 && (words.peer[i] == me) == own)
-                words.word[i][0] = word_load_bytes(
-                    op.input + (words.peer[i] * stride + start + words.at[i]), words.bytes[i]);
+        for (int i = 0; i < count * rows; i++) {
+            const int place = base + i % count * op.input_stride + i / count * row_bytes;
+            const int bytes =
+                ranks >> i % count & 1 ? left(place, at, i / count, op.input_bytes) : 0;
+            words[i] = word_load_bytes(op.call.input + place, bytes);
         }
     }
 
-    DEV_INLINE void store(const flight &words) const
+    /* The same for the output. */
+    template <int count>
+    DEV_INLINE void store(const flight &words, unsigned ranks, int first, int at) const
     {
-        const int stride = plan.gathers ? piece : 0;
-        if (tidy) {
+        const int base = first * op.output_stride + start + at;
+        if (__builtin_expect(op.tidy, 1)) {
             DEV_UNROLL
-            for (int i = 0; i < 8; i++) {
-                if (words.bytes[i] > 0)
-                    dev_store<uint64_t>(op.output + (words.peer[i] * stride + start + words.at[i]),
-                                        words.word[i][0]);
+            for (int i = 0; i < 8; i += width / count) {
+                const int place = base + i % width * op.output_stride;
+                const int row = i / width * row_bytes;
+                if (uses(ranks, at, i) && place + row < op.output_bytes)
+                    dev_store<uint64_t>(op.call.output + (unsigned)place + row, words.word[i][0]);
             }
             return;
         }
         DEV_UNROLL
-        for (int i = 0; i < 8; i++)
-            word_store_bytes(op.output + (words.peer[i] * stride + start + words.at[i]),
-                             words.bytes[i], words.word[i][0]);
+        for (int i = 0; i < 8; i += width / count) {
+            const int place = base + i % width * op.output_stride + i / width * row_bytes;
+            if (uses(ranks, at, i))
+                word_store_bytes(op.call.output + place,
+                                 left(place, at, i / width, op.output_bytes), words.word[i][0]);
+        }
     }
 
-    DEV_INLINE bool receive(flight &words, int step)
+    /* Sends count words of each row: one for each rank, or the same to all. */
+    template <int count>
+    DEV_INLINE void send(const uint64_t (&words)[count * rows], unsigned ranks, int step,
+                         int at) const
     {
-        unsigned pending = 0;
         DEV_UNROLL
-        for (int i = 0; i < 8; i++)
-            pending |= (unsigned)(words.bytes[i] > 0 && words.peer[i] != me) << i;
+        for (int i = 0; i < 8; i++) {
+            const dev_vector packed = cell_pack(words[i / width * count + i % count], flag);
+            dev_poke_pair_if(uses(ranks, at, i), cell(i % width, view.rank, step, at, i / width),
+                             packed);
+        }
+    }
+
+    DEV_INLINE bool review(patience &waiting, const dev_vector (&cells)[8], unsigned ranks, int at)
+    {
+        int late = 0;
+        DEV_UNROLL
+        for (int i = 7; i >= 0; i--)
+            late = uses(ranks, at, i) && !cell_has(cells[i], flag) ? i % width : late;
+        const tutti_gpu_line *line =
+            self.thread < view.ranks ? self.line(view.rank, self.thread) : nullptr;
+        return waiting.review(self.errand_of(op.call), late, self.index == 0, line, self.thread);
+    }
+
+    DEV_INLINE void receive(flight &words, unsigned ranks, int step, int at)
+    {
+        dev_vector cells[8];
         for (patience waiting;;) {
-            dev_vector cells[8];
-            int late = 0;
+            bool arrived = true;
             DEV_UNROLL
             for (int i = 0; i < 8; i++)
-                cells[i] = pending >> i & 1
-                               ? dev_peek_pair(cell(me, words.peer[i], step, words.at[i]))
-                               : dev_vector{0, 0};
+                cells[i] = dev_peek_pair_if(uses(ranks, at, i),
+                                            cell(view.rank, i % width, step, at, i / width));
             DEV_UNROLL
-            for (int i = 7; i >= 0; i--) {
-                if (cell_has(cells[i], flag)) {
-                    words.word[i][0] = cell_payload(cells[i]);
-                    pending &= ~(1U << i);
-                }
-                late = pending >> i & 1 ? words.peer[i] : late;
-            }
-            if (!pending)
-                return true;
-            const tutti_gpu_line *line =
-                self.thread < self.view.ranks ? self.line(me, self.thread) : nullptr;
-            if (!waiting.pause(self.errand_of(op), late, self.index == 0, line, self.thread))
-                return self.alive = false;
+            for (int i = 0; i < 8; i++)
+                arrived &= !uses(ranks, at, i) | cell_has(cells[i], flag);
+            if (arrived || (waiting.is_due() && !(self.alive = review(waiting, cells, ranks, at))))
+                break;
         }
-    }
-
-    DEV_INLINE void push()
-    {
-        DEV_LOOP
-        for (int row = 8 * self.thread; row < (int)plan.chunk;) {
-            flight words;
-            row = deal(words, plan.relays ? TUTTI_EVERY_RANK : plan.sink, row, false);
-            load(words, false);
-            DEV_UNROLL
-            for (int i = 0; i < 8; i++) {
-                if (words.bytes[i] > 0 && self.alive)
-                    dev_poke_pair(cell(words.peer[i], me, 0, words.at[i]),
-                                  cell_pack(words.word[i][0], flag));
-            }
-        }
-    }
-
-    /* Leaves only the results in flight, as this rank's piece, and passes them on if need be. */
-    DEV_INLINE void fold(flight &words) const
-    {
-        if (plan.reduces)
-            words.fold({op.fold, self.scales(), self.view.ranks});
         DEV_UNROLL
-        for (int i = 0; i < 8; i++) {
-            words.peer[i] = me;
-            if (i & ((1 << words.levels) - 1))
-                words.bytes[i] = 0;
-        }
+        for (int i = 0; i < 8; i++)
+            words.word[i][0] = cell_payload(cells[i]);
+    }
+
+    template <int count> DEV_INLINE void push()
+    {
         DEV_LOOP
-        for (int sink = 0; plan.relays && sink < self.view.ranks; sink++) {
-            dev_vector *cells = cell(sink, me, 1, 0);
-            if (sink == me || !tutti_plan_includes(plan.sink, sink))
-                continue;
+        for (int at = 8 * self.thread; at < end; at += rows * row_bytes) {
+            uint64_t words[count * rows];
+            load<count>(words, count == 1 ? 1 : op.pushes, 0, at);
+            send<count>(words, self.alive ? op.pushes : 0, 0, at);
+        }
+    }
+
+    /* Leaves each row's result in its first word, and passes it on if the plan relays. */
+    DEV_INLINE void fold(flight &words, int at) const
+    {
+        uint64_t results[rows];
+        words.fold({op.call.fold, self.scales(), view.ranks});
+        DEV_UNROLL
+        for (int row = 0; row < rows; row++)
+            results[row] = words.word[row * width][0];
+        if (op.relays)
+            send<1>(results, op.relays, 1, at);
+    }
+
+    DEV_INLINE void collect()
+    {
+        DEV_LOOP
+        for (int at = 8 * self.thread; at < end && self.alive; at += rows * row_bytes) {
+            uint64_t own[rows];
+            flight words;
+            load<1>(own, op.owns != 0, view.rank, at);
+            receive(words, op.collects, 0, at);
+            if (!self.alive)
+                return;
             DEV_UNROLL
             for (int i = 0; i < 8; i++) {
-                if (words.bytes[i] > 0)
-                    dev_poke_pair(cells + (unsigned)words.at[i] / 8,
-                                  cell_pack(words.word[i][0], flag));
+                if (!(op.collects >> i % width & 1))
+                    words.word[i][0] =
+                        op.owns >> i % width & 1 ? own[i / width] : op.call.fold.identity;
+            }
+            if (op.folds) {
+                fold(words, at);
+                store<1>(words, op.sinks, view.rank, at);
+            } else {
+                store<width>(words, op.collects | op.owns, 0, at);
             }
         }
     }
 
-    /* Step 0 collects this rank's piece, and step 1 the pieces that others relay. */
-    DEV_INLINE void collect(int step)
+    DEV_INLINE void finish()
     {
         DEV_LOOP
-        for (int row = 8 * self.thread; row < (int)plan.chunk && self.alive;) {
+        for (int at = 8 * self.thread; at < end && self.alive; at += rows * row_bytes) {
             flight words;
-            row = deal(words, step == 0 ? plan.source : TUTTI_EVERY_RANK, row, step == 0);
-            if (step == 0)
-                load(words, true);
-            if (!receive(words, step))
-                return;
-            if (step == 0 && tutti_steps_fold(&plan))
-                fold(words);
-            if (tutti_plan_includes(plan.sink, me))
-                store(words);
+            receive(words, op.finishes, 1, at);
+            store<width>(words, self.alive ? op.finishes : 0, 0, at);
         }
     }
 
     /* No peer writes this inbox again before it has this lane's next header. */
     DEV_INLINE void clear()
     {
-        dev_vector *cells = cell(me, 0, 0, 0);
         DEV_LOOP
-        for (unsigned i = self.thread; i < self.view.ranks * self.view.cells; i += TUTTI_TEAM)
-            dev_poke_pair(cells + i, {0, 0});
+        for (unsigned at = 8 * self.thread; 2 * at < view.ranks * view.inbox_stride;
+             at += row_bytes)
+            dev_poke_pair_if(true, cell(view.rank, 0, 0, (int)at, 0), {0, 0});
         /* Orders the clearing before that header, which header_await() reads. */
         dev_fence();
         self.sync();
@@ -232,24 +240,25 @@ struct flagged {
 
     DEV_INLINE void run()
     {
-        const bool sinks = tutti_plan_includes(plan.sink, me);
-        const bool scales = op.fold.method == TUTTI_METHOD_SCALE;
-        header_publish(self, op);
-        if (tutti_plan_includes(plan.source, me))
-            push();
+        const bool scales = op.call.fold.method == TUTTI_METHOD_SCALE;
+        if (op.input_stride)
+            push<width>();
+        else
+            push<1>();
+        header_publish(self, op.call);
         if (scales) {
-            header_await(self, op);
+            header_await(self, op.call);
             self.sync();
         }
-        if (sinks || plan.relays)
-            collect(0);
-        if (sinks && plan.relays)
-            collect(1);
+        if (op.collects | op.owns)
+            collect();
+        if (op.finishes)
+            finish();
         /* Checking last hides the trip behind the stores. A mismatch still holds the stream. */
         if (!scales)
-            header_await(self, op);
+            header_await(self, op.call);
         /* Each inbox is cleared once before the flags come round again. */
-        if (self.sync() && (self.flagged & self.view.flag_mask) < 2)
+        if (__builtin_expect(self.sync() && (flag & view.flag_mask) < 2, 0))
             clear();
     }
 };

@@ -51,7 +51,7 @@ template <typename real, typename raw> struct real_format {
     {
         raw word;
         memcpy(&word, &v, sizeof(word));
-        return v != v ? (raw) ~(raw)0 >> 1 : word;
+        return v != v /* NOLINT(misc-redundant-expression): a NaN */ ? (raw) ~(raw)0 >> 1 : word;
     }
     static DEV_INLINE value factor(uint64_t scale)
     {
@@ -129,57 +129,61 @@ template <typename format_type, int method> struct arithmetic {
     }
 };
 
-#define FOLD_CASE(method, name, ...)                            \
-    case (method)*TUTTI_FORMATS + TUTTI_FORMAT_##name:          \
-        job.template run<arithmetic<__VA_ARGS__, method>>(how); \
-        break;
+using fold_f32 = real_format<float, uint32_t>;
+using fold_f16 = minifloat_format<TUTTI_F16, 16>;
+using fold_bf16 = minifloat_format<TUTTI_BF16, 16>;
 
-#define FOLD_CASES(method)                                    \
-    FOLD_CASE(method, 8, integer_format<uint8_t, uint32_t>)   \
-    FOLD_CASE(method, 32, integer_format<uint32_t, uint32_t>) \
-    FOLD_CASE(method, 64, integer_format<uint64_t, uint64_t>) \
-    FOLD_CASE(method, F16, minifloat_format<TUTTI_F16, 16>)   \
-    FOLD_CASE(method, F32, real_format<float, uint32_t>)      \
-    FOLD_CASE(method, F64, real_format<double, uint64_t>)     \
-    FOLD_CASE(method, BF16, minifloat_format<TUTTI_BF16, 16>) \
-    FOLD_CASE(method, E4M3, minifloat_format<TUTTI_E4M3, 8>)  \
-    FOLD_CASE(method, E5M2, minifloat_format<TUTTI_E5M2, 8>)
+template <int method, typename job_type>
+DEV_INLINE void fold_by_format(const folding &how, job_type &job)
+{
+    /* Each branch taken may miss the instruction cache, so the usual formats come first. */
+    const unsigned format = how.fold.format;
+    if (format == TUTTI_FORMAT_BF16)
+        job.template run<arithmetic<fold_bf16, method>>(how);
+    else if (format == TUTTI_FORMAT_F32)
+        job.template run<arithmetic<fold_f32, method>>(how);
+    else if (format == TUTTI_FORMAT_F16)
+        job.template run<arithmetic<fold_f16, method>>(how);
+    else if (format == TUTTI_FORMAT_64)
+        job.template run<arithmetic<integer_format<uint64_t, uint64_t>, method>>(how);
+    else if (format == TUTTI_FORMAT_32)
+        job.template run<arithmetic<integer_format<uint32_t, uint32_t>, method>>(how);
+    else if (format == TUTTI_FORMAT_8)
+        job.template run<arithmetic<integer_format<uint8_t, uint32_t>, method>>(how);
+    else if (format == TUTTI_FORMAT_F64)
+        job.template run<arithmetic<real_format<double, uint64_t>, method>>(how);
+    else if (format == TUTTI_FORMAT_E4M3)
+        job.template run<arithmetic<minifloat_format<TUTTI_E4M3, 8>, method>>(how);
+    else
+        job.template run<arithmetic<minifloat_format<TUTTI_E5M2, 8>, method>>(how);
+}
 
 /* Only the arithmetic is compiled for each type and operator. The code that moves data is shared.
  */
 template <typename job_type> DEV_INLINE void fold_dispatch(const folding &how, job_type &job)
 {
-    switch (how.fold.method * TUTTI_FORMATS + how.fold.format) {
-        FOLD_CASES(TUTTI_METHOD_ADD)
-        FOLD_CASES(TUTTI_METHOD_SCALE)
-        FOLD_CASES(TUTTI_METHOD_MULTIPLY)
-        FOLD_CASES(TUTTI_METHOD_LEAST)
-    default:
-        break;
-    }
-}
-
-/* The height of the tree over a number of operands, up to eight. */
-DEV_INLINE unsigned fold_levels(int operands)
-{
-    return (operands > 1) + (operands > 2) + (operands > 4);
+    if (how.fold.method == TUTTI_METHOD_ADD)
+        fold_by_format<TUTTI_METHOD_ADD>(how, job);
+    else if (how.fold.method == TUTTI_METHOD_SCALE)
+        fold_by_format<TUTTI_METHOD_SCALE>(how, job);
+    else if (how.fold.method == TUTTI_METHOD_MULTIPLY)
+        fold_by_format<TUTTI_METHOD_MULTIPLY>(how, job);
+    else
+        fold_by_format<TUTTI_METHOD_LEAST>(how, job);
 }
 
 /*
  * Eight values hold four trees of two operands, two of four, or one of eight. Each tree's result
  * replaces its first operand.
  */
-template <typename math> DEV_INLINE void fold_trees(typename math::value (&v)[8], unsigned levels)
+template <typename math, int width> DEV_INLINE void fold_trees(typename math::value (&v)[8])
 {
     DEV_UNROLL
-    for (int i = 0; i < 8; i += 2)
-        v[i] = math::combine(v[i], v[i + 1]);
-    if (levels > 1) {
-        v[0] = math::combine(v[0], v[2]);
-        v[4] = math::combine(v[4], v[6]);
+    for (int span = 1; span < width; span *= 2) {
+        DEV_UNROLL
+        for (int i = 0; i < 8; i += 2 * span)
+            v[i] = math::combine(v[i], v[i + span]);
     }
-    if (levels > 2)
-        v[0] = math::combine(v[0], v[4]);
 }
 
 /* Integer Avg. */
@@ -199,28 +203,26 @@ static DEV_OUTLINE uint64_t fold_divide(uint64_t word, tutti_type type, unsigned
 }
 
 /* Eight operands of so many words each, in registers, laid out as for fold_trees(). */
-template <int words> struct fold_registers {
+template <int width, int words> struct fold_registers {
     uint64_t word[8][words];
-    unsigned levels;
 
     template <typename math> DEV_INLINE void run_word(const folding &how, int w)
     {
-        const int mask = (1 << levels) - 1;
-        uint64_t results[4] = {0, 0, 0, 0};
+        uint64_t results[8 / width] = {};
         DEV_UNROLL
         for (unsigned shift = 0; shift < 64; shift += math::format::bits) {
             typename math::value v[8];
             DEV_UNROLL
             for (int i = 0; i < 8; i++)
-                v[i] = math::operand(how, word[i][w] >> shift, i & mask);
-            fold_trees<math>(v, levels);
+                v[i] = math::operand(how, word[i][w] >> shift, i % width);
+            fold_trees<math, width>(v);
             DEV_UNROLL
-            for (int i = 0; i < 8; i += 2)
-                results[i / 2] |= math::result(how, v[i]) << shift;
+            for (int i = 0; i < 8; i += width)
+                results[i / width] |= math::result(how, v[i]) << shift;
         }
         DEV_UNROLL
-        for (int i = 0; i < 8; i += 2)
-            word[i][w] = results[i / 2];
+        for (int i = 0; i < 8; i += width)
+            word[i][w] = results[i / width];
     }
 
     template <typename math> DEV_INLINE void run(const folding &how)
@@ -233,13 +235,12 @@ template <int words> struct fold_registers {
     DEV_INLINE void fold(const folding &how)
     {
         fold_dispatch(how, *this);
-        if (!how.fold.divides)
+        if (__builtin_expect(!how.fold.divides, 1))
             return;
         DEV_UNROLL
-        for (int i = 0; i < 8 * words; i++) {
-            uint64_t &sum = word[i / words][i % words];
-            if (i / words % 2 == 0 && (i / words & ((1 << levels) - 1)) == 0)
-                sum = fold_divide(sum, (tutti_type)how.fold.type, (unsigned)how.operands);
+        for (int i = 0; i < 8 / width * words; i++) {
+            uint64_t &sum = word[i / words * width][i % words];
+            sum = fold_divide(sum, (tutti_type)how.fold.type, (unsigned)how.operands);
         }
     }
 };

@@ -5,57 +5,70 @@
 #include "cuda/kernel/transfer.cuh"
 
 /* One small collective: the case in which every instruction counts. */
-DEV_KERNEL(tutti_flagged, tutti_gpu_single)
+template <int width> DEV_INLINE void run_single(const tutti_gpu_single &args)
 {
     lane self(args.view);
-    if (self.index < args.collective.plan.lanes)
-        flagged(self, args.collective).run();
+    if (self.index < args.op.call.lanes)
+        flagged<width>(self, args.op).run();
     else
         self.sync();
     self.leave();
 }
 
 /* Any collectives in order, then any transfers side by side. */
-DEV_KERNEL(tutti_batch, tutti_gpu_batch)
+template <int width> DEV_INLINE void run_batch(const tutti_gpu_batch &args)
 {
     lane self(args.view);
-    const auto *collectives = reinterpret_cast<const tutti_gpu_collective *>(args.items);
+    const char *items = reinterpret_cast<const char *>(args.items);
     DEV_LOOP
-    for (unsigned i = 0; i < args.collectives; i++) {
-        const tutti_gpu_collective &op = collectives[i];
-        if (self.index >= op.plan.lanes)
+    for (unsigned at = 0; at < args.collective_bytes;) {
+        const auto *call = reinterpret_cast<const tutti_gpu_call *>(items + at);
+        at += call->size;
+        if (self.index >= call->lanes)
             continue;
-        if (op.plan.flagged)
-            flagged(self, op).run();
+        if (call->size == sizeof(tutti_gpu_staged))
+            staged<width>(self, *reinterpret_cast<const tutti_gpu_staged *>(call)).run();
         else
-            staged(self, op).run();
+            flagged<width>(self, *reinterpret_cast<const tutti_gpu_flagged *>(call)).run();
+        self.sync();
     }
-    if (args.transfers)
-        transfers_run(self,
-                      reinterpret_cast<const tutti_gpu_transfer *>(collectives + args.collectives),
-                      args.channels);
+    if (args.channels.positions)
+        transfers_run<width>(
+            self, args.channels,
+            reinterpret_cast<const tutti_gpu_transfer *>(items + args.collective_bytes));
     self.sync();
     self.leave();
 }
 
+#define KERNELS_OF_WIDTH(width)                        \
+    DEV_KERNEL(tutti_single_##width, tutti_gpu_single) \
+    {                                                  \
+        run_single<width>(args);                       \
+    }                                                  \
+    DEV_KERNEL(tutti_batch_##width, tutti_gpu_batch)   \
+    {                                                  \
+        run_batch<width>(args);                        \
+    }
+
+KERNELS_OF_WIDTH(2)
+KERNELS_OF_WIDTH(4)
+KERNELS_OF_WIDTH(8)
+
 /* PreMulSum with one rank, which has no memory of its own. */
-DEV_KERNEL(tutti_scale, tutti_gpu_collective)
+DEV_KERNEL(tutti_scale, tutti_gpu_call)
 {
     const uint64_t scale = collective_scale(args);
     const uint64_t first = (uint64_t)dev_block() * dev_threads() + dev_thread();
     const uint64_t stride = (uint64_t)dev_blocks() * dev_threads();
     const bool aligned = ((uint64_t)args.input | (uint64_t)args.output) % 8 == 0;
     DEV_LOOP
-    for (uint64_t at = 8 * first; at < args.plan.extent; at += 8 * stride) {
-        const int bytes = (int)tutti_min(8, args.plan.extent - at);
+    for (uint64_t at = 8 * first; at < args.signature.bytes; at += 8 * stride) {
+        const int bytes = (int)tutti_min(8, args.signature.bytes - at);
         const bool whole = aligned && bytes == 8;
-        fold_registers<1> words = {{{0}, {args.fold.identity}}, 1};
+        fold_registers<2, 1> words = {{{0}, {args.fold.identity}}};
         words.word[0][0] =
             whole ? dev_load<uint64_t>(args.input + at) : word_load_bytes(args.input + at, bytes);
-        words.fold(
-            {{args.fold.identity, 0, TUTTI_METHOD_SCALE, (uint8_t)(args.fold.format & 15), 0, 0},
-             &scale,
-             1});
+        words.fold({args.fold, &scale, 1});
         if (whole)
             dev_store<uint64_t>(args.output + at, words.word[0][0]);
         else
@@ -76,9 +89,10 @@ DEV_KERNEL(tutti_probe, tutti_gpu_probe)
 {
     const tutti_gpu_view &view = args.view;
     const int peer = (int)dev_thread();
-    auto *mine = reinterpret_cast<tutti_gpu_line *>(view.window + view.rank * view.segment) + peer;
+    auto *mine =
+        reinterpret_cast<tutti_gpu_line *>(view.window + (uint64_t)view.rank * view.segment) + peer;
     auto *theirs =
-        reinterpret_cast<tutti_gpu_line *>(view.window + peer * view.segment) + view.rank;
+        reinterpret_cast<tutti_gpu_line *>(view.window + (uint64_t)peer * view.segment) + view.rank;
     const uint64_t outgoing = 0xa5c3e1f00f1e3c5aULL + (uint64_t)(view.rank * view.ranks + peer);
     const uint64_t incoming = 0xa5c3e1f00f1e3c5aULL + (uint64_t)(peer * view.ranks + view.rank);
     if (!args.checks)

@@ -14,7 +14,7 @@ DEV_INLINE dev_vector cell_pack(uint64_t payload, uint32_t flag)
 
 DEV_INLINE bool cell_has(dev_vector cell, uint32_t flag)
 {
-    return (uint32_t)(cell.low >> 32) == flag && (uint32_t)(cell.high >> 32) == flag;
+    return (((uint32_t)(cell.low >> 32) ^ flag) | ((uint32_t)(cell.high >> 32) ^ flag)) == 0;
 }
 
 DEV_INLINE uint64_t cell_payload(dev_vector cell)
@@ -31,9 +31,9 @@ struct header {
 DEV_INLINE header header_read(const tutti_gpu_line *line, uint64_t call)
 {
     const auto *cells = reinterpret_cast<const dev_vector *>(line->header[call & 1]);
-    const dev_vector bytes = dev_peek_pair(cells);
-    const dev_vector form = dev_peek_pair(cells + 1);
-    const dev_vector scale = dev_peek_pair(cells + 2);
+    const dev_vector bytes = dev_peek_pair_if(true, cells);
+    const dev_vector form = dev_peek_pair_if(true, cells + 1);
+    const dev_vector scale = dev_peek_pair_if(true, cells + 2);
     const auto flag = (uint32_t)call;
     return {{cell_payload(bytes), cell_payload(form)},
             cell_payload(scale),
@@ -134,15 +134,24 @@ struct patience {
     unsigned polls = 0;
     int suspect = WAIT_NO_SUSPECT;
 
-    /* Follows a poll that found nothing. Returns false if the call is to be given up. */
-    DEV_INLINE bool pause(const errand &call, int peer, bool speaks,
-                          const tutti_gpu_line *unchecked = nullptr, int unchecked_rank = 0)
+    /* Follows a poll that found nothing. */
+    DEV_INLINE bool is_due()
     {
         dev_relax();
-        if (++polls % WAIT_POLLS != 0)
-            return true;
+        return __builtin_expect(++polls % WAIT_POLLS == 0, 0);
+    }
+
+    /* Returns false if the call is to be given up. */
+    DEV_INLINE bool review(const errand &call, int peer, bool speaks,
+                           const tutti_gpu_line *unchecked, int unchecked_rank)
+    {
         suspect = wait_review(call, peer, suspect, speaks, unchecked, unchecked_rank);
         return suspect != WAIT_OVER;
+    }
+
+    DEV_INLINE bool pause(const errand &call, int peer, bool speaks)
+    {
+        return !is_due() || review(call, peer, speaks, nullptr, 0);
     }
 };
 
@@ -153,22 +162,20 @@ struct lane {
     const int thread;
     const unsigned team;
     const unsigned index;
+    char *const memory; /* this lane's, in rank 0's segment */
     uint64_t calls;
     uint64_t flagged;
-    uint64_t rounds;
     bool alive; /* may differ between threads until they vote */
 
     DEV_INLINE explicit lane(const tutti_gpu_view &of)
         : view(of), thread((int)(dev_thread() % TUTTI_TEAM)), team(dev_thread() / TUTTI_TEAM),
-          index(team * dev_blocks() + dev_block())
+          index(team * dev_blocks() + dev_block()),
+          memory(of.window + (uint64_t)index * of.lane_stride)
     {
         dev_await_stream();
-        if (view.tune & 1)
-            dev_admit_next();
-        const dev_vector first = dev_load_vector<false>(&counts()->calls);
-        calls = first.low;
-        flagged = first.high;
-        rounds = dev_load_vector<false>(&counts()->rounds).low;
+        const dev_vector both = dev_peek_pair_if(true, reinterpret_cast<dev_vector *>(counts()));
+        calls = both.low;
+        flagged = both.high;
         alive = !dev_peek(&view.state->dead);
     }
 
@@ -177,8 +184,7 @@ struct lane {
     {
         if (thread != 0)
             return;
-        dev_store_vector<false>(&counts()->calls, {calls, flagged});
-        dev_store_vector<false>(&counts()->rounds, {rounds, 0});
+        dev_poke_pair_if(true, reinterpret_cast<dev_vector *>(counts()), {calls, flagged});
         /* Pairs with the acquire in the kernel tutti_gate. */
         if (view.counted)
             dev_count(&view.state->finished);
@@ -196,61 +202,39 @@ struct lane {
         return reinterpret_cast<tutti_gpu_counts *>(view.state + 1) + index;
     }
 
-    DEV_INLINE char *segment(int rank) const
-    {
-        return view.window + (uint64_t)(unsigned)rank * view.segment;
-    }
-
-    DEV_INLINE char *memory(int rank) const
-    {
-        return segment(rank) + (uint64_t)index * view.lane_stride;
-    }
-
     DEV_INLINE tutti_gpu_line *line(int owner, int writer) const
     {
-        return reinterpret_cast<tutti_gpu_line *>(memory(owner)) + writer;
-    }
-
-    /* Offsets into shared memory, since a call would hide from the compiler what kind it is. */
-    DEV_INLINE unsigned scales_offset() const
-    {
-        return team * view.shared_stride;
-    }
-
-    DEV_INLINE unsigned table_offset(int table) const
-    {
-        return scales_offset() +
-               tutti_gpu_table_length(view.ranks) * (unsigned)(24 + table * sizeof(tutti_gpu_move));
+        return reinterpret_cast<tutti_gpu_line *>(memory +
+                                                  (uint64_t)(unsigned)owner * view.segment) +
+               writer;
     }
 
     DEV_INLINE uint64_t *scales() const
     {
-        return reinterpret_cast<uint64_t *>(dev_shared() + scales_offset());
+        const unsigned offset = team * view.table_length * TUTTI_SHARED_PER_ENTRY;
+        return reinterpret_cast<uint64_t *>(dev_shared() + offset);
     }
 
     /* An input and an output for each rank. */
     DEV_INLINE uint64_t *offers() const
     {
-        return scales() + view.ranks;
+        return scales() + view.table_length;
     }
 
     DEV_INLINE tutti_gpu_move *table(int table) const
     {
-        return reinterpret_cast<tutti_gpu_move *>(dev_shared() + table_offset(table));
+        const unsigned entries = (1 + table) * view.table_length;
+        return reinterpret_cast<tutti_gpu_move *>(scales()) + entries;
     }
 
-    DEV_INLINE errand errand_of(const tutti_gpu_collective &op) const
+    DEV_INLINE errand errand_of(const tutti_gpu_call &op) const
     {
         return {view.state, calls, op.signature};
     }
 };
 
-DEV_INLINE uint64_t collective_scale(const tutti_gpu_collective &op)
+static DEV_OUTLINE uint64_t scale_load(const void *from, tutti_type type)
 {
-    if (!op.scale_is_address)
-        return op.scale;
-    const auto type = (tutti_type)op.fold.type;
-    const auto *from = reinterpret_cast<const void *>(op.scale);
     const unsigned size = tutti_type_size(type);
     return tutti_scale_from_element(type, size == 1   ? dev_load<uint8_t>(from)
                                           : size == 2 ? dev_load<uint16_t>(from)
@@ -258,25 +242,32 @@ DEV_INLINE uint64_t collective_scale(const tutti_gpu_collective &op)
                                                       : dev_load<uint64_t>(from));
 }
 
+DEV_INLINE uint64_t collective_scale(const tutti_gpu_call &op)
+{
+    if (__builtin_expect(op.scale_is_address, 0))
+        return scale_load(reinterpret_cast<const void *>(op.scale), (tutti_type)op.fold.type);
+    return op.scale;
+}
+
 /*
  * Every call starts with a header to every peer, and does not end before theirs have come. So no
  * rank is ever more than one call ahead, and what alternates by call needs no other credit.
  */
-DEV_INLINE void header_publish(lane &self, const tutti_gpu_collective &op)
+DEV_INLINE void header_publish(lane &self, const tutti_gpu_call &op)
 {
     const auto flag = (uint32_t)++self.calls;
     DEV_LOOP
     for (int peer = self.thread; peer < self.view.ranks && self.alive; peer += TUTTI_TEAM) {
         auto *cells =
             reinterpret_cast<dev_vector *>(self.line(peer, self.view.rank)->header[self.calls & 1]);
-        dev_poke_pair(cells, cell_pack(op.signature.bytes, flag));
-        dev_poke_pair(cells + 1, cell_pack(op.signature.form, flag));
-        dev_poke_pair(cells + 2, cell_pack(collective_scale(op), flag));
+        dev_poke_pair_if(true, cells, cell_pack(op.signature.bytes, flag));
+        dev_poke_pair_if(true, cells + 1, cell_pack(op.signature.form, flag));
+        dev_poke_pair_if(true, cells + 2, cell_pack(collective_scale(op), flag));
     }
 }
 
 /* Checks every rank's header. After the next barrier, the scales can be read. */
-DEV_INLINE void header_await(lane &self, const tutti_gpu_collective &op)
+DEV_INLINE void header_await(lane &self, const tutti_gpu_call &op)
 {
     DEV_LOOP
     for (int peer = self.thread; peer < self.view.ranks && self.alive; peer += TUTTI_TEAM) {

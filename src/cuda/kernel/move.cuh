@@ -14,59 +14,9 @@ enum {
     MOVE_TILE = 8 * 16 * MOVE_WARP, /* bytes that one warp realigns at a time */
 };
 
-/* Which side of a copy will not be touched again soon, and so should not displace the slots. */
-enum move_hint {
-    MOVE_PLAIN,
-    MOVE_READ_ONCE,
-    MOVE_WRITE_ONCE,
-};
-
-DEV_INLINE const tutti_gpu_move *move_table(unsigned offset)
-{
-    return reinterpret_cast<const tutti_gpu_move *>(dev_shared() + offset);
-}
-
 DEV_INLINE unsigned move_thread()
 {
     return dev_thread() % TUTTI_TEAM;
-}
-
-/* Walks the rows of all moves side by side, so that short moves still fill the flight. */
-struct move_cursor {
-    int index;
-    uint64_t at;
-
-    DEV_INLINE void advance(int count)
-    {
-        const bool wraps = ++index == count;
-        index = wraps ? 0 : index;
-        at += wraps ? MOVE_ROW : 0;
-    }
-};
-
-template <move_hint hint>
-DEV_INLINE void move_copy_aligned(const tutti_gpu_move *table, int count, uint64_t longest)
-{
-    DEV_LOOP
-    for (move_cursor writing = {0, 16ULL * move_thread()}; writing.at < longest;) {
-        move_cursor reading = writing;
-        dev_vector vectors[16];
-        DEV_UNROLL
-        for (dev_vector &vector : vectors) {
-            const tutti_gpu_move &move = table[reading.index];
-            vector = {0, 0};
-            if (reading.at < move.bytes)
-                vector = dev_load_vector<hint == MOVE_READ_ONCE>(move.from + reading.at);
-            reading.advance(count);
-        }
-        DEV_UNROLL
-        for (const dev_vector &vector : vectors) {
-            const tutti_gpu_move &move = table[writing.index];
-            if (writing.at < move.bytes)
-                dev_store_vector<hint == MOVE_WRITE_ONCE>(move.to + writing.at, vector);
-            writing.advance(count);
-        }
-    }
 }
 
 /* The sixteen bytes that start skew bytes into a pair of vectors. */
@@ -80,32 +30,32 @@ DEV_INLINE dev_vector move_realign(dev_vector first, dev_vector second, unsigned
 }
 
 /* One warp copies one tile of a move's middle: whole vectors at both ends, and none outside. */
-DEV_INLINE void move_copy_tile(const char *from, char *to, uint64_t bytes)
+DEV_INLINE void move_copy_tile(const char *from, char *to, unsigned bytes)
 {
     const unsigned skew = (uint64_t)from % 16;
     const unsigned first = 16 * (dev_thread() % MOVE_WARP);
-    dev_vector low[8] = {};
-    dev_vector high[8] = {};
+    const uint64_t policy = dev_policy(false);
+    dev_vector low[8];
+    dev_vector high[8];
     DEV_UNROLL
     for (unsigned i = 0; i < 8; i++) {
-        const unsigned at = first + i * 16 * MOVE_WARP;
-        if (at < bytes)
-            low[i] = dev_load_vector<false>(from - skew + at);
-        if (at < bytes && skew)
-            high[i] = dev_load_vector<false>(from - skew + at + 16);
+        const unsigned row = i * 16 * MOVE_WARP;
+        low[i] = dev_load_vector_if(first + row < bytes, from - skew + first + row, policy);
+        high[i] =
+            dev_load_vector_if(first + row < bytes && skew, from - skew + first + row + 16, policy);
     }
     DEV_UNROLL
     for (unsigned i = 0; i < 8; i++) {
-        const unsigned at = first + i * 16 * MOVE_WARP;
-        if (at < bytes)
-            dev_store_vector<false>(to + at, move_realign(low[i], high[i], skew));
+        const unsigned row = i * 16 * MOVE_WARP;
+        dev_store_vector_if(first + row < bytes, to + first + row,
+                            move_realign(low[i], high[i], skew), policy);
     }
 }
 
 /* A move's middle starts where its destination is aligned, and stays clear of the source's ends. */
 struct move_parts {
-    uint64_t head;
-    uint64_t middle;
+    unsigned head;
+    unsigned middle;
 
     DEV_INLINE explicit move_parts(const tutti_gpu_move &move)
     {
@@ -115,7 +65,7 @@ struct move_parts {
     }
 };
 
-DEV_INLINE void move_copy_ragged(const tutti_gpu_move *table, int count)
+static DEV_OUTLINE void move_copy_ragged(const tutti_gpu_move *table, int count)
 {
     const unsigned warps = TUTTI_TEAM / MOVE_WARP;
     const unsigned thread = dev_thread() % MOVE_WARP;
@@ -125,14 +75,13 @@ DEV_INLINE void move_copy_ragged(const tutti_gpu_move *table, int count)
         const tutti_gpu_move move = table[i];
         const move_parts parts(move);
         /* Head and tail are each under 32 bytes. Their loads are in flight beside the tiles'. */
-        const uint64_t tail = parts.head + parts.middle + thread;
+        const unsigned tail = parts.head + parts.middle + thread;
         const bool heads = turn % warps == 0 && thread < parts.head;
         const bool tails = turn % warps == 0 && tail < move.bytes;
         const uint8_t head_byte = heads ? dev_load<uint8_t>(move.from + thread) : 0;
         const uint8_t tail_byte = tails ? dev_load<uint8_t>(move.from + tail) : 0;
         DEV_LOOP
-        for (uint64_t at = (uint64_t)(turn % warps) * MOVE_TILE; at < parts.middle;
-             at += (uint64_t)warps * MOVE_TILE)
+        for (unsigned at = turn % warps * MOVE_TILE; at < parts.middle; at += warps * MOVE_TILE)
             move_copy_tile(move.from + parts.head + at, move.to + parts.head + at,
                            parts.middle - at);
         if (heads)
@@ -141,85 +90,6 @@ DEV_INLINE void move_copy_ragged(const tutti_gpu_move *table, int count)
             dev_store<uint8_t>(move.to + tail, tail_byte);
     }
 }
-
-/* Any alignment and length. */
-static DEV_OUTLINE void move_copy(unsigned table_offset, int count, move_hint hint)
-{
-    const tutti_gpu_move *table = move_table(table_offset);
-    uint64_t longest = 0;
-    uint64_t ragged = 0;
-    DEV_LOOP
-    for (int i = 0; i < count; i++) {
-        longest = tutti_max(longest, table[i].bytes);
-        if (table[i].bytes)
-            ragged |= (uint64_t)table[i].from | (uint64_t)table[i].to | table[i].bytes;
-    }
-    if (ragged % 16)
-        move_copy_ragged(table, count);
-    else if (hint == MOVE_READ_ONCE)
-        move_copy_aligned<MOVE_READ_ONCE>(table, count, longest);
-    else if (hint == MOVE_WRITE_ONCE)
-        move_copy_aligned<MOVE_WRITE_ONCE>(table, count, longest);
-    else
-        move_copy_aligned<MOVE_PLAIN>(table, count, longest);
-}
-
-/* Folds up to eight operands. */
-struct move_fold_narrow {
-    const tutti_gpu_move *table;
-    const folding &how;
-    const int writes;
-    const unsigned levels;
-    const uint64_t bytes;
-
-    DEV_INLINE void load(fold_registers<2> &vectors, uint64_t row) const
-    {
-        DEV_UNROLL
-        for (int i = 0; i < 8; i++) {
-            const int operand = i & ((1 << levels) - 1);
-            const uint64_t at = row + (unsigned)((i >> levels) * MOVE_ROW);
-            dev_vector vector = {how.fold.identity, how.fold.identity};
-            if (operand < how.operands && at < bytes)
-                vector = dev_load_vector<false>(table[operand].from + at);
-            vectors.word[i][0] = vector.low;
-            vectors.word[i][1] = vector.high;
-        }
-        vectors.levels = levels;
-    }
-
-    DEV_INLINE void store(const fold_registers<2> &vectors, uint64_t row) const
-    {
-        DEV_UNROLL
-        for (int i = 0; i < 8; i++) {
-            const uint64_t at = row + (unsigned)((i >> levels) * MOVE_ROW);
-            if ((i & ((1 << levels) - 1)) != 0 || at >= bytes)
-                continue;
-            DEV_LOOP
-            for (int result = 0; result < writes; result++)
-                dev_store_vector<false>(table[result].to + at,
-                                        {vectors.word[i][0], vectors.word[i][1]});
-        }
-    }
-
-    DEV_INLINE void run() const
-    {
-        const unsigned stride = (8 >> levels) * MOVE_ROW;
-        DEV_LOOP
-        for (uint64_t row = 16ULL * move_thread(); row < bytes;) {
-            fold_registers<2> current;
-            fold_registers<2> next;
-            load(current, row);
-            load(next, row + stride);
-            /* A loop, so that the arithmetic is compiled once for both halves. */
-            DEV_LOOP
-            for (int half = 0; half < 2 && row < bytes; half++, row += stride) {
-                current.fold(how);
-                store(current, row);
-                current = next;
-            }
-        }
-    }
-};
 
 /* Folds more than eight operands, eight at a time. Whole subtrees wait in a stack, by height. */
 struct move_fold_wide {
@@ -241,7 +111,7 @@ struct move_fold_wide {
                 v[i] = math::operand(
                     how, (shift < 64 ? operands[i].low : operands[i].high) >> shift % 64,
                     8 * group + i);
-            fold_trees<math>(v, 3);
+            fold_trees<math, 8>(v);
             auto *subtree = static_cast<typename math::value *>(stack) + part;
             DEV_LOOP
             for (int earlier = group; (earlier & 1) || (last && earlier);
@@ -259,15 +129,15 @@ struct move_fold_wide {
     }
 };
 
-static DEV_OUTLINE void move_fold_many(unsigned table_offset, int writes, folding how)
+static DEV_OUTLINE void move_fold_many(const tutti_gpu_move *table, int writes, folding how)
 {
-    const tutti_gpu_move *table = move_table(table_offset);
+    const uint64_t policy = dev_policy(false);
     /* A vector opens into at most 64 bytes, and 512 operands need six heights. */
     uint64_t stack[6 * 8];
     move_fold_wide job;
     job.stack = stack;
     DEV_LOOP
-    for (uint64_t at = 16ULL * move_thread(); at < table[0].bytes; at += MOVE_ROW) {
+    for (unsigned at = 16 * move_thread(); at < table[0].bytes; at += MOVE_ROW) {
         job.result = {0, 0};
         DEV_LOOP
         for (job.group = 0; 8 * job.group < how.operands; job.group++) {
@@ -275,7 +145,8 @@ static DEV_OUTLINE void move_fold_many(unsigned table_offset, int writes, foldin
             for (int i = 0; i < 8; i++) {
                 job.operands[i] = {how.fold.identity, how.fold.identity};
                 if (8 * job.group + i < how.operands)
-                    job.operands[i] = dev_load_vector<false>(table[8 * job.group + i].from + at);
+                    job.operands[i] =
+                        dev_load_vector_if(true, table[8 * job.group + i].from + at, policy);
             }
             fold_dispatch(how, job);
         }
@@ -284,21 +155,150 @@ static DEV_OUTLINE void move_fold_many(unsigned table_offset, int writes, foldin
                           fold_divide(job.result.high, (tutti_type)how.fold.type, how.operands)};
         DEV_LOOP
         for (int result = 0; result < writes; result++)
-            dev_store_vector<false>(table[result].to + at, job.result);
+            dev_store_vector_if(true, table[result].to + at, job.result, policy);
     }
 }
 
-/* Every address is aligned, and the length is rounded up to whole vectors. */
-static DEV_OUTLINE void move_fold(unsigned table_offset, int reads, int writes, tutti_gpu_fold fold,
-                                  unsigned scales_offset)
-{
-    const tutti_gpu_move *table = move_table(table_offset);
-    const folding how = {fold, reinterpret_cast<const uint64_t *>(dev_shared() + scales_offset),
-                         reads};
-    if (reads > 8)
-        move_fold_many(table_offset, writes, how);
-    else
-        move_fold_narrow{table, how, writes, fold_levels(reads), table[0].bytes}.run();
-}
+/* Copies take any alignment and length. The others take whole aligned vectors, rounding up. */
+struct mover {
+    const tutti_gpu_move *table;
+    uint64_t reading; /* cache policies */
+    uint64_t writing;
+
+    /* Up to width moves side by side, so that short ones still fill the flight. */
+    template <int width> DEV_INLINE void copy_group(const tutti_gpu_move *moves, int count) const
+    {
+        constexpr int rows = 16 / width;
+        int bytes[width];
+        int longest = 0;
+        unsigned ragged = 0;
+        DEV_UNROLL
+        for (int i = 0; i < width; i++) {
+            bytes[i] = i < count ? (int)moves[i].bytes : 0;
+            longest = bytes[i] > longest ? bytes[i] : longest;
+            ragged |= i < count ? (unsigned)(uint64_t)moves[i].from |
+                                      (unsigned)(uint64_t)moves[i].to | bytes[i]
+                                : 0;
+        }
+        if (__builtin_expect(ragged % 16 != 0, 0))
+            return move_copy_ragged(moves, count < width ? count : width);
+        DEV_LOOP
+        for (int at = 16 * (int)move_thread(); at < longest; at += rows * MOVE_ROW) {
+            dev_vector vectors[16];
+            DEV_UNROLL
+            for (int i = 0; i < 16; i++) {
+                const int row = i % rows * MOVE_ROW;
+                const char *from = moves[i / rows].from + (unsigned)at;
+                vectors[i] = dev_load_vector_if(bytes[i / rows] - at > row, from + row, reading);
+            }
+            DEV_UNROLL
+            for (int i = 0; i < 16; i++) {
+                const int row = i % rows * MOVE_ROW;
+                char *to = moves[i / rows].to + (unsigned)at;
+                dev_store_vector_if(bytes[i / rows] - at > row, to + row, vectors[i], writing);
+            }
+        }
+    }
+
+    /* The table may be read up to seven entries past count. */
+    template <int width> DEV_INLINE void copy(int count) const
+    {
+        if (width > 2 && count <= 2)
+            return copy_group<2>(table, count);
+        DEV_LOOP
+        for (int first = 0; first < count; first += width)
+            copy_group<width>(table + first, count - first);
+    }
+
+    /* One operand to several places. */
+    DEV_INLINE void fan_out(int writes) const
+    {
+        const int bytes = (int)table[0].bytes;
+        DEV_LOOP
+        for (int at = 16 * (int)move_thread(); at < bytes; at += 16 * MOVE_ROW) {
+            const char *from = table[0].from + (unsigned)at;
+            dev_vector vectors[16];
+            DEV_UNROLL
+            for (int i = 0; i < 16; i++)
+                vectors[i] = dev_load_vector_if(bytes - at > i * MOVE_ROW,
+                                                from + (ptrdiff_t)i * MOVE_ROW, reading);
+            DEV_LOOP
+            for (int result = 0; result < writes; result++) {
+                char *to = table[result].to + (unsigned)at;
+                DEV_UNROLL
+                for (int i = 0; i < 16; i++)
+                    dev_store_vector_if(bytes - at > i * MOVE_ROW, to + (ptrdiff_t)i * MOVE_ROW,
+                                        vectors[i], policy_of(result));
+            }
+        }
+    }
+
+    /* A second result may be a relay slot, which peers are about to read. */
+    DEV_INLINE uint64_t policy_of(int result) const
+    {
+        return result == 1 ? dev_policy(false) : writing;
+    }
+
+    template <int width>
+    DEV_INLINE void fold_load(fold_registers<width, 2> (&halves)[2], int operands, int at,
+                              int left) const
+    {
+        DEV_UNROLL
+        for (int operand = 0; operand < width; operand++) {
+            const char *from = table[operand].from + (unsigned)at;
+            const int wanted = operand < operands ? left : 0;
+            DEV_UNROLL
+            for (int i = operand; i < 16; i += width) {
+                const int row = i / width * MOVE_ROW;
+                const dev_vector vector = dev_load_vector_if(wanted > row, from + row, reading);
+                halves[i / 8].word[i % 8][0] = vector.low;
+                halves[i / 8].word[i % 8][1] = vector.high;
+            }
+        }
+    }
+
+    template <int width>
+    DEV_INLINE void fold_half(fold_registers<width, 2> &half, const folding &how, int writes,
+                              int at, int left) const
+    {
+        if (how.operands < width) {
+            DEV_UNROLL
+            for (int i = 0; i < 8; i++) {
+                if (i % width > width / 2 && i % width >= how.operands)
+                    half.word[i][0] = half.word[i][1] = how.fold.identity;
+            }
+        }
+        half.fold(how);
+        DEV_LOOP
+        for (int result = 0; result < writes; result++) {
+            char *to = table[result].to + (unsigned)at;
+            DEV_UNROLL
+            for (int i = 0; i < 8; i += width) {
+                const int row = i / width * MOVE_ROW;
+                dev_store_vector_if(left > row, to + row, {half.word[i][0], half.word[i][1]},
+                                    policy_of(result));
+            }
+        }
+    }
+
+    /* There are more than width / 2 operands. */
+    template <int width> DEV_INLINE void fold(const folding &how, int writes) const
+    {
+        if (width == 8 && __builtin_expect(how.operands > width, 0))
+            return move_fold_many(table, writes, how);
+        const int bytes = (int)table[0].bytes;
+        DEV_LOOP
+        for (int at = 16 * (int)move_thread(); at < bytes;) {
+            fold_registers<width, 2> halves[2];
+            fold_load(halves, how.operands, at, bytes - at);
+            /* A loop, so that the arithmetic is compiled once for both halves. */
+            DEV_LOOP
+            for (int half = 0; half < 2 && at < bytes; half++, at += 8 / width * MOVE_ROW) {
+                fold_half(halves[0], how, writes, at, bytes - at);
+                halves[0] = halves[1];
+            }
+        }
+    }
+};
 
 #endif

@@ -10,31 +10,26 @@
 /* A peer that has every signal waits for nobody, so this is far more than its step can take. */
 #define STAGED_WITHDRAWAL_NANOSECONDS 2000000000ULL
 
-struct staged {
+template <int width> struct staged {
     lane &self;
-    const tutti_gpu_collective &op;
-    const tutti_plan &plan;
-    const int me;
-    const int ranks;
-    tutti_seat seat;
+    const tutti_gpu_view &view;
+    const tutti_gpu_staged &op;
+    uint64_t signals; /* of this lane, ever */
 
-    DEV_INLINE staged(lane &in, const tutti_gpu_collective &of)
-        : self(in), op(of), plan(of.plan), me(in.view.rank), ranks(in.view.ranks)
+    DEV_INLINE staged(lane &in, const tutti_gpu_staged &of)
+        : self(in), view(in.view), op(of), signals(dev_peek(&in.counts()->signals))
     {
-        const uint64_t ends =
-            (uint64_t)op.input | (uint64_t)op.output | plan.piece | tutti_plan_piece(&plan, me);
-        seat = {me, ranks, self.index, tutti_steps_fold(&plan) && ends % 16 != 0};
     }
 
     /* Follows a barrier, so it covers the whole team's loads and stores. */
     DEV_INLINE void signal()
     {
-        self.rounds++;
+        signals++;
         DEV_LOOP
-        for (int peer = self.thread; peer < ranks; peer += TUTTI_TEAM) {
+        for (int peer = self.thread; peer < view.ranks; peer += TUTTI_TEAM) {
             /* Pairs with the acquire in await(). */
-            if (peer != me)
-                dev_release(&self.line(peer, me)->signal, self.rounds);
+            if (peer != view.rank)
+                dev_release(&self.line(peer, view.rank)->signal, signals);
         }
     }
 
@@ -42,93 +37,30 @@ struct staged {
     DEV_INLINE void await()
     {
         DEV_LOOP
-        for (int peer = self.thread; peer < ranks; peer += TUTTI_TEAM) {
-            const uint64_t *word = &self.line(me, peer)->signal;
-            for (patience waiting; self.alive && peer != me && dev_acquire(word) < self.rounds;)
-                self.alive = waiting.pause(self.errand_of(op), peer, self.index == 0);
-        }
-    }
-
-    DEV_INLINE void execute(tutti_step step, int table, move_hint hint) const
-    {
-        if (step.folds)
-            move_fold(self.table_offset(table), step.reads, step.writes, op.fold,
-                      self.scales_offset());
-        else if (step.reads)
-            move_copy(self.table_offset(table), step.reads, hint);
-    }
-
-    DEV_INLINE char *staged_address(tutti_place place, uint64_t written_in) const
-    {
-        const tutti_gpu_view &view = self.view;
-        if (place.area == TUTTI_INPUT)
-            return const_cast<char *>(op.input) + place.offset;
-        if (place.area == TUTTI_OUTPUT)
-            return op.output + place.offset;
-        const unsigned relay = place.area == TUTTI_RELAY_SLOT ? view.relay_offset : 0;
-        const unsigned slot = view.slots_offset + (unsigned)(written_in & 1) * view.slot_stride;
-        return self.memory(place.rank) + slot + relay + place.offset;
-    }
-
-    /* A warp for each stage, so that the three tables fill side by side. */
-    DEV_INLINE void prepare(uint64_t first, uint64_t round) const
-    {
-        if (self.thread / MOVE_WARP == 0)
-            return;
-        const auto stage = (tutti_stage)(self.thread / MOVE_WARP - 1);
-        const tutti_step step = tutti_steps_staged(&plan, seat, stage, round);
-        DEV_LOOP
-        for (int i = self.thread % MOVE_WARP; i < step.reads || i < step.writes; i += MOVE_WARP) {
-            const tutti_move move = tutti_steps_staged_move(&plan, seat, stage, round, i);
-            const char *from = staged_address(move.from, first + round - 1);
-            char *to = staged_address(move.to, first + round);
-            self.table(stage)[i] = {from, to, from == to && !step.folds ? 0 : move.bytes};
-        }
-    }
-
-    DEV_INLINE void run_staged()
-    {
-        const uint64_t first = self.rounds + 1;
-        const uint64_t signals = tutti_steps_signals(&plan);
-        const bool streams = plan.chunks > 2 && !(self.view.tune & 2);
-        DEV_LOOP
-        for (uint64_t round = 0; round < tutti_steps_rounds(&plan, seat); round++) {
-            prepare(first, round);
-            if (round == 1 && !plan.direct)
-                header_await(self, op);
-            if (round > 0 && round <= signals)
-                await();
-            if (!self.sync())
-                return;
-            DEV_LOOP
-            for (int stage = TUTTI_POST; stage < TUTTI_STAGES; stage++) {
-                const move_hint hint = stage == TUTTI_POST ? MOVE_READ_ONCE : MOVE_WRITE_ONCE;
-                execute(tutti_steps_staged(&plan, seat, (tutti_stage)stage, round), stage,
-                        streams ? hint : MOVE_PLAIN);
-            }
-            self.sync();
-            if (round < signals)
-                signal();
+        for (int peer = self.thread; peer < view.ranks; peer += TUTTI_TEAM) {
+            const uint64_t *word = &self.line(view.rank, peer)->signal;
+            for (patience waiting; self.alive && peer != view.rank && dev_acquire(word) < signals;)
+                self.alive = waiting.pause(self.errand_of(op.call), peer, self.index == 0);
         }
     }
 
     DEV_INLINE uint64_t *withdrawal(int owner) const
     {
-        return &self.line(owner, ranks)->signal;
+        return &self.line(owner, view.ranks)->signal;
     }
 
     DEV_INLINE void offer()
     {
-        const dev_vector buffers = {op.offers ? (uint64_t)op.input : (uint64_t)TUTTI_NO_OFFER,
-                                    (uint64_t)op.output};
-        self.rounds++;
+        const dev_vector buffers = {op.offers ? (uint64_t)op.call.input : (uint64_t)TUTTI_NO_OFFER,
+                                    (uint64_t)op.call.output};
+        signals++;
         DEV_LOOP
-        for (int peer = self.thread; peer < ranks; peer += TUTTI_TEAM) {
-            tutti_gpu_line *line = self.line(peer, me);
-            dev_poke_pair(reinterpret_cast<dev_vector *>(line->offer), buffers);
+        for (int peer = self.thread; peer < view.ranks; peer += TUTTI_TEAM) {
+            tutti_gpu_line *line = self.line(peer, view.rank);
+            dev_poke_pair_if(true, reinterpret_cast<dev_vector *>(line->offer), buffers);
             /* Pairs with the acquire in await(), and with the fence in withdraw(). */
             dev_fence();
-            dev_poke(&line->signal, self.rounds);
+            dev_poke(&line->signal, signals);
         }
     }
 
@@ -136,15 +68,17 @@ struct staged {
     DEV_INLINE bool accept()
     {
         bool declined = false;
-        header_await(self, op);
+        header_await(self, op.call);
         await();
         DEV_LOOP
-        for (int peer = self.thread; peer < ranks && self.alive; peer += TUTTI_TEAM) {
-            const auto *line = reinterpret_cast<const dev_vector *>(self.line(me, peer)->offer);
-            const dev_vector buffers = dev_peek_pair(line);
-            const uint64_t withdrawn = dev_peek(withdrawal(me));
+        for (int peer = self.thread; peer < view.ranks && self.alive; peer += TUTTI_TEAM) {
+            const auto *line =
+                reinterpret_cast<const dev_vector *>(self.line(view.rank, peer)->offer);
+            const dev_vector buffers = dev_peek_pair_if(true, line);
+            const uint64_t withdrawn = dev_peek(withdrawal(view.rank));
             if (withdrawn) {
-                errand_fail(self.errand_of(op), TUTTI_FAULT_LOST, (int)withdrawn - 1, op.signature);
+                errand_fail(self.errand_of(op.call), TUTTI_FAULT_LOST, (int)withdrawn - 1,
+                            op.call.signature);
                 self.alive = false;
             }
             self.offers()[2 * peer] = buffers.low;
@@ -161,65 +95,124 @@ struct staged {
      */
     DEV_INLINE void withdraw(uint64_t done) const
     {
-        if (self.thread == 0) {
-            for (int peer = 0; peer < ranks; peer++)
-                dev_poke(withdrawal(peer), (uint64_t)me + 1);
-            /* Pairs with the fence in offer(). */
-            dev_fence();
-            bool started = true;
-            for (int peer = 0; peer < ranks; peer++) {
-                const header theirs = header_read(self.line(me, peer), self.calls);
-                started &= theirs.arrived && signature_equals(theirs.signature, op.signature);
-            }
-            const uint64_t deadline = dev_nanoseconds() + STAGED_WITHDRAWAL_NANOSECONDS;
-            for (int peer = 0; started && peer < ranks; peer++) {
-                while (peer != me && dev_acquire(&self.line(me, peer)->signal) < done &&
-                       dev_nanoseconds() < deadline)
-                    dev_nap(10000);
-            }
-        }
-        dev_team_sync<TUTTI_TEAM>(false);
-    }
-
-    DEV_INLINE char *direct_address(tutti_place place) const
-    {
-        const uint64_t base = self.offers()[2 * place.rank + (place.area == TUTTI_OUTPUT)];
-        return reinterpret_cast<char *>(base + place.offset);
-    }
-
-    DEV_INLINE void run_direct()
-    {
-        const tutti_step step = tutti_steps_direct(&plan, seat);
+        bool started = true;
         DEV_LOOP
-        for (int i = self.thread; i < step.reads || i < step.writes; i += TUTTI_TEAM) {
-            const tutti_move move = tutti_steps_direct_move(&plan, seat, i);
-            self.table(0)[i] = {direct_address(move.from), direct_address(move.to), move.bytes};
+        for (int peer = 0; peer < view.ranks; peer++)
+            dev_poke(withdrawal(peer), (uint64_t)view.rank + 1);
+        /* Pairs with the fence in offer(). */
+        dev_fence();
+        DEV_LOOP
+        for (int peer = 0; peer < view.ranks; peer++) {
+            const header theirs = header_read(self.line(view.rank, peer), self.calls);
+            started &= theirs.arrived && signature_equals(theirs.signature, op.call.signature);
         }
-        self.sync();
-        execute(step, 0, MOVE_PLAIN);
-        self.sync();
-        signal();
-        await();
-        self.sync();
+        const uint64_t deadline = dev_nanoseconds() + STAGED_WITHDRAWAL_NANOSECONDS;
+        DEV_LOOP
+        for (int peer = 0; started && peer < view.ranks; peer++) {
+            while (peer != view.rank && dev_acquire(&self.line(view.rank, peer)->signal) < done &&
+                   dev_nanoseconds() < deadline)
+                dev_nap(10000);
+        }
+    }
+
+    /* slot is where this lane's slots start for the round in question. */
+    DEV_INLINE uint64_t address(const tutti_gpu_side &side, int member, int is_output, uint64_t at,
+                                unsigned slot) const
+    {
+        const uint64_t offered =
+            side.base == TUTTI_BASE_OFFER ? self.offers()[2 * member + is_output] : 0;
+        return side.address + (unsigned)member * side.stride +
+               (side.base == TUTTI_BASE_SLOT ? slot : at + offered);
+    }
+
+    /* Fills the table of one stage. Each has a warp, and the first warp is free to wait. */
+    DEV_INLINE void prepare(const tutti_gpu_schedule &schedule, uint64_t round,
+                            unsigned parity) const
+    {
+        const int stage = self.thread / MOVE_WARP - 1;
+        if ((unsigned)stage >= schedule.stages || round - stage >= schedule.chunks)
+            return;
+        const tutti_gpu_step &step = op.steps[schedule.first_step + stage];
+        const uint64_t at = ((round - stage) * op.call.lanes + self.index) * schedule.chunk;
+        const unsigned written = self.index * view.lane_stride + parity * view.slot_stride;
+        const unsigned read = self.index * view.lane_stride + (parity ^ 1) * view.slot_stride;
+        DEV_LOOP
+        for (int i = self.thread % MOVE_WARP; i < step.entries; i += MOVE_WARP) {
+            const int member = tutti_steps_member(step.from.first, i, view.ranks);
+            uint64_t from = address(step.from, member, 0, at, read);
+            uint64_t to =
+                address(step.to, tutti_steps_member(step.to.first, i, view.ranks), 1, at, written);
+            if (stage == TUTTI_COLLECT && op.own && member == view.rank)
+                from = op.own + at;
+            if (stage == TUTTI_COLLECT && op.relay && i == 1)
+                to = op.relay + written;
+            const uint32_t bytes = tutti_steps_bytes(step.extent, step.clips ? op.piece : 0, member,
+                                                     at, schedule.chunk);
+            self.table(stage)[i] = {reinterpret_cast<const char *>(from),
+                                    reinterpret_cast<char *>(to),
+                                    from == to && !step.folds ? 0 : bytes};
+        }
+    }
+
+    /* The last stage goes first, so that what a signal must wait for is only stores to slots. */
+    DEV_INLINE void execute(const tutti_gpu_schedule &schedule, uint64_t round) const
+    {
+        DEV_LOOP
+        for (int stage = schedule.stages - 1; stage >= 0; stage--) {
+            const tutti_gpu_step &step = op.steps[schedule.first_step + stage];
+            if (round - stage >= schedule.chunks || step.entries == 0)
+                continue;
+            const mover move = {self.table(stage), dev_policy(step.from.once),
+                                dev_policy(step.to.once)};
+            if (!step.folds)
+                move.copy<width>(step.entries);
+            else if (step.reads == 1)
+                move.fan_out(step.writes);
+            else
+                move.fold<width>({op.call.fold, self.scales(), step.reads}, step.writes);
+        }
+    }
+
+    /* One loop serves both schedules, so that the movers are compiled once. */
+    DEV_INLINE void follow(const tutti_gpu_schedule &schedule, bool checked)
+    {
+        const unsigned first = (unsigned)signals + 1;
+        bool signalled = false;
+        DEV_LOOP
+        for (uint64_t round = 0; round < schedule.rounds; round++) {
+            prepare(schedule, round, (first + (unsigned)round) & 1);
+            if (signalled && !checked)
+                header_await(self, op.call);
+            if (signalled)
+                await();
+            checked |= signalled;
+            if (!self.sync())
+                return;
+            execute(schedule, round);
+            self.sync();
+            signalled = round - schedule.quiet < schedule.signals;
+            if (signalled)
+                signal();
+        }
     }
 
     DEV_INLINE void run()
     {
+        bool direct = false;
         if (!self.sync())
             return;
-        header_publish(self, op);
-        if (plan.direct) {
+        header_publish(self, op.call);
+        if (op.negotiates) {
             offer();
-            const uint64_t done = self.rounds + 1;
-            const bool declined = dev_team_sync<TUTTI_TEAM>(accept());
-            if (self.sync() && !declined)
-                run_direct();
-            if (!self.alive && op.offers && !declined)
-                withdraw(done);
-            if (!self.alive || !declined)
-                return;
+            direct = !dev_team_sync<TUTTI_TEAM>(accept());
         }
-        run_staged();
+        const uint64_t done = signals + 1;
+        follow(op.schedules[direct], op.negotiates);
+        if (self.thread != 0)
+            return;
+        if (__builtin_expect(!self.alive && direct && op.offers, 0))
+            withdraw(done);
+        dev_poke(&self.counts()->signals, signals);
     }
 };
 

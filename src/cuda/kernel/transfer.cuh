@@ -14,6 +14,7 @@
 struct chain {
     lane &self;
     const tutti_gpu_view &view;
+    const tutti_gpu_channels &channels;
     const tutti_gpu_transfer *transfer = nullptr; /* the current one, if any is left */
     unsigned channel = 0;
     uint64_t done = 0;  /* bytes of this channel's share */
@@ -21,11 +22,11 @@ struct chain {
     uint64_t messages = 0;
     patience waiting;
 
-    DEV_INLINE chain(lane &in, const tutti_gpu_transfer *transfers, unsigned position,
-                     unsigned positions)
-        : self(in), view(in.view)
+    DEV_INLINE chain(lane &in, const tutti_gpu_channels &all, const tutti_gpu_transfer *transfers,
+                     unsigned position)
+        : self(in), view(in.view), channels(all)
     {
-        if (position >= positions)
+        if (position >= channels.positions)
             return;
         for (transfer = transfers; position >= transfer->first + transfer->width;)
             transfer++;
@@ -40,13 +41,13 @@ struct chain {
     /* A rank has no channels to itself. */
     DEV_INLINE unsigned position(int owner, int other) const
     {
-        return (unsigned)(other - (other > owner)) * view.channels + channel;
+        return (unsigned)(other - (other > owner)) * channels.count + channel;
     }
 
     DEV_INLINE tutti_gpu_channel_counts *counts() const
     {
-        auto *lanes = reinterpret_cast<tutti_gpu_counts *>(view.state + 1);
-        return reinterpret_cast<tutti_gpu_channel_counts *>(lanes + view.lanes) +
+        char *first = reinterpret_cast<char *>(view.state) + channels.counts_offset;
+        return reinterpret_cast<tutti_gpu_channel_counts *>(first) +
                position(view.rank, transfer->peer);
     }
 
@@ -55,16 +56,21 @@ struct chain {
         return transfer->kind == TUTTI_SEND ? &counts()->sent : &counts()->received;
     }
 
+    DEV_INLINE char *segment(int rank) const
+    {
+        return view.window + (uint64_t)(unsigned)rank * view.segment;
+    }
+
     DEV_INLINE tutti_gpu_channel_line *line(int owner, int writer) const
     {
-        char *lines = self.segment(owner) + view.channel_lines_offset;
+        char *lines = segment(owner) + channels.lines_offset;
         return reinterpret_cast<tutti_gpu_channel_line *>(lines) + position(owner, writer);
     }
 
     DEV_INLINE char *slot(int sender, int receiver) const
     {
         const uint64_t index = 2ULL * position(sender, receiver) + (slots & 1);
-        return self.segment(sender) + view.channel_slots_offset + index * view.channel_slot;
+        return segment(sender) + channels.slots_offset + index * channels.slot;
     }
 
     DEV_INLINE void skip_narrower()
@@ -111,13 +117,14 @@ struct chain {
         if (!transfer || (transfer->kind != TUTTI_SELF && !is_ready()))
             return false;
         const uint64_t at = channel * transfer->share + done;
-        const uint64_t bytes = tutti_min(left(), view.channel_slot);
+        const auto bytes =
+            (uint32_t)tutti_min(left(), transfer->kind == TUTTI_SELF ? TUTTI_MIB : channels.slot);
         if (transfer->kind == TUTTI_SEND)
             move = {transfer->input + at, slot(view.rank, transfer->peer), bytes};
         else if (transfer->kind == TUTTI_RECV)
             move = {slot(transfer->peer, view.rank), transfer->output + at, bytes};
         else
-            move = {transfer->input + at, transfer->output + at, left()};
+            move = {transfer->input + at, transfer->output + at, bytes};
         return true;
     }
 
@@ -142,12 +149,13 @@ struct chain {
     }
 };
 
-/* positions is the number of channels of all chains together. */
-DEV_INLINE void transfers_run(lane &self, const tutti_gpu_transfer *transfers, unsigned positions)
+template <int width>
+DEV_INLINE void transfers_run(lane &self, const tutti_gpu_channels &channels,
+                              const tutti_gpu_transfer *transfers)
 {
     const unsigned teams = dev_blocks() * (dev_threads() / TUTTI_TEAM);
-    const int chains = (int)((positions + teams - 1 - self.index) / teams);
-    chain mine(self, transfers, self.index + self.thread * teams, positions);
+    const int chains = (int)((channels.positions + teams - 1 - self.index) / teams);
+    chain mine(self, channels, transfers, self.index + self.thread * teams);
     while (self.sync() && dev_team_sync<TUTTI_TEAM>(mine.transfer != nullptr)) {
         tutti_gpu_move move;
         const bool ready = mine.propose(move);
@@ -155,7 +163,7 @@ DEV_INLINE void transfers_run(lane &self, const tutti_gpu_transfer *transfers, u
             self.table(0)[self.thread] = move;
         if (!dev_team_sync<TUTTI_TEAM>(ready))
             continue;
-        move_copy(self.table_offset(0), chains, MOVE_PLAIN);
+        mover{self.table(0), dev_policy(false), dev_policy(false)}.copy<width>(chains);
         if (self.sync() && ready)
             mine.complete(move.bytes);
     }

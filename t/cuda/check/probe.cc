@@ -12,7 +12,7 @@ DEV_KERNEL(put, probe)
 
 DEV_KERNEL(put_pair, probe)
 {
-    dev_poke_pair(reinterpret_cast<dev_vector *>(args.to), {args.value, args.value});
+    dev_poke_pair_if(true, reinterpret_cast<dev_vector *>(args.to), {args.value, args.value});
 }
 
 DEV_KERNEL(get, probe)

@@ -93,15 +93,26 @@ template <typename T> DEV_INLINE void dev_store(void *to, T value)
     }
 }
 
-template <bool once> DEV_INLINE dev_vector dev_load_vector(const void *from)
+DEV_INLINE uint64_t dev_load_word_if(bool wanted, const void *from)
 {
-    const fake_pair value = fake_load_pair(from);
+    return wanted ? fake_load(from, sizeof(uint64_t)) : 0;
+}
+
+DEV_INLINE uint64_t dev_policy(bool once)
+{
+    return once;
+}
+
+DEV_INLINE dev_vector dev_load_vector_if(bool wanted, const void *from, uint64_t /* policy */)
+{
+    const fake_pair value = wanted ? fake_load_pair(from) : fake_pair{0, 0};
     return {value.low, value.high};
 }
 
-template <bool once> DEV_INLINE void dev_store_vector(void *to, dev_vector value)
+DEV_INLINE void dev_store_vector_if(bool wanted, void *to, dev_vector value, uint64_t /* policy */)
 {
-    fake_store_pair(to, {value.low, value.high});
+    if (wanted)
+        fake_store_pair(to, {value.low, value.high});
 }
 
 DEV_INLINE uint64_t dev_peek(const uint64_t *from)
@@ -114,14 +125,15 @@ DEV_INLINE void dev_poke(uint64_t *to, uint64_t value)
     fake_store(to, sizeof(*to), value);
 }
 
-DEV_INLINE dev_vector dev_peek_pair(const dev_vector *from)
+DEV_INLINE dev_vector dev_peek_pair_if(bool wanted, const dev_vector *from)
 {
-    return dev_load_vector<false>(from);
+    return dev_load_vector_if(wanted, from, 0);
 }
 
-DEV_INLINE void dev_poke_pair(dev_vector *to, dev_vector value)
+DEV_INLINE void dev_poke_pair_if(bool wanted, dev_vector *to, dev_vector value)
 {
-    fake_store_pair_torn(to, {value.low, value.high});
+    if (wanted)
+        fake_store_pair_torn(to, {value.low, value.high});
 }
 
 DEV_INLINE uint64_t dev_acquire(const uint64_t *from)
@@ -172,10 +184,6 @@ DEV_INLINE void dev_trap()
 /* A launch starts only when the stream's earlier work is complete, so these have nothing to do. */
 
 DEV_INLINE void dev_await_stream()
-{
-}
-
-DEV_INLINE void dev_admit_next()
 {
 }
 
