@@ -101,6 +101,7 @@ libnccl_la_SOURCES += \
 	src/cuda/memory.c \
 	src/cuda/order.c \
 	src/cuda/rank.h \
+	src/cuda/turnstile.c \
 	src/cuda/watch.c \
 	src/cuda/window.c
 

@@ -10,29 +10,22 @@
 #define TUTTI_OLDEST_DRIVER (CUDA_VERSION < 13000 ? 12000 : CUDA_VERSION / 1000 * 1000)
 
 /* cuda.h renames each of these to the symbol that matches its prototype. */
-#define TUTTI_DRIVER_CALLS(X)                                                                      \
-    X(cuInit)                                                                                      \
-    X(cuDriverGetVersion)                                                                          \
-    X(cuGetErrorName)                                                                              \
-    X(cuGetErrorString) X(cuDeviceGet) X(cuDeviceGetCount) X(cuDeviceGetAttribute)                 \
-        X(cuDeviceGetUuid_v2) X(cuDeviceGetPCIBusId) X(cuDevicePrimaryCtxRetain) X(                \
-            cuDevicePrimaryCtxRelease) X(cuCtxGetCurrent) X(cuCtxGetDevice) X(cuCtxPushCurrent)    \
-            X(cuCtxPopCurrent) X(cuCtxEnablePeerAccess) X(cuDeviceCanAccessPeer) X(cuMemAlloc) X(  \
-                cuMemFree) X(cuMemAllocAsync) X(cuMemFreeAsync) X(cuMemHostAlloc) X(cuMemFreeHost) \
-                X(cuMemHostRegister) X(cuMemHostUnregister) X(cuMemHostGetDevicePointer)           \
-                    X(cuMemGetAllocationGranularity) X(cuMemCreate) X(cuMemRelease)                \
-                        X(cuMemAddressReserve) X(cuMemAddressFree) X(cuMemMap) X(cuMemUnmap)       \
-                            X(cuMemSetAccess) X(cuMemGetAccess) X(cuMemExportToShareableHandle)    \
-                                X(cuMemImportFromShareableHandle) X(cuMemGetAddressRange)          \
-                                    X(cuMemPoolGetAccess) X(cuPointerGetAttributes)                \
-                                        X(cuMemcpyAsync) X(cuMemsetD8Async) X(cuStreamCreate)      \
-                                            X(cuStreamDestroy) X(cuStreamQuery)                    \
-                                                X(cuStreamSynchronize) X(cuStreamWaitEvent)        \
-                                                    X(cuEventCreate) X(cuEventDestroy)             \
-                                                        X(cuEventRecord) X(cuEventQuery)           \
-                                                            X(cuThreadExchangeStreamCaptureMode)   \
-                                                                X(cuGraphAddEventRecordNode)       \
-                                                                    X(cuLaunchKernelEx)
+/* clang-format off */
+#define TUTTI_DRIVER_CALLS(X) \
+    X(cuInit) X(cuDriverGetVersion) X(cuGetErrorName) X(cuGetErrorString) X(cuDeviceGet) \
+    X(cuDeviceGetCount) X(cuDeviceGetAttribute) X(cuDeviceGetUuid_v2) X(cuDeviceGetPCIBusId) \
+    X(cuDevicePrimaryCtxRetain) X(cuDevicePrimaryCtxRelease) X(cuCtxGetCurrent) X(cuCtxGetDevice) \
+    X(cuCtxPushCurrent) X(cuCtxPopCurrent) X(cuCtxEnablePeerAccess) X(cuDeviceCanAccessPeer) \
+    X(cuMemAlloc) X(cuMemFree) X(cuMemAllocAsync) X(cuMemFreeAsync) X(cuMemHostAlloc) \
+    X(cuMemFreeHost) X(cuMemHostRegister) X(cuMemHostUnregister) X(cuMemHostGetDevicePointer) \
+    X(cuMemGetAllocationGranularity) X(cuMemCreate) X(cuMemRelease) X(cuMemAddressReserve) \
+    X(cuMemAddressFree) X(cuMemMap) X(cuMemUnmap) X(cuMemSetAccess) X(cuMemGetAccess) \
+    X(cuMemExportToShareableHandle) X(cuMemImportFromShareableHandle) X(cuMemGetAddressRange) \
+    X(cuMemPoolGetAccess) X(cuPointerGetAttributes) X(cuMemcpyAsync) X(cuMemsetD8Async) \
+    X(cuStreamCreate) X(cuStreamDestroy) X(cuStreamQuery) X(cuStreamSynchronize) \
+    X(cuStreamWaitEvent) X(cuEventCreate) X(cuEventDestroy) X(cuEventRecord) X(cuEventQuery) \
+    X(cuThreadExchangeStreamCaptureMode) X(cuGraphAddEventRecordNode) X(cuLaunchKernelEx)
+/* clang-format on */
 
 /*
  * Toolkits disagree on these prototypes, or lack them, so each is bound to one exact symbol:

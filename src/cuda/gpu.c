@@ -36,8 +36,13 @@ static int gpu_describe(const struct tutti_gpu *gpu, struct gpu_card *card)
     return rc ? rc : TUTTI_CUDA(cuDeviceGetPCIBusId, card->bus, sizeof(card->bus), device);
 }
 
+static bool gpu_same_process(const struct gpu_card *a, const struct gpu_card *b)
+{
+    return memcmp(a->process, b->process, sizeof(a->process)) == 0;
+}
+
 /* Says once that ranks share a GPU, as that is often a launcher's mistake. */
-static int gpu_check_sharing(const struct tutti_gpu *gpu, const struct gpu_card *cards)
+static int gpu_check_sharing(struct tutti_gpu *gpu, const struct gpu_card *cards)
 {
     const struct gpu_card *mine = &cards[gpu->view.rank];
     int sharing = 0;
@@ -45,6 +50,8 @@ static int gpu_check_sharing(const struct tutti_gpu *gpu, const struct gpu_card 
     for (int rank = 0; rank < gpu->view.ranks; rank++) {
         if (memcmp(&cards[rank].uuid, &mine->uuid, sizeof(mine->uuid)) == 0 && sharing++ == 0)
             first = rank;
+        gpu->shares_context |= rank != gpu->view.rank && gpu_same_process(&cards[rank], mine) &&
+                               cards[rank].context == mine->context;
     }
     if (sharing > mine->processors)
         return tutti_fail(TUTTI_ERR_USAGE, "%d ranks share the GPU at %s, which has room for %d",
@@ -85,7 +92,7 @@ static bool gpu_reach_peers(struct tutti_gpu *gpu, const struct gpu_card *cards)
 {
     const struct gpu_card *mine = &cards[gpu->view.rank];
     for (int rank = 0; rank < gpu->view.ranks; rank++) {
-        if (memcmp(cards[rank].process, mine->process, sizeof(mine->process)) != 0)
+        if (!gpu_same_process(&cards[rank], mine))
             return false;
     }
     gpu->peer_devices = calloc((unsigned)gpu->view.ranks, sizeof(*gpu->peer_devices));

@@ -209,12 +209,14 @@ int tutti_gpu_start(struct tutti_gpu *gpu, struct tutti_batch *batch)
     int rc = tutti_scope_enter(&scope, gpu->place.context);
     if (!rc)
         rc = tutti_order_inspect(batch->calls[0].stream, &launcher.turn);
+    const uint64_t ticket = rc ? 0 : tutti_turnstile_enter(gpu, &launcher.turn);
     if (!rc)
         rc = launch_join(&launcher, batch, true);
     if (!rc)
         rc = launch_calls(&launcher, batch);
     if (!rc)
         rc = launch_join(&launcher, batch, false);
+    tutti_turnstile_leave(gpu, ticket);
     tutti_scope_leave(&scope);
     /* Peers may have been sent part of the batch, and would wait for the rest. */
     if (rc == TUTTI_ERR_CUDA)

@@ -2,8 +2,6 @@
 /* Divides a rank's memory budget among lanes and channels. Every rank computes the same layout. */
 #include "config.h"
 
-#include <stdlib.h>
-
 #include "cuda/rank.h"
 
 /* With the state and the lines, these keep a rank within 32 MiB. */
@@ -16,11 +14,6 @@ enum {
     MOST_BLOCKS = 64,
     BLOCK_SHARED = 48 * 1024,
 };
-
-static uint64_t tune(const char *name, uint64_t value)
-{
-    return getenv(name) ? strtoull(getenv(name), NULL, 0) : value;
-}
 
 /*
  * Blocks that wait for one another must all be resident, so ranks that share a GPU divide it. By
@@ -70,9 +63,9 @@ static void layout_sizes(struct tutti_shape *shape)
     if (ranks <= TUTTI_FLAGGED_RANKS)
         shape->flagged =
             layout_fit(FLAGGED_BUDGET / 4 / lanes / ranks, 256, 32 * TUTTI_KIB / ranks, 256);
-    /* There are two slots, each with a relay slot for one rank's part of it. */
-    const uint64_t part = layout_fit(SLOTS_BUDGET / 2 / lanes / (ranks + 1), 512,
-                                     tune("T_SLOT", 32 * TUTTI_KIB) / ranks, 512);
+    /* Two slots, each with a relay slot for one rank's part. Larger ones leave the L2 cache. */
+    const uint64_t part =
+        layout_fit(SLOTS_BUDGET / 2 / lanes / (ranks + 1), 512, 32 * TUTTI_KIB / ranks, 512);
     shape->slot = (uint32_t)(part * ranks);
 
     /* Half of the lanes can send to one peer while the others receive from another. */
@@ -81,10 +74,11 @@ static void layout_sizes(struct tutti_shape *shape)
     shape->channel_slot =
         layout_fit(pair / shape->channels, 4 * TUTTI_KIB, 32 * TUTTI_KIB, 2 * TUTTI_KIB);
 
-    shape->grain = (uint32_t)tune("T_GRAIN", 2 * TUTTI_KIB);
-    shape->flagged_hop = tune("T_HOP", 256 * TUTTI_KIB);
-    shape->flagged_most = tune("T_MOST", 2 * TUTTI_MIB);
-    shape->staged_hop = tune("T_SHOP", 1 * TUTTI_MIB);
+    /* Each limit is what moves in the time that the other choice would spend on latency. */
+    shape->grain = 2 * TUTTI_KIB;
+    shape->flagged_hop = tutti_min(lanes * 4 * TUTTI_KIB, 256 * TUTTI_KIB);
+    shape->flagged_most = lanes * 14 * TUTTI_KIB;
+    shape->staged_hop = lanes * 20 * TUTTI_KIB;
     shape->links = true;
 }
 

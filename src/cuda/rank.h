@@ -84,6 +84,8 @@ struct tutti_gpu {
     bool reads_pageable; /* the GPU shares the host's page tables */
     int *peer_devices;   /* if shape.mapped: each device once */
     int peer_device_count;
+    bool shares_context; /* with another rank */
+    bool congested;      /* the last launch blocked */
     struct gpu_window window;
     struct gpu_order order;
     SLIST_HEAD(, gpu_bounce) bounces;
@@ -128,6 +130,10 @@ int tutti_order_drain(struct tutti_gpu *gpu, struct tutti_member *member);
 
 /* Waits for a stream, and gives up in the same way. */
 int tutti_stream_await(struct tutti_gpu *gpu, CUstream stream, struct tutti_member *member);
+
+/* turnstile.c: entering returns what leaving takes. */
+uint64_t tutti_turnstile_enter(struct tutti_gpu *gpu, const struct gpu_turn *launch);
+void tutti_turnstile_leave(struct tutti_gpu *gpu, uint64_t ticket);
 
 /* watch.c */
 int tutti_watch_add(struct tutti_gpu *gpu);

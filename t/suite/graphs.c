@@ -2,6 +2,8 @@
 /* Calls captured in CUDA graphs. In most cases a capture is the communicator's first use. */
 #include "config.h"
 
+#include <pthread.h>
+
 #include "batch.h"
 #include "gpu.h"
 
@@ -42,10 +44,15 @@ static struct graphs graphs_capture(const struct batch *batch, int first, int en
 
 static void graphs_launch(const struct graphs *graphs, int stream)
 {
+    /* Threads of one context that launch at the same moment can be given one hardware queue. */
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
     doing("launching a graph");
     FOR_MEMBERS (m) {
         suite.backend->select(m);
-        CUDA(gpu.cuGraphLaunch(graphs->of[m->rank], m->streams[stream]));
+        pthread_mutex_lock(&lock);
+        const CUresult launched = gpu.cuGraphLaunch(graphs->of[m->rank], m->streams[stream]);
+        pthread_mutex_unlock(&lock);
+        CUDA(launched);
     }
 }
 

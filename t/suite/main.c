@@ -173,6 +173,13 @@ static void layout_run(char **patterns)
     while (together < count && !case_is_isolated(list[together]))
         together++;
     setenv("TUTTI_DEVICE", suite.backend->gpu ? "gpu" : "host", 1);
+    /* Ranks of one process must not share a hardware queue. Under MPS, queues are scarce. */
+    const bool alone = suite.layout.threads * suite.layout.ranks == 1;
+    setenv("CUDA_DEVICE_MAX_CONNECTIONS",
+           alone                        ? "1"
+           : suite.layout.processes > 1 ? "16"
+                                        : "32",
+           1);
     breakdowns = 0;
     cases_run(list, together);
     cases_run(list + together, count - together);
@@ -258,8 +265,6 @@ int main(int argc, char **argv)
 {
     cases_register();
     library_prove();
-    /* Streams that share a hardware queue wait for each other, and ranks must not. */
-    setenv("CUDA_DEVICE_MAX_CONNECTIONS", "32", 0);
     lap_ms();
     do {
         options_parse(argc, argv);
