@@ -86,6 +86,8 @@ struct tutti_gpu {
     int peer_device_count;
     bool shares_context; /* with another rank */
     bool congested;      /* the last launch blocked */
+    CUstream last_stream;
+    uint64_t last_launch; /* when */
     struct gpu_window window;
     struct gpu_order order;
     SLIST_HEAD(, gpu_bounce) bounces;
