@@ -28,7 +28,10 @@ pkgconfigdir = $(libdir)/pkgconfig
 pkgconfig_DATA = nccl.pc tutti.pc
 
 include src/Makefile.inc
+include src/comm/Makefile.inc
 include src/host/fold.inc
+include src/net/Makefile.inc
+include src/verbs/Makefile.inc
 include src/cmd/Makefile.inc
 include t/Makefile.inc
 include t/cmd/Makefile.inc

@@ -20,12 +20,6 @@ libnccl_la_SOURCES = \
 	src/api/operator.c \
 	src/api/refused.c \
 	src/api/version.c \
-	src/comm/comm.c \
-	src/comm/comm.h \
-	src/comm/id.c \
-	src/comm/id.h \
-	src/comm/init.c \
-	src/comm/split.c \
 	src/cuda/gpu.h \
 	src/host/collective.c \
 	src/host/host.c \
@@ -33,20 +27,6 @@ libnccl_la_SOURCES = \
 	src/host/island.h \
 	src/host/progress.c \
 	src/host/transfer.c \
-	src/net/bootstrap.c \
-	src/net/bootstrap.h \
-	src/net/member.c \
-	src/net/member.h \
-	src/net/rendezvous.c \
-	src/net/rendezvous.h \
-	src/net/roster.c \
-	src/net/roster.h \
-	src/net/secret.c \
-	src/net/secret.h \
-	src/net/segment.c \
-	src/net/segment.h \
-	src/net/socket.c \
-	src/net/socket.h \
 	src/plan/batch.c \
 	src/plan/batch.h \
 	src/plan/call.c \
@@ -56,6 +36,7 @@ libnccl_la_SOURCES = \
 	src/plan/plan.h \
 	src/plan/steps.c \
 	src/plan/steps.h \
+	src/span/span.h \
 	src/util/conf.c \
 	src/util/conf.h \
 	src/util/error.c \

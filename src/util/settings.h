@@ -33,6 +33,12 @@ enum tutti_distance {
     TUTTI_DISTANCE_ANY,
 };
 
+enum tutti_family {
+    TUTTI_FAMILY_ANY,
+    TUTTI_FAMILY_IPV4,
+    TUTTI_FAMILY_IPV6,
+};
+
 struct tutti_settings {
     long debug; /* enum tutti_log_level */
     long blocking;
@@ -49,6 +55,10 @@ struct tutti_settings {
     long flag_bits;
     long hold_timeout;
     long stall_report;
+    long socket_family; /* enum tutti_family */
+    long socket_threads;
+    char socket_ifname[256];
+    char port_range[32];
     char simd[16];
     char host_id[256];
     char comm_id[320];

@@ -1,0 +1,10 @@
+# SPDX-License-Identifier: BSD-3-Clause
+# A communicator's life.
+
+libnccl_la_SOURCES += \
+	src/comm/comm.c \
+	src/comm/comm.h \
+	src/comm/id.c \
+	src/comm/id.h \
+	src/comm/init.c \
+	src/comm/split.c

@@ -1,0 +1,24 @@
+# SPDX-License-Identifier: BSD-3-Clause
+# How ranks meet, and what links share.
+
+libnccl_la_SOURCES += \
+	src/net/address.h \
+	src/net/bootstrap.c \
+	src/net/bootstrap.h \
+	src/net/dial.h \
+	src/net/door.h \
+	src/net/inbox.c \
+	src/net/inbox.h \
+	src/net/link.h \
+	src/net/member.c \
+	src/net/member.h \
+	src/net/rendezvous.c \
+	src/net/rendezvous.h \
+	src/net/roster.c \
+	src/net/roster.h \
+	src/net/secret.c \
+	src/net/secret.h \
+	src/net/segment.c \
+	src/net/segment.h \
+	src/net/socket.c \
+	src/net/socket.h

@@ -1,0 +1,25 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Reaches another process's door, by trying its candidate addresses. */
+#ifndef TUTTI_NET_DIAL_H
+#define TUTTI_NET_DIAL_H
+
+#include <stdatomic.h>
+
+#include "net/address.h"
+#include "net/secret.h"
+
+struct tutti_dial {
+    const struct tutti_address *address;
+    const struct tutti_secret *secret;
+    unsigned stream;              /* streams take turns among the best candidates */
+    const atomic_bool *cancelled; /* looked at every 50 ms */
+};
+
+/*
+ * Waits until a candidate proves the secret, and gives a nonblocking TCP socket. A process that is
+ * stopped is waited for. A failure lists each address and what happened there. It is
+ * TUTTI_ERR_REMOTE if the door is not there, and TUTTI_ERR_SYSTEM if its machine cannot be reached.
+ */
+int tutti_dial(const struct tutti_dial *dial, int *fd);
+
+#endif

@@ -1,0 +1,68 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* What ranks send one another over links, and the box in which it waits for its rank. */
+#ifndef TUTTI_NET_INBOX_H
+#define TUTTI_NET_INBOX_H
+
+#include <stdatomic.h>
+
+#include "plan/call.h"
+
+enum tutti_frame_kind {
+    TUTTI_FRAME_EAGER,    /* a whole message */
+    TUTTI_FRAME_CLEAR,    /* a receive is ready; the payload is its landing */
+    TUTTI_FRAME_LANDED,   /* part of a put has arrived */
+    TUTTI_FRAME_PROBE,    /* the source is in this call, and waits for the target */
+    TUTTI_FRAME_CREDIT,   /* the source has used up this many eager bytes */
+    TUTTI_FRAME_FAREWELL, /* the source sends nothing more; the payload says why */
+    TUTTI_FRAME_ASIDE,    /* from one end of another link to the other, over TCP */
+};
+
+/* Every supported host is little-endian. */
+struct tutti_frame {
+    uint64_t comm; /* known only to the communicator's ranks */
+    int32_t source;
+    int32_t target;
+    uint32_t kind;
+    uint32_t bytes;  /* of the payload that follows */
+    uint64_t number; /* of the collective, or of the message between the two ranks */
+    uint64_t tag;    /* within the call */
+    struct tutti_signature signature;
+    uint64_t value; /* the source's scale, a credit, or an enum tutti_presence */
+    uint32_t landed;
+    uint32_t spare; /* the link's own */
+};
+
+struct tutti_letter {
+    struct tutti_letter *next;
+    struct tutti_frame frame;
+    char payload[];
+};
+
+/* Lets a thread sleep until there may be work. It may be in shared memory. */
+struct tutti_bell {
+    atomic_uint rings;
+    atomic_int sleepers;
+};
+
+struct tutti_inbox {
+    _Atomic(struct tutti_letter *) newest;
+    struct tutti_bell *bell;
+};
+
+/* Follows the store that a sleeper would want to see. */
+void tutti_bell_ring(struct tutti_bell *bell);
+
+/* Has room for the frame's payload, and is for free(). NULL without memory. */
+struct tutti_letter *tutti_letter_create(const struct tutti_frame *frame);
+
+/* Takes over the letter. Any thread may call it. */
+void tutti_inbox_deliver(struct tutti_inbox *inbox, struct tutti_letter *letter);
+
+/* Delivers a copy of a frame and its payload. */
+int tutti_inbox_copy(struct tutti_inbox *inbox, const struct tutti_frame *frame,
+                     const void *payload);
+
+/* All letters, oldest first. */
+struct tutti_letter *tutti_inbox_take(struct tutti_inbox *inbox);
+
+#endif

@@ -1,0 +1,30 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Chooses the link between hosts, and whether it reaches GPU memory. */
+#ifndef TUTTI_SPAN_FABRIC_H
+#define TUTTI_SPAN_FABRIC_H
+
+#include "net/link.h"
+#include "span/span.h"
+
+struct tutti_fabric_setup {
+    const struct tutti_meeting *meeting;
+    struct tutti_inbox *inbox;
+    struct tutti_link *tcp; /* carries asides, which come back through the inbox */
+    uint64_t comm;          /* for frames */
+    const char *bus;        /* of the rank's GPU, or NULL */
+    struct tutti_region host;
+
+    /* A GPU rank's: allocates its working memory on the GPU, if there is none yet. */
+    int (*device)(void *context, struct tutti_region *region);
+    void *context;
+};
+
+struct tutti_fabric {
+    struct tutti_link *link; /* the same kind on all ranks; NULL for TCP */
+    bool reaches_gpu;        /* this rank's working memory there is enrolled and proved */
+};
+
+/* Collective over the world. It reads the inbox, in which nothing but asides can arrive yet. */
+int tutti_fabric_create(const struct tutti_fabric_setup *setup, struct tutti_fabric *fabric);
+
+#endif
