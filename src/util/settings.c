@@ -5,6 +5,7 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -29,6 +30,7 @@ struct setting {
 #define NUMBER(field, initial, lowest, highest) FIELD(field), 0, initial, lowest, highest, NULL
 #define CHOICE(field, initial, words) FIELD(field), 0, initial, 1, 0, words
 #define SWITCH(field, initial) FIELD(field), 0, initial, 0, INT_MAX, "false|no|off true|yes|on"
+#define DISTANCE(field, initial) CHOICE(field, initial, "LOC|0 NVL PIX|1 PXB|2 PHB|3 SYS|4|5")
 
 static const struct setting table[] = {
     {"NCCL_DEBUG", CHOICE(debug, 0, "WARN|WARNING|ERROR|NONE|OFF VERSION INFO|ABORT|TRACE"), true},
@@ -37,8 +39,7 @@ static const struct setting table[] = {
     {"NCCL_COMM_ID", TEXT(comm_id), false},
     {"NCCL_COMM_BLOCKING", SWITCH(blocking, TUTTI_UNSET), false},
     {"NCCL_P2P_DISABLE", SWITCH(p2p_disable, 0), false},
-    {"NCCL_P2P_LEVEL", CHOICE(p2p_level, TUTTI_DISTANCE_ANY, "LOC|0 NVL PIX|1 PXB|2 PHB|3 SYS|4|5"),
-     false},
+    {"NCCL_P2P_LEVEL", DISTANCE(p2p_level, TUTTI_DISTANCE_ANY), false},
     {"NCCL_SHM_DISABLE", SWITCH(shm_disable, 0), false},
     {"NCCL_MIN_CTAS", NUMBER(min_ctas, 0, -2, INT_MAX), false},
     {"NCCL_MAX_CTAS", NUMBER(max_ctas, 0, -2, INT_MAX), false},
@@ -48,6 +49,18 @@ static const struct setting table[] = {
     {"NCCL_SOCKET_IFNAME", TEXT(socket_ifname), false},
     {"NCCL_SOCKET_FAMILY", CHOICE(socket_family, 0, "auto AF_INET|IPv4 AF_INET6|IPv6"), false},
     {"NCCL_SOCKET_NTHREADS", NUMBER(socket_threads, 0, -2, INT_MAX), false},
+    {"NCCL_NET", TEXT(net), false},
+    {"NCCL_NET_GDR_LEVEL", DISTANCE(gdr_level, TUTTI_UNSET), false},
+    {"NCCL_IB_DISABLE", SWITCH(ib_disable, 0), false},
+    {"NCCL_IB_HCA", TEXT(ib_hca), false},
+    {"NCCL_IB_GID_INDEX", NUMBER(ib_gid_index, TUTTI_UNSET, -1, UINT8_MAX), false},
+    {"NCCL_IB_TC", NUMBER(ib_traffic_class, 0, -1, UINT8_MAX), false},
+    {"NCCL_IB_SL", NUMBER(ib_service_level, 0, -1, 15), false},
+    {"NCCL_IB_PKEY", NUMBER(ib_pkey_index, 0, 0, UINT16_MAX), false},
+    {"NCCL_IB_TIMEOUT", NUMBER(ib_timeout, 20, 0, INT_MAX), false},
+    {"NCCL_IB_RETRY_CNT", NUMBER(ib_retries, 7, 0, INT_MAX), false},
+    {"NCCL_IB_QPS_PER_CONNECTION", NUMBER(ib_queue_pairs, 1, 1, 128), false},
+    {"NCCL_IB_PCI_RELAXED_ORDERING", SWITCH(ib_relaxed_ordering, 1), false},
     {"TUTTI_PORT_RANGE", TEXT(port_range), false},
     {"TUTTI_DEVICE", CHOICE(device, 0, "auto host|cpu gpu|cuda"), false},
     {"TUTTI_PROTOCOL", CHOICE(protocol, 0, "auto onestep twostep staged direct"), false},
@@ -98,7 +111,7 @@ static int setting_parse(const struct setting *setting, const char *value, char 
             return setting->words
                        ? tutti_fail(TUTTI_ERR_ARGUMENT, "0 or 1")
                        : tutti_fail(TUTTI_ERR_ARGUMENT, "a whole number from %ld to %ld",
-                                    setting->lowest < 0 ? 1 : setting->lowest, setting->highest);
+                                    setting->lowest < -1 ? 1 : setting->lowest, setting->highest);
     }
     memcpy(field, &number, sizeof(number));
     return TUTTI_OK;

@@ -23,7 +23,7 @@ enum tutti_protocol {
     TUTTI_PROTOCOL_DIRECT,
 };
 
-/* How far apart two GPUs are, nearest first. */
+/* How far apart two devices are, nearest first. */
 enum tutti_distance {
     TUTTI_DISTANCE_NONE,
     TUTTI_DISTANCE_NVLINK,
@@ -57,6 +57,18 @@ struct tutti_settings {
     long stall_report;
     long socket_family; /* enum tutti_family */
     long socket_threads;
+    long gdr_level; /* enum tutti_distance, or unset */
+    long ib_disable;
+    long ib_gid_index;
+    long ib_traffic_class; /* this and the next mean 0 if negative */
+    long ib_service_level;
+    long ib_pkey_index;
+    long ib_timeout; /* 4.096 us times 2 to this power; 0 and over 31 mean for ever */
+    long ib_retries; /* over 7 means 7 */
+    long ib_queue_pairs;
+    long ib_relaxed_ordering;
+    char net[64];
+    char ib_hca[1024];
     char socket_ifname[256];
     char port_range[32];
     char simd[16];
