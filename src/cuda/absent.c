@@ -4,6 +4,7 @@
 #include "config.h"
 
 #include "cuda/gpu.h"
+#include "cuda/rdma.h"
 
 #include <unistd.h>
 
@@ -73,6 +74,16 @@ int tutti_gpu_allocate(struct tutti_gpu_place place, size_t *size, void **addres
 int tutti_gpu_free(struct tutti_gpu_place place, size_t size, void *address)
 {
     return absent_refuse();
+}
+
+bool tutti_rdma_inspect(struct tutti_gpu_place place, struct tutti_region *region)
+{
+    return false;
+}
+
+void tutti_distance_to_nics(const char *bus, const char *const *names, size_t count,
+                            enum tutti_distance *distances)
+{
 }
 
 /* NOLINTEND(misc-unused-parameters,readability-non-const-parameter) */

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* How far apart GPUs are, for NCCL_P2P_LEVEL. What cannot be found out counts as far. */
+/* How far a GPU is from other GPUs and from NICs. What cannot be found out counts as far. */
 #include "config.h"
 
 #include <dlfcn.h>
@@ -9,6 +9,7 @@
 #endif
 
 #include "cuda/rank.h"
+#include "cuda/rdma.h"
 
 /* NVML, unlike CUDA, also knows the GPUs that CUDA_VISIBLE_DEVICES hides. */
 static bool distance_is_nvlink(const char *bus, const char *other)
@@ -50,6 +51,7 @@ static void *distance_open(void)
         return NULL;
     hwloc_topology_set_type_filter(topology, HWLOC_OBJ_PCI_DEVICE, HWLOC_TYPE_FILTER_KEEP_ALL);
     hwloc_topology_set_type_filter(topology, HWLOC_OBJ_BRIDGE, HWLOC_TYPE_FILTER_KEEP_ALL);
+    hwloc_topology_set_type_filter(topology, HWLOC_OBJ_OS_DEVICE, HWLOC_TYPE_FILTER_KEEP_IMPORTANT);
     if (hwloc_topology_load(topology) == 0)
         return topology;
     hwloc_topology_destroy(topology);
@@ -69,10 +71,24 @@ static bool distance_descends(hwloc_obj_t object, hwloc_obj_t ancestor)
     return object != NULL;
 }
 
-static enum tutti_distance distance_over_pci(void *topology, const char *bus, const char *other)
+static hwloc_obj_t distance_find_gpu(void *topology, const char *bus)
 {
-    hwloc_obj_t a = topology ? hwloc_get_pcidev_by_busidstring(topology, bus) : NULL;
-    hwloc_obj_t b = topology ? hwloc_get_pcidev_by_busidstring(topology, other) : NULL;
+    return topology ? hwloc_get_pcidev_by_busidstring(topology, bus) : NULL;
+}
+
+static hwloc_obj_t distance_find_nic(void *topology, const char *name)
+{
+    for (hwloc_obj_t nic = NULL; topology && (nic = hwloc_get_next_osdev(topology, nic));) {
+        if (nic->attr->osdev.type == HWLOC_OBJ_OSDEV_OPENFABRICS && nic->name &&
+            strcmp(nic->name, name) == 0)
+            return nic->parent->type == HWLOC_OBJ_PCI_DEVICE ? nic->parent : NULL;
+    }
+    return NULL;
+}
+
+static enum tutti_distance distance_over_pci(void *topology, const char *bus, hwloc_obj_t b)
+{
+    hwloc_obj_t a = distance_find_gpu(topology, bus);
     if (!a || !b)
         return TUTTI_DISTANCE_ANY;
     hwloc_obj_t common = a;
@@ -92,7 +108,9 @@ static enum tutti_distance distance_over_pci(void *topology, const char *bus, co
 #else
 #define distance_open() NULL
 #define distance_close(topology) ((void)(topology))
-#define distance_over_pci(topology, bus, other) TUTTI_DISTANCE_ANY
+#define distance_find_gpu(topology, bus) (bus)
+#define distance_find_nic(topology, name) (name)
+#define distance_over_pci(topology, bus, other) ((void)(bus), (void)(other), TUTTI_DISTANCE_ANY)
 #endif
 
 bool tutti_distance_permits(const struct gpu_card *cards, int ranks, int rank)
@@ -105,9 +123,19 @@ bool tutti_distance_permits(const struct gpu_card *cards, int ranks, int rank)
     for (int peer = 0; peer < ranks && permitted; peer++) {
         const char *bus = cards[peer].bus;
         permitted = strcmp(mine->bus, bus) == 0 ||
-                    (int)distance_over_pci(topology, mine->bus, bus) <= mine->p2p_level ||
+                    (int)distance_over_pci(topology, mine->bus, distance_find_gpu(topology, bus)) <=
+                        mine->p2p_level ||
                     distance_is_nvlink(mine->bus, bus);
     }
     distance_close(topology);
     return permitted;
+}
+
+void tutti_distance_to_nics(const char *bus, const char *const *names, size_t count,
+                            enum tutti_distance *distances)
+{
+    void *topology = distance_open();
+    for (size_t i = 0; i < count; i++)
+        distances[i] = distance_over_pci(topology, bus, distance_find_nic(topology, names[i]));
+    distance_close(topology);
 }

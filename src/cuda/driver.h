@@ -24,7 +24,8 @@
     X(cuMemPoolGetAccess) X(cuPointerGetAttributes) X(cuMemcpyAsync) X(cuMemsetD8Async) \
     X(cuStreamCreate) X(cuStreamDestroy) X(cuStreamQuery) X(cuStreamSynchronize) \
     X(cuStreamWaitEvent) X(cuEventCreate) X(cuEventDestroy) X(cuEventRecord) X(cuEventQuery) \
-    X(cuThreadExchangeStreamCaptureMode) X(cuGraphAddEventRecordNode) X(cuLaunchKernelEx)
+    X(cuThreadExchangeStreamCaptureMode) X(cuGraphAddEventRecordNode) X(cuLaunchKernelEx) \
+    X(cuPointerSetAttribute) X(cuMemGetHandleForAddressRange)
 /* clang-format on */
 
 /*

@@ -62,9 +62,12 @@ struct tutti_link_ops {
     /* Takes a TUTTI_FRAME_ASIDE. */
     int (*hear)(struct tutti_link *link, const struct tutti_letter *letter);
 
-    /* Any thread may call these three. Enrolling leaves the region's descriptor to the caller. */
+    /*
+     * Any thread may call these three. Enrolling leaves the region's descriptor to the caller, and
+     * gives no handle for GPU memory unless the link reaches that.
+     */
     int (*enrol)(struct tutti_link *link, const struct tutti_region *region, void **handle);
-    void (*dismiss)(struct tutti_link *link, void *handle);
+    bool (*dismiss)(struct tutti_link *link, void *handle); /* false if it is not a handle */
     bool (*reaches)(struct tutti_link *link, const char *address, size_t bytes);
 };
 

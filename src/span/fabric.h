@@ -14,7 +14,10 @@ struct tutti_fabric_setup {
     const char *bus;        /* of the rank's GPU, or NULL */
     struct tutti_region host;
 
-    /* A GPU rank's: allocates its working memory on the GPU, if there is none yet. */
+    /*
+     * A GPU rank's: allocates its working memory on the GPU, if there is none yet. It is called at
+     * most once, and the fabric closes the region's descriptor.
+     */
     int (*device)(void *context, struct tutti_region *region);
     void *context;
 };

@@ -35,7 +35,7 @@ static void end_close(const struct end *end)
         fake_region_release(end->region);
 }
 
-static void copy_masked(char *to, const char *from, size_t size, uint64_t mask)
+void fake_copy_masked(char *to, const char *from, size_t size, uint64_t mask)
 {
     size_t at = 0;
     for (uint64_t word; at + sizeof(word) <= size; at += sizeof(word)) {
@@ -62,7 +62,7 @@ void fake_copy_run(const struct fake_work *work)
         if (alive && work->kind == FAKE_FILL)
             memset(to.bytes, work->byte ^ (unsigned char)mask, size);
         else if (alive)
-            copy_masked(to.bytes, from.bytes, size, mask);
+            fake_copy_masked(to.bytes, from.bytes, size, mask);
         end_close(&to);
         end_close(&from);
     }

@@ -266,6 +266,7 @@ struct fake_region {
     CUdevice device;   /* -1 if the owner is not visible */
     int gpu;
     bool portable;
+    bool for_rdma;                   /* of a mapping */
     unsigned char access[FAKE_GPUS]; /* of a mapping: CUmemAccess_flags by device */
     struct fake_block *block;        /* of a mapping */
     uintptr_t range_start;           /* of a mapping: its reservation */
@@ -314,6 +315,7 @@ static inline uint64_t fake_region_mask(const struct fake_region *region)
 /* virtual.c and copy.c */
 
 void fake_block_release(struct fake_block *block);
+void fake_copy_masked(char *to, const char *from, size_t size, uint64_t mask);
 /* Does a copy or a fill. Takes the lock itself. */
 void fake_copy_run(const struct fake_work *work);
 

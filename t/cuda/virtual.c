@@ -15,7 +15,7 @@
 struct fake_block {
     int descriptor, gpu, references;
     size_t size;
-    bool exportable, imported;
+    bool exportable, imported, for_rdma;
 };
 
 struct reservation {
@@ -90,10 +90,12 @@ FAKE_API(cuMemCreate, CUmemGenericAllocationHandle *handle, size_t size,
         fake_gpu_refund(gpu, size);
         return CUDA_ERROR_OUT_OF_MEMORY;
     }
-    *handle = handle_open((struct fake_block){.descriptor = descriptor,
-                                              .gpu = gpu,
-                                              .size = size,
-                                              .exportable = properties->requestedHandleTypes});
+    *handle =
+        handle_open((struct fake_block){.descriptor = descriptor,
+                                        .gpu = gpu,
+                                        .size = size,
+                                        .exportable = properties->requestedHandleTypes,
+                                        .for_rdma = properties->allocFlags.gpuDirectRDMACapable});
     return CUDA_SUCCESS;
 }
 
@@ -208,6 +210,7 @@ FAKE_API(cuMemMap, CUdeviceptr address, size_t size, size_t offset,
                                           .bytes = bytes,
                                           .device = device_of(block->gpu),
                                           .gpu = block->gpu,
+                                          .for_rdma = block->for_rdma,
                                           .block = block,
                                           .range_start = reservation->start,
                                           .range_size = reservation->size});
