@@ -57,6 +57,7 @@ check "every collective, launch and placement, in both modes" all_right 64 all -
     --threads --processes --ordinary --graph --in-place --out-of-place "${small[@]}"
 check "adapted iterations, past a period of the data" all_right 2 broadcast -n 2 -d int8 \
     -b 100001 -e 100001 --ordinary --graph --batches 1
+check "idle launches" all_right 1 --idle "${small[@]}"
 check "a narrowed suite" suite
 check "the p2p suite times a copy too" copies
 check "the other library gets the settings, and the user's value wins" peer_settings

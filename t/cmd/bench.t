@@ -78,6 +78,57 @@ slowest_rank_counts() {
         awk '!/^#/ { time = $8 } END { exit time < 2000 }' "$out"
 }
 
+# told PATTERN: what the mock's ranks said of their variables, each thing once.
+told() {
+    sed -n "s/^mock rank \(.*\) of .*: $1/\1:/p" "$err" | sort -u | xargs
+}
+
+hosts() {
+    local expected=$1
+    shift
+    MOCK_FAULT=ranks all_right 1 --library "$mock" -e 8 "${quick[@]}" "$@" &&
+        same "$(told 'NCCL_HOSTID=.*-')" "$expected" &&
+        has "$out" "# Settings: NCCL_SOCKET_IFNAME=lo NCCL_NET=Socket"
+}
+
+# Only the second variant is slow, and only the first is wrong.
+variants() {
+    exits 1 "$tutti" bench --library "$mock" --against "$mock" -b 4K -e 4K "${quick[@]}" \
+        --against-env MOCK_FAULT=flip --against-env ' A=1  MOCK_FAULT=slow' &&
+        same "$(cells 11,13,16,17,19)" "0 0 1 - 0" &&
+        awk '!/^#/ { exit $18 < 2000 }' "$out" && has "$out" "# Score: " "# Score with  A=1 " &&
+        ! grep "# Score with MOCK_FAULT=flip" "$out"
+}
+
+network() {
+    MOCK_FAULT=ranks exits 0 "$tutti" bench --suite network --device host --library "$mock" \
+        --against "$mock" -e 4K "${quick[@]}" "$@"
+}
+
+network_suite() {
+    network -n 2 && same "$(cells 1 | wc -w)" 21 && has "$out" "2 host ranks as processes on 2 hosts" \
+        "# Score with NCCL_SOCKET_NTHREADS=2 NCCL_NSOCKS_PERTHREAD=2" &&
+        same "$(grep -c NCCL_HOSTID "$err") $(grep -c NCCL_SOCKET_NTHREADS=2 "$err")" "12 4" &&
+        network --ordinary --against-env '' && ! grep NTHREADS "$out" "$err"
+}
+
+idle() {
+    SECONDS=0
+    all_right 1 --idle -e 8 --timeout 2 && same "$(cells 7)" idle && [ "$SECONDS" -ge 3 ]
+}
+
+json_variants() {
+    network --ordinary all_reduce --against-env MOCK_FAULT=slow --json - &&
+        perl -MJSON::PP -0777 -ne '
+            my $report = decode_json($_);
+            my ($run, $variant) = ($report->{runs}[1], $report->{variants}[0]);
+            my $point = $run->{points}[1];
+            my $slow = $point->{variants}[0];
+            exit !($run->{hosts} == 4 && $run->{variants}[0]{file} && $slow->{time_us} > 2000 &&
+                abs($slow->{ratio} * $point->{time_us} / $slow->{time_us} - 1) < 1e-4 &&
+                $variant->{env} eq "MOCK_FAULT=slow" && $variant->{scores}[-1]{points} == 8)' "$out"
+}
+
 # Twelve points, on half of which the mock is slow.
 json() {
     MOCK_FAULT=slow exits 0 "$tutti" bench all_reduce,all_gather,broadcast -n 3 -b 1K -e 16K -f 16 \
@@ -146,9 +197,16 @@ check "a library of another kind" refuses "libm.so.6 is no libnccl" \
     "$tutti" bench --library libm.so.6
 check "a slow rank sets the time" slowest_rank_counts
 
+check "ranks are dealt to hosts in blocks" hosts "0:0 1:0 2:0 3:1 4:1" -n 5 --hosts 2
+check "a host for each rank" hosts "0:0 1:1 2:2" -n 3 --hosts each
+check "each variant of the other library gets its own variables" variants
+check "the network suite" network_suite
+check "idle launches follow a second of rest each" idle
+
 if configured HAVE_JANSSON; then
     check "JSON beside the table: bandwidths, ratios and scores" json_file
     check "JSON on standard output, with a path that is not UTF-8" json_output
+    check "JSON with hosts and a variant" json_variants
     check "JSON after a failure" json_failure
     check "an unwritable JSON file" refuses "cannot write $scratch/no/json" \
         "$tutti" bench --json "$scratch/no/json"

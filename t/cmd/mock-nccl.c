@@ -87,6 +87,9 @@ ncclResult_t ncclCommInitRank(ncclComm_t *comm, int ranks, ncclUniqueId id, int 
 {
     if (ranks > MOST_RANKS || (fault_is("init") && rank == ranks - 1))
         return ncclInvalidUsage;
+    for (char **setting = environ; fault_is("ranks") && *setting; setting++)
+        if (!strncmp(*setting, "NCCL_", 5))
+            fprintf(stderr, "mock rank %d of %d: %s\n", rank, ranks, *setting);
     const int file = open(id.internal, O_RDWR);
     struct board *board = mmap(NULL, sizeof(*board), PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
     if (board == MAP_FAILED || close(file))

@@ -66,6 +66,11 @@ bench --against=|--against needs a file's name
 bench -n 4,2 -r 2|--root 2 is not one of 2 ranks
 bench --device host --graph|--graph needs GPU ranks
 bench alltoall --in-place|alltoall has no in-place form
+bench --hosts all|--hosts takes a whole number
+bench --hosts 3 -n 4,2|2 ranks cannot fill 3 hosts
+bench --suite network --threads|--threads cannot be on several hosts
+bench --against-env A=1|--against-env needs --against
+bench --against x --against-env A|takes words such as NAME=VALUE, not 'A'
 run|no program to run
 run -n 2 --|no program to run
 run -n two true|--ranks takes

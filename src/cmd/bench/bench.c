@@ -28,9 +28,8 @@ static void run_rounds(struct bench_report *report, const struct bench_options *
             continue;
         struct bench_round *round = &report->rounds[report->round_count++];
         bench_round_open(round, options, machine, options->ranks[i % options->rank_counts], mode);
-        report->complete =
-            bench_round_run(round, BENCH_OURS) &&
-            (!options->libraries[BENCH_THEIRS] || bench_round_run(round, BENCH_THEIRS));
+        for (unsigned side = 0; side < options->sides && report->complete; side++)
+            report->complete = bench_round_run(round, side);
         if (table)
             bench_table_print_round(round);
     }

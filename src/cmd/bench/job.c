@@ -23,26 +23,32 @@ static void add_setting(struct bench_round *round, const char *name, const char 
 }
 
 /* Ranks that share a GPU need all their kernels resident at once, and NVIDIA's leave to try. */
-static void choose_settings(struct bench_round *round)
+static void choose_gpu_settings(struct bench_round *round, int sharers, bool foreign)
 {
-    const struct bench_options *options = round->options;
-    const int sharers = bench_machine_sharers(round->machine, round->ranks, 0);
-    if (sharers < 2)
-        return;
-    const bool foreign = options->libraries[BENCH_OURS] || options->libraries[BENCH_THEIRS];
-    if (options->suite || foreign) {
+    if (round->options->suite || foreign) {
         char blocks[16];
         snprintf(blocks, sizeof(blocks), "%d", MAX(1, MIN(32, 128 / sharers)));
         add_setting(round, "NCCL_MAX_CTAS", blocks);
     }
-    if (foreign) {
+    if (foreign)
         add_setting(round, "NCCL_MULTI_RANK_GPU_ENABLE", "1");
-        add_setting(round, "NCCL_SOCKET_IFNAME", "lo");
-    }
     if (round->mode == BENCH_THREADS && foreign)
         add_setting(round, "NCCL_RUNTIME_CONNECT", "0");
     if (round->mode == BENCH_THREADS)
         add_setting(round, "CUDA_DEVICE_MAX_CONNECTIONS", "32");
+}
+
+static void choose_settings(struct bench_round *round)
+{
+    const struct bench_options *options = round->options;
+    const bool foreign = options->libraries[BENCH_OURS] || options->libraries[BENCH_THEIRS];
+    const int sharers = bench_machine_sharers(round->machine, round->ranks, 0);
+    if (sharers > 1)
+        choose_gpu_settings(round, sharers, foreign);
+    if (round->hosts > 1 || (sharers > 1 && foreign))
+        add_setting(round, "NCCL_SOCKET_IFNAME", "lo");
+    if (round->hosts > 1)
+        add_setting(round, "NCCL_NET", "Socket");
 }
 
 void bench_round_open(struct bench_round *round, const struct bench_options *options,
@@ -50,6 +56,7 @@ void bench_round_open(struct bench_round *round, const struct bench_options *opt
 {
     *round =
         (struct bench_round){.options = options, .machine = machine, .ranks = ranks, .mode = mode};
+    round->hosts = options->hosts == BENCH_HOST_EACH ? ranks : MAX(options->hosts, 1);
     round->points = bench_options_points(options, ranks, &round->point_count);
     choose_settings(round);
 }
@@ -61,7 +68,7 @@ static size_t record_bytes(const struct bench_round *round)
 
 void bench_round_close(struct bench_round *round)
 {
-    for (int side = 0; side < BENCH_SIDES; side++)
+    for (int side = 0; side < BENCH_MOST_SIDES; side++)
         if (round->records[side])
             munmap(round->records[side], record_bytes(round));
     for (size_t i = 0; i < round->setting_count; i++)
@@ -104,6 +111,14 @@ static void run_threads(const struct bench_job *job)
     free(threads);
 }
 
+/* Ranks are dealt to the hosts in blocks, whose sizes differ by one at most. */
+static void set_host(const struct bench_round *round, int rank)
+{
+    char *name = command_format("bench-%d", (int)((int64_t)rank * round->hosts / round->ranks));
+    command_set_variable("NCCL_HOSTID", name);
+    free(name);
+}
+
 static _Noreturn void run_process(const struct bench_job *job, const char *library, int member)
 {
     const struct bench_round *round = job->round;
@@ -112,6 +127,10 @@ static _Noreturn void run_process(const struct bench_job *job, const char *libra
     for (size_t i = 0; i < round->setting_count; i++)
         command_set_variable(round->settings[i].name, round->settings[i].value);
     command_set_variable("TUTTI_DEVICE", round->machine->gpus ? "gpu" : "host");
+    if (round->options->hosts)
+        set_host(round, member);
+    if (job->side >= BENCH_FIRST_VARIANT)
+        bench_options_each_variable(round->options->variables[job->side], command_set_variable);
     bench_library_load(library);
     if (round->mode == BENCH_THREADS)
         run_threads(job);
@@ -124,6 +143,8 @@ static _Noreturn void run_process(const struct bench_job *job, const char *libra
 static char *watch(const struct bench_job *job, struct crew *crew)
 {
     const struct bench_round *round = job->round;
+    const unsigned pause =
+        round->options->launches & BENCH_BIT(BENCH_IDLE) ? BENCH_IDLE_SECONDS : 0;
     unsigned pulse = 0;
     unsigned quiet = 0;
     while (crew->running) {
@@ -140,7 +161,7 @@ static char *watch(const struct bench_job *job, struct crew *crew)
         const unsigned latest = atomic_load(&job->record->pulse);
         quiet = latest == pulse ? quiet + (event.kind == CREW_QUIET) : 0;
         pulse = latest;
-        if (round->options->timeout && quiet >= round->options->timeout)
+        if (round->options->timeout && quiet >= round->options->timeout + pause)
             return command_format("the ranks made no progress for %u s (--timeout)", quiet);
     }
     return NULL;
@@ -153,18 +174,20 @@ static void report_fault(const struct bench_job *job, const char *library, const
     char *stage = record->started && record->finished < round->point_count
                       ? bench_point_describe(&round->points[record->finished])
                       : command_format("%s", record->started ? "teardown" : "start-up");
-    command_warn("%s during %s, with %d %s on %s", fault, stage, round->ranks,
-                 bench_mode_names[round->mode], library);
+    const char *variables = round->options->variables[job->side];
+    command_warn("%s during %s, with %d %s on %s%s%s", fault, stage, round->ranks,
+                 bench_mode_names[round->mode], library, variables ? " with " : "",
+                 variables ? variables : "");
     free(stage);
 }
 
 bool bench_round_run(struct bench_round *round, enum bench_side side)
 {
-    const char *named = round->options->libraries[side];
+    const char *named = round->options->libraries[MIN(side, BENCH_THEIRS)];
     char *library = named ? command_format("%s", named) : command_find_library();
     const size_t vote_bytes = (size_t)round->ranks * sizeof(double);
     round->records[side] = bench_share(record_bytes(round));
-    const struct bench_job job = {round, round->records[side], bench_share(vote_bytes)};
+    const struct bench_job job = {round, side, round->records[side], bench_share(vote_bytes)};
     pthread_barrierattr_t shared;
     pthread_barrierattr_init(&shared);
     pthread_barrierattr_setpshared(&shared, PTHREAD_PROCESS_SHARED);

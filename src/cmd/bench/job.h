@@ -11,7 +11,8 @@
 
 enum {
     BENCH_COMMUNICATORS = 2, /* the first also pays for what the library loads once */
-    BENCH_MOST_SETTINGS = 5,
+    BENCH_MOST_SETTINGS = 6,
+    BENCH_IDLE_SECONDS = 1,
 };
 
 struct bench_result {
@@ -44,21 +45,23 @@ struct bench_setting {
     char *value;
 };
 
-/* The jobs, one a library, whose points are compared. */
+/* The jobs, one a side, whose points are compared. */
 struct bench_round {
     const struct bench_options *options;
     const struct bench_machine *machine;
     int ranks;
+    int hosts;
     enum bench_mode mode;
     struct bench_point *points;
     size_t point_count;
     struct bench_setting settings[BENCH_MOST_SETTINGS];
     size_t setting_count;
-    struct bench_record *records[BENCH_SIDES]; /* NULL for a job that did not run */
+    struct bench_record *records[BENCH_MOST_SIDES]; /* NULL for a job that did not run */
 };
 
 struct bench_job {
     const struct bench_round *round;
+    enum bench_side side;
     struct bench_record *record;
     double *votes; /* shared; one a rank */
 };

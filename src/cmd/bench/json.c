@@ -9,8 +9,6 @@
 #include "cmd/bench/report.h"
 #include "cmd/command.h"
 
-static const char *const side_names[BENCH_SIDES] = {"library", "against"};
-
 /* jansson's constructors return NULL for want of memory, and its setters then fail. */
 static void set(json_t *object, const char *key, json_t *value)
 {
@@ -37,6 +35,17 @@ static json_t *text(const char *bytes)
     string = json_string(ascii);
     free(ascii);
     return string;
+}
+
+/* The variants of the other library make a list. */
+static void set_side(json_t *object, enum bench_side side, json_t *value)
+{
+    if (side == BENCH_FIRST_VARIANT)
+        set(object, "variants", json_array());
+    if (side >= BENCH_FIRST_VARIANT)
+        append(json_object_get(object, "variants"), value);
+    else
+        set(object, side == BENCH_OURS ? "library" : "against", value);
 }
 
 static json_t *describe_machine(const struct bench_machine *machine)
@@ -74,6 +83,20 @@ static void add_result(json_t *object, const struct bench_result *result,
         set(object, "copy_us", json_real(result->copy_seconds * 1e6));
 }
 
+static void add_comparison(json_t *object, const struct bench_round *round, enum bench_side side,
+                           size_t index)
+{
+    const struct bench_result *result = bench_round_result(round, side, index);
+    const double ratio = bench_round_ratio(round, side, index);
+    if (!result)
+        return;
+    json_t *theirs = json_object();
+    add_result(theirs, result, &round->points[index]);
+    set_side(object, side, theirs);
+    if (ratio > 0)
+        set(side == BENCH_THEIRS ? object : theirs, "ratio", json_real(ratio));
+}
+
 static json_t *describe_point(const struct bench_round *round, size_t index)
 {
     const struct bench_point *point = &round->points[index];
@@ -87,21 +110,15 @@ static json_t *describe_point(const struct bench_round *round, size_t index)
     set(object, "place", text(bench_place_names[point->place]));
     set(object, "launch", text(bench_launch_names[point->launch]));
     add_result(object, bench_round_result(round, BENCH_OURS, index), point);
-    const struct bench_result *theirs = bench_round_result(round, BENCH_THEIRS, index);
-    if (theirs) {
-        json_t *against = json_object();
-        add_result(against, theirs, point);
-        set(object, side_names[BENCH_THEIRS], against);
-    }
-    const double ratio = bench_round_ratio(round, index);
-    if (ratio > 0)
-        set(object, "ratio", json_real(ratio));
+    for (unsigned side = BENCH_THEIRS; side < round->options->sides; side++)
+        add_comparison(object, round, side, index);
     return object;
 }
 
 static void add_placement(json_t *object, const struct bench_round *round)
 {
     set(object, "ranks", json_integer(round->ranks));
+    set(object, "hosts", json_integer(round->hosts));
     set(object, "mode", text(bench_mode_names[round->mode]));
 }
 
@@ -115,9 +132,9 @@ static json_t *describe_round(const struct bench_round *round)
     for (size_t i = 0; i < round->setting_count; i++)
         set(settings, round->settings[i].name, text(round->settings[i].value));
     set(object, "settings", settings);
-    for (int side = 0; side < BENCH_SIDES; side++)
+    for (unsigned side = 0; side < round->options->sides; side++)
         if (round->records[side] && round->records[side]->started)
-            set(object, side_names[side], describe_library(round, round->records[side]));
+            set_side(object, side, describe_library(round, round->records[side]));
     json_t *points = json_array();
     for (size_t i = 0; bench_round_result(round, BENCH_OURS, i); i++)
         append(points, describe_point(round, i));
@@ -132,6 +149,14 @@ static json_t *describe_score(const struct bench_score *score)
     return json_pack("{s:s, s:s, s:I, s:f, s:o}", "collective", score->collective, "mode",
                      score->mode, "points", (json_int_t)score->points, "score", score->mean,
                      "worst", worst);
+}
+
+static json_t *describe_scores(const struct bench_scores *scores)
+{
+    json_t *array = json_array();
+    for (size_t i = 0; i < scores->count; i++)
+        append(array, describe_score(&scores->parts[i]));
+    return array;
 }
 
 void bench_json_write(const struct bench_report *report, FILE *file)
@@ -151,10 +176,11 @@ void bench_json_write(const struct bench_report *report, FILE *file)
     for (size_t i = 0; i < report->round_count; i++)
         append(rounds, describe_round(&report->rounds[i]));
     set(root, "runs", rounds);
-    json_t *scores = json_array();
-    for (size_t i = 0; i < report->score_count; i++)
-        append(scores, describe_score(&report->scores[i]));
-    set(root, "scores", scores);
+    set(root, "scores", describe_scores(&report->scores[BENCH_THEIRS]));
+    for (unsigned side = BENCH_FIRST_VARIANT; side < options->sides; side++)
+        set_side(root, side,
+                 json_pack("{s:o, s:o}", "env", text(options->variables[side]), "scores",
+                           describe_scores(&report->scores[side])));
     if (json_dumpf(root, file, JSON_INDENT(1) | JSON_REAL_PRECISION(6)) < 0 ||
         fputc('\n', file) == EOF || fflush(file))
         command_die("cannot write %s: %s", options->json, strerror(errno));

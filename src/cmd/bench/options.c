@@ -17,6 +17,8 @@
 #define KIB ((size_t)1 << 10)
 #define MIB ((size_t)1 << 20)
 #define LARGEST_SIZE ((uint64_t)1 << 46)
+#define FEW_SIZES_FACTOR 64
+#define BLANKS " \t\n"
 
 static const char help[] =
     "Usage: tutti bench [COLLECTIVE[,...]] [OPTION...]\n"
@@ -35,14 +37,19 @@ static const char help[] =
     "      --device gpu|host   where the buffers are (GPUs if there are any)\n"
     "      --threads           ranks are threads of one process (default if they share a GPU)\n"
     "      --processes         ranks are processes (default otherwise)\n"
+    "      --hosts N|each      deal the processes to N values of NCCL_HOSTID, or give each its "
+    "own\n"
     "      --ordinary          time ordinary launches (default)\n"
     "      --graph             time replays of a CUDA graph\n"
+    "      --idle              time single calls, on a GPU from a graph, each after an idle "
+    "second\n"
     "      --out-of-place      separate input and output (default)\n"
     "      --in-place          one buffer for both; give both options of a pair to get both\n"
     "  -i, --iterations N      calls in a timed batch (adapted to each point)\n"
-    "      --batches N         timed batches, of which the median counts (5)\n"
-    "      --suite NAME        preset points: gpu, p2p or host; other options override it\n"
+    "      --batches N         timed batches, of which the median counts (5; 3 with --idle)\n"
+    "      --suite NAME        preset points: gpu, p2p, network or host; options override it\n"
     "      --against LIB       time this libnccl too, and print the ratios and the score\n"
+    "      --against-env TEXT  time that libnccl again with these variables, as in 'A=1 B=2'\n"
     "      --copy              time a plain copy of the same size on every rank too\n"
     "      --library LIB       time this libnccl in place of Tutti's\n"
     "      --json FILE         write the results as JSON too; '-' replaces the table\n"
@@ -54,13 +61,16 @@ enum {
     OPTION_DEVICE,
     OPTION_THREADS,
     OPTION_PROCESSES,
+    OPTION_HOSTS,
     OPTION_ORDINARY,
     OPTION_GRAPH,
+    OPTION_IDLE,
     OPTION_OUT_OF_PLACE,
     OPTION_IN_PLACE,
     OPTION_BATCHES,
     OPTION_SUITE,
     OPTION_AGAINST,
+    OPTION_AGAINST_ENV,
     OPTION_COPY,
     OPTION_LIBRARY,
     OPTION_JSON,
@@ -79,14 +89,17 @@ static const struct option long_options[] = {
     {"device", required_argument, NULL, OPTION_DEVICE},
     {"threads", no_argument, NULL, OPTION_THREADS},
     {"processes", no_argument, NULL, OPTION_PROCESSES},
+    {"hosts", required_argument, NULL, OPTION_HOSTS},
     {"ordinary", no_argument, NULL, OPTION_ORDINARY},
     {"graph", no_argument, NULL, OPTION_GRAPH},
+    {"idle", no_argument, NULL, OPTION_IDLE},
     {"out-of-place", no_argument, NULL, OPTION_OUT_OF_PLACE},
     {"in-place", no_argument, NULL, OPTION_IN_PLACE},
     {"iterations", required_argument, NULL, 'i'},
     {"batches", required_argument, NULL, OPTION_BATCHES},
     {"suite", required_argument, NULL, OPTION_SUITE},
     {"against", required_argument, NULL, OPTION_AGAINST},
+    {"against-env", required_argument, NULL, OPTION_AGAINST_ENV},
     {"copy", no_argument, NULL, OPTION_COPY},
     {"library", required_argument, NULL, OPTION_LIBRARY},
     {"json", required_argument, NULL, OPTION_JSON},
@@ -106,19 +119,24 @@ struct preset {
     double factor;
     enum bench_memory memory;
     bool copy;
+    bool network; /* a host for each rank, idle launches, and the peer with its best sockets too */
 };
 
 #define CLASSICS "all_reduce,all_gather,reduce_scatter,broadcast"
+#define BEST_SOCKETS "NCCL_SOCKET_NTHREADS=2 NCCL_NSOCKS_PERTHREAD=2"
 
 static const struct preset no_suite = {
-    "all_reduce", "float", NULL, NULL, 8, 128 * MIB, 4, BENCH_ANY_MEMORY, false,
+    "all_reduce", "float", NULL, NULL, 8, 128 * MIB, 4, BENCH_ANY_MEMORY, false, false,
 };
-static const char *const suite_names[] = {"gpu", "p2p", "host", NULL};
+static const char *const suite_names[] = {"gpu", "p2p", "network", "host", NULL};
 static const struct preset suites[] = {
-    {CLASSICS, "bfloat16,float", "2,4,8", "all", KIB, 256 * MIB, 4, BENCH_GPU_MEMORY, false},
+    {CLASSICS, "bfloat16,float", "2,4,8", "all", KIB, 256 * MIB, 4, BENCH_GPU_MEMORY, false, false},
     {"sendrecv,alltoall", "bfloat16,float", "2,4,8", "all", KIB, 256 * MIB, 4, BENCH_GPU_MEMORY,
-     true},
-    {CLASSICS, "bfloat16,float", "2,8", "processes", 8, 64 * MIB, 2, BENCH_HOST_MEMORY, false},
+     true, false},
+    {CLASSICS ",alltoall", "bfloat16,float", "2,4", "processes", KIB, 64 * MIB, 4, BENCH_GPU_MEMORY,
+     false, true},
+    {CLASSICS, "bfloat16,float", "2,8", "processes", 8, 64 * MIB, 2, BENCH_HOST_MEMORY, false,
+     false},
 };
 
 static const char *const aliases[][2] = {
@@ -216,6 +234,41 @@ static const char *parse_path(const char *option, const char *text)
     return text;
 }
 
+static int parse_hosts(const char *text)
+{
+    if (!strcasecmp(text, "each"))
+        return BENCH_HOST_EACH;
+    return (int)command_parse_number("--hosts", text, 1, COMMAND_MOST_RANKS);
+}
+
+void bench_options_each_variable(const char *text, void (*call)(const char *, const char *))
+{
+    char *copy = command_format("%s", text);
+    char *rest = NULL;
+    for (char *word = strtok_r(copy, BLANKS, &rest); word; word = strtok_r(NULL, BLANKS, &rest)) {
+        char *equals = strchr(word, '=');
+        if (!equals || equals == word)
+            command_refuse("--against-env takes words such as NAME=VALUE, not '%s'", word);
+        *equals = '\0';
+        if (call)
+            call(word, equals + 1);
+    }
+    free(copy);
+}
+
+/* An empty text adds none, but still overrides a suite's. */
+static void add_variant(struct bench_options *options, const char *text)
+{
+    options->variants_given = true;
+    if (!text[strspn(text, BLANKS)])
+        return;
+    if (options->sides == BENCH_MOST_SIDES)
+        command_refuse("--against-env may be given at most %d times",
+                       BENCH_MOST_SIDES - BENCH_FIRST_VARIANT);
+    bench_options_each_variable(text, NULL);
+    options->variables[options->sides++] = text;
+}
+
 /* The options that say which points there are. */
 static void parse_point_option(struct bench_options *options, int option, const char *text)
 {
@@ -237,7 +290,9 @@ static void parse_point_option(struct bench_options *options, int option, const 
         options->offset = command_parse_number("--offset", text, 0, 1024 * MIB);
     else if (option == OPTION_THREADS || option == OPTION_PROCESSES)
         options->modes |= BENCH_BIT(option - OPTION_THREADS);
-    else if (option == OPTION_ORDINARY || option == OPTION_GRAPH)
+    else if (option == OPTION_HOSTS)
+        options->hosts = parse_hosts(text);
+    else if (option >= OPTION_ORDINARY && option <= OPTION_IDLE)
         options->launches |= BENCH_BIT(option - OPTION_ORDINARY);
     else if (option == OPTION_OUT_OF_PLACE || option == OPTION_IN_PLACE)
         options->places |= BENCH_BIT(option - OPTION_OUT_OF_PLACE);
@@ -258,6 +313,8 @@ static void parse_option(struct bench_options *options, int option, const char *
         options->suite = suite_names[parse_name("suite", text, suite_names)];
     else if (option == OPTION_AGAINST)
         options->libraries[BENCH_THEIRS] = parse_path("--against", text);
+    else if (option == OPTION_AGAINST_ENV)
+        add_variant(options, text);
     else if (option == OPTION_COPY)
         options->copy = true;
     else if (option == OPTION_LIBRARY)
@@ -291,6 +348,20 @@ static void apply_preset(struct bench_options *options, const struct preset *pre
     if (options->memory == BENCH_ANY_MEMORY)
         options->memory = preset->memory;
     options->copy |= preset->copy;
+    options->few_idle = preset->network;
+    if (!options->hosts && preset->network)
+        options->hosts = BENCH_HOST_EACH;
+    if (!options->variants_given && preset->network && options->libraries[BENCH_THEIRS])
+        add_variant(options, BEST_SOCKETS);
+}
+
+static void check_sides(struct bench_options *options)
+{
+    if (options->libraries[BENCH_THEIRS])
+        return;
+    if (options->sides > BENCH_FIRST_VARIANT)
+        command_refuse("--against-env needs --against");
+    options->sides = 1;
 }
 
 static void check_places(const struct bench_options *options)
@@ -305,7 +376,8 @@ static void check_places(const struct bench_options *options)
 
 bool bench_options_parse(struct bench_options *options, int argc, char **argv)
 {
-    *options = (struct bench_options){.batches = 5, .timeout = 60, .memory = BENCH_ANY_MEMORY};
+    *options = (struct bench_options){
+        .timeout = 60, .memory = BENCH_ANY_MEMORY, .sides = BENCH_FIRST_VARIANT};
     /* The leading '-' hands over the collectives in turn, whatever POSIXLY_CORRECT says. */
     for (int option;
          (option = command_next_option(argc, argv, "-:n:d:o:r:b:e:f:i:h", long_options)) >= 0;) {
@@ -325,7 +397,10 @@ bool bench_options_parse(struct bench_options *options, int argc, char **argv)
     if (options->smallest > options->largest)
         command_refuse("--min-bytes (%zu) is above --max-bytes (%zu)", options->smallest,
                        options->largest);
+    if (options->hosts && options->modes & BENCH_BIT(BENCH_THREADS))
+        command_refuse("--threads cannot be on several hosts: NCCL_HOSTID is that of a process");
     check_places(options);
+    check_sides(options);
 #ifndef HAVE_JANSSON
     if (options->json)
         command_refuse("--json needs a build with jansson");
@@ -333,23 +408,33 @@ bool bench_options_parse(struct bench_options *options, int argc, char **argv)
     return true;
 }
 
+static unsigned default_launches(const struct bench_options *options,
+                                 const struct bench_machine *machine)
+{
+    return BENCH_BIT(BENCH_ORDINARY) |
+           (options->suite && machine->gpus ? BENCH_BIT(BENCH_GRAPH) : 0) |
+           (options->few_idle ? BENCH_BIT(BENCH_IDLE) : 0);
+}
+
 void bench_options_complete(struct bench_options *options, const struct bench_machine *machine)
 {
     if (!options->rank_counts)
-        add_ranks(options, MAX(2, machine->gpus ? machine->gpus : MIN(machine->cpus, 4)));
+        add_ranks(options, MAX(MAX(2, options->hosts),
+                               machine->gpus ? machine->gpus : MIN(machine->cpus, 4)));
     bool sharing = false;
     for (size_t i = 0; i < options->rank_counts; i++) {
         sharing |= bench_machine_sharers(machine, options->ranks[i], 0) > 1;
         if (options->root >= options->ranks[i])
             command_refuse("--root %d is not one of %d ranks", options->root, options->ranks[i]);
+        if (options->hosts > options->ranks[i])
+            command_refuse("%d ranks cannot fill %d hosts", options->ranks[i], options->hosts);
     }
     if (!options->modes)
-        options->modes = BENCH_BIT(sharing ? BENCH_THREADS : BENCH_PROCESSES);
+        options->modes = BENCH_BIT(sharing && !options->hosts ? BENCH_THREADS : BENCH_PROCESSES);
     if (!machine->gpus && options->launches & BENCH_BIT(BENCH_GRAPH))
         command_refuse("--graph needs GPU ranks, and these are host ranks");
     if (!options->launches)
-        options->launches = BENCH_BIT(BENCH_ORDINARY) |
-                            (options->suite && machine->gpus ? BENCH_BIT(BENCH_GRAPH) : 0);
+        options->launches = default_launches(options, machine);
 }
 
 struct point_list {
@@ -364,8 +449,10 @@ static void add_sizes(struct point_list *list, const struct bench_options *optio
     point.count = 1;
     const size_t grain = bench_point_bytes(&point);
     point.count = 0;
+    const bool few = options->few_idle && point.launch == BENCH_IDLE;
+    const double factor = few ? FEW_SIZES_FACTOR : options->factor;
     for (int step = 0;; step++) {
-        const double size = floor((double)options->smallest * pow(options->factor, step));
+        const double size = floor((double)options->smallest * pow(factor, step));
         if (size > (double)options->largest)
             return;
         const size_t count = MAX((size_t)size / grain, 1);
@@ -391,6 +478,19 @@ static void add_forms(struct point_list *list, const struct bench_options *optio
                 add_sizes(list, options, point);
 }
 
+static bool is_chosen(const struct bench_options *options, const struct bench_point *point)
+{
+    unsigned collectives = options->collectives;
+    unsigned types = options->types;
+    if (options->few_idle && point->launch == BENCH_IDLE) {
+        /* The first of each. */
+        collectives &= -collectives;
+        types &= -types;
+    }
+    return options->launches & BENCH_BIT(point->launch) &&
+           collectives & BENCH_BIT(point->collective) && types & BENCH_BIT(point->type);
+}
+
 /* Graphs come last: once captured, a communicator may pay more for each ordinary launch. */
 struct bench_point *bench_options_points(const struct bench_options *options, int ranks,
                                          size_t *count)
@@ -400,9 +500,7 @@ struct bench_point *bench_options_points(const struct bench_options *options, in
     for (point.launch = 0; point.launch < BENCH_LAUNCHES; point.launch++)
         for (point.collective = 0; point.collective < BENCH_COLLECTIVES; point.collective++)
             for (point.type = 0; point.type < TUTTI_TYPES; point.type++)
-                if (options->launches & BENCH_BIT(point.launch) &&
-                    options->collectives & BENCH_BIT(point.collective) &&
-                    options->types & BENCH_BIT(point.type))
+                if (is_chosen(options, &point))
                     add_forms(&list, options, point);
     *count = list.count;
     return list.points;

@@ -11,7 +11,12 @@
 enum bench_side {
     BENCH_OURS,
     BENCH_THEIRS,
-    BENCH_SIDES
+    BENCH_FIRST_VARIANT, /* from here on, their library with more variables */
+    BENCH_MOST_SIDES = 10
+};
+
+enum {
+    BENCH_HOST_EACH = -1
 };
 
 struct bench_options {
@@ -25,25 +30,32 @@ struct bench_options {
 
     int *ranks;
     size_t rank_counts;
+    int hosts;       /* to deal the ranks to; 0 leaves NCCL_HOSTID alone */
     size_t smallest; /* bytes */
     size_t largest;
     double factor;
     size_t offset; /* elements */
     int root;
     unsigned iterations; /* 0: adapted to each point */
-    unsigned batches;
-    unsigned timeout; /* seconds; 0: none */
-    bool copy;        /* time a plain copy beside each point */
+    unsigned batches;    /* 0: the usual number for the launch */
+    unsigned timeout;    /* seconds; 0: none */
+    bool copy;           /* time a plain copy beside each point */
+    bool few_idle;       /* idle launches for one collective and type, and few sizes */
     enum bench_memory memory;
     const char *suite;
     const char *json;
-    const char *libraries[BENCH_SIDES];
+    const char *libraries[BENCH_FIRST_VARIANT];
+    const char *variables[BENCH_MOST_SIDES]; /* of each variant, as "A=1 B=2" */
+    unsigned sides;
+    bool variants_given;
 };
 
 /* Returns false if it printed the help instead. */
 bool bench_options_parse(struct bench_options *options, int argc, char **argv);
 /* Fills in the defaults that depend on the machine. */
 void bench_options_complete(struct bench_options *options, const struct bench_machine *machine);
+/* Calls back with each NAME and VALUE of "NAME=VALUE ...", and refuses any other text. */
+void bench_options_each_variable(const char *text, void (*call)(const char *, const char *));
 /* The points for one number of ranks, for the caller to free. */
 struct bench_point *bench_options_points(const struct bench_options *options, int ranks,
                                          size_t *count);

@@ -16,7 +16,7 @@ const char *const bench_type_names[] = {
 };
 const char *const bench_operator_names[] = {"sum", "prod", "max", "min", "avg", NULL};
 const char *const bench_mode_names[] = {"threads", "processes", NULL};
-const char *const bench_launch_names[] = {"ordinary", "graph", NULL};
+const char *const bench_launch_names[] = {"ordinary", "graph", "idle", NULL};
 const char *const bench_place_names[] = {"out-of-place", "in-place", NULL};
 
 static const unsigned traits_of[BENCH_COLLECTIVES] = {

@@ -38,6 +38,7 @@ enum bench_mode {
 enum bench_launch {
     BENCH_ORDINARY,
     BENCH_GRAPH,
+    BENCH_IDLE, /* one call, on a GPU from a graph, after a pause */
     BENCH_LAUNCHES
 };
 enum bench_place {

@@ -10,6 +10,7 @@
 #include <math.h>
 #include <stdlib.h>
 #include <sys/param.h>
+#include <unistd.h>
 
 #include "cmd/bench/data.h"
 #include "cmd/bench/device.h"
@@ -17,8 +18,11 @@
 #include "cmd/command.h"
 
 #define BATCH_SECONDS 4e-3
+#define GATHER_SECONDS 1e-3 /* for every rank to wake up from a barrier */
 
 enum {
+    BATCHES = 5,
+    IDLE_BATCHES = 3,
     FEWEST_ITERATIONS = 4,
     MOST_CALLS_IN_A_GRAPH = 100,
     FIRST_CALL_COUNT = 256,
@@ -33,6 +37,7 @@ struct rank {
     struct bench_call call;
     int ranks;
     bool copying;  /* a plain copy stands in for the library's call */
+    bool singly;   /* a batch is one call, with none to lead it */
     uint64_t seed; /* new for each point, so that stale data in a library's slots is wrong data */
     void *expected;
     double *times;
@@ -172,7 +177,7 @@ static void issue(struct rank *self)
 
 static struct launch launch_open(struct rank *self, unsigned calls)
 {
-    if (self->call.point->launch == BENCH_ORDINARY)
+    if (self->call.point->launch == BENCH_ORDINARY || !self->ops->replay)
         return (struct launch){.calls = 1};
     self->ops->begin_capture(&self->device);
     for (unsigned i = 0; i < calls; i++)
@@ -201,13 +206,9 @@ static void launch_close(struct rank *self, const struct launch *launch)
     meet(self);
 }
 
-/*
- * The slowest rank's seconds a call. Ranks leave a barrier at different times, so the clock starts,
- * in stream order, only after a few launches have brought them into step.
- */
-static double time_batch(struct rank *self, const struct launch *launch, unsigned repeats)
+/* The slowest rank's seconds a call. */
+static double time_launches(struct rank *self, const struct launch *launch, unsigned repeats)
 {
-    launch_repeat(self, launch, 1 + repeats / 8);
     self->ops->mark(&self->device, 0);
     launch_repeat(self, launch, repeats);
     self->ops->mark(&self->device, 1);
@@ -215,9 +216,32 @@ static double time_batch(struct rank *self, const struct launch *launch, unsigne
     return vote(self, self->ops->elapsed(&self->device)).largest / repeats / launch->calls;
 }
 
+/*
+ * Ranks leave a barrier at different times, so the clock starts, in stream order, only after a few
+ * launches have brought them into step.
+ */
+static double time_batch(struct rank *self, const struct launch *launch, unsigned repeats)
+{
+    launch_repeat(self, launch, self->singly ? 0 : 1 + repeats / 8);
+    return time_launches(self, launch, repeats);
+}
+
+/* Over a network, a call may outlast a whole batch. Twice, as a fast call can be held up. */
+static bool is_slow(struct rank *self, const struct launch *single)
+{
+    if (self->job->round->hosts == 1 || self->options->iterations)
+        return false;
+    for (int i = 0; i < 2; i++)
+        if (time_launches(self, single, 1) < BATCH_SECONDS)
+            return false;
+    return true;
+}
+
 /* Every rank sees the same times, and so chooses the same number. */
 static unsigned choose_iterations(struct rank *self, const struct launch *single)
 {
+    if (self->singly)
+        return 1;
     if (self->options->iterations)
         return self->options->iterations;
     const unsigned most = self->ops->most_iterations;
@@ -235,15 +259,30 @@ static int compare_times(const void *left, const void *right)
     return (a > b) - (a < b);
 }
 
+/* Lets the library fall asleep. A barrier wakes the ranks in turn, so they start by the clock. */
+static void rest(struct rank *self)
+{
+    sleep(BENCH_IDLE_SECONDS);
+    const double start = vote(self, bench_host_seconds()).largest + GATHER_SECONDS;
+    while (bench_host_seconds() < start)
+        continue;
+}
+
 static void time_point(struct rank *self, struct bench_result *result)
 {
-    const unsigned batches = self->options->batches;
+    const bool idle = self->call.point->launch == BENCH_IDLE;
+    const unsigned usual = idle ? IDLE_BATCHES : BATCHES;
+    const unsigned batches = self->options->batches ? self->options->batches : usual;
     const unsigned half = MAX(howmany(result->iterations, 2), 1);
     const struct launch launch = launch_open(self, MIN(half, MOST_CALLS_IN_A_GRAPH));
     const unsigned repeats = howmany(result->iterations, launch.calls);
-    time_batch(self, &launch, repeats);
-    for (unsigned i = 0; i < batches; i++)
+    if (idle || !self->singly)
+        time_batch(self, &launch, repeats);
+    for (unsigned i = 0; i < batches; i++) {
+        if (idle)
+            rest(self);
         self->times[i] = time_batch(self, &launch, repeats);
+    }
     launch_close(self, &launch);
     qsort(self->times, batches, sizeof(*self->times), compare_times);
     result->seconds = (self->times[(batches - 1) / 2] + self->times[batches / 2]) / 2;
@@ -265,6 +304,7 @@ static struct bench_result run_point(struct rank *self, const struct bench_point
     launch_repeat(self, &single, 1);
     settle(self);
     result.wrong = count_wrong(self);
+    self->singly = point->launch == BENCH_IDLE || is_slow(self, &single);
     result.iterations = choose_iterations(self, &single);
     launch_close(self, &single);
 
@@ -363,7 +403,7 @@ void bench_rank_run(const struct bench_job *job, int rank)
         .call.rank = rank,
         .ranks = round->ranks,
         .expected = command_resize(NULL, BENCH_PERIOD, LARGEST_ELEMENT),
-        .times = command_resize(NULL, round->options->batches, sizeof(*self.times)),
+        .times = command_resize(NULL, MAX(round->options->batches, BATCHES), sizeof(*self.times)),
     };
 #ifdef HAVE_CUDA
     if (round->machine->gpus) {
@@ -375,11 +415,11 @@ void bench_rank_run(const struct bench_job *job, int rank)
     self.call.stream = self.device.stream;
     start(&self);
     /* Only now, so that the library has seen every processor that the job may use. */
-    if (!round->machine->gpus)
+    if (!round->machine->gpus && round->hosts == 1)
         bench_host_bind(rank, round->ranks);
     for (size_t i = 0; i < round->point_count; i++) {
         struct bench_result result = run_point(&self, &round->points[i]);
-        if (round->options->copy && job->record == round->records[BENCH_OURS])
+        if (round->options->copy && job->side == BENCH_OURS)
             result.copy_seconds = time_copy(&self, result.iterations);
         if (rank == 0) {
             job->record->results[i] = result;

@@ -18,17 +18,22 @@ struct bench_score {
     size_t worst_point;
 };
 
+/* Against one side. */
+struct bench_scores {
+    struct bench_score parts[(BENCH_COLLECTIVES + 1) * (BENCH_MODES + 1)]; /* overall last */
+    size_t count;
+};
+
 struct bench_report {
     struct bench_round *rounds;
     size_t round_count;
     bool complete; /* no job failed */
     uint64_t wrong;
-    struct bench_score scores[(BENCH_COLLECTIVES + 1) * (BENCH_MODES + 1)]; /* overall last */
-    size_t score_count;
+    struct bench_scores scores[BENCH_MOST_SIDES];
 };
 
-/* Their time over ours; 0 unless both libraries got the point right. */
-double bench_round_ratio(const struct bench_round *round, size_t point);
+/* That side's time over ours; 0 unless both libraries got the point right. */
+double bench_round_ratio(const struct bench_round *round, enum bench_side side, size_t point);
 /* In GB/s. */
 double bench_result_bandwidth(const struct bench_result *result, const struct bench_point *point);
 /* Counts the wrong values and works out the scores. */

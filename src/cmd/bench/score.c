@@ -6,10 +6,10 @@
 
 #include "cmd/bench/report.h"
 
-double bench_round_ratio(const struct bench_round *round, size_t point)
+double bench_round_ratio(const struct bench_round *round, enum bench_side side, size_t point)
 {
     const struct bench_result *ours = bench_round_result(round, BENCH_OURS, point);
-    const struct bench_result *theirs = bench_round_result(round, BENCH_THEIRS, point);
+    const struct bench_result *theirs = bench_round_result(round, side, point);
     if (!ours || !theirs || ours->wrong || theirs->wrong || ours->seconds <= 0)
         return 0;
     return theirs->seconds / ours->seconds;
@@ -21,7 +21,8 @@ double bench_result_bandwidth(const struct bench_result *result, const struct be
 }
 
 /* BENCH_COLLECTIVES and BENCH_MODES stand for all. */
-static void add_score(struct bench_report *report, unsigned collective, unsigned mode)
+static void add_score(struct bench_report *report, enum bench_side side, unsigned collective,
+                      unsigned mode)
 {
     struct bench_score score = {
         .collective = collective < BENCH_COLLECTIVES ? bench_collective_names[collective] : "all",
@@ -32,7 +33,7 @@ static void add_score(struct bench_report *report, unsigned collective, unsigned
     for (size_t r = 0; r < report->round_count; r++) {
         const struct bench_round *round = &report->rounds[r];
         for (size_t i = 0; i < round->point_count; i++) {
-            const double ratio = bench_round_ratio(round, i);
+            const double ratio = bench_round_ratio(round, side, i);
             if (ratio <= 0 || (mode < BENCH_MODES && round->mode != mode) ||
                 (collective < BENCH_COLLECTIVES && round->points[i].collective != collective))
                 continue;
@@ -48,7 +49,7 @@ static void add_score(struct bench_report *report, unsigned collective, unsigned
     if (!score.points)
         return;
     score.mean = exp(logarithms / (double)score.points);
-    report->scores[report->score_count++] = score;
+    report->scores[side].parts[report->scores[side].count++] = score;
 }
 
 /* A breakdown into one part would repeat the total. */
@@ -57,19 +58,25 @@ static bool is_a_part(unsigned set, unsigned member)
     return set & BENCH_BIT(member) && set != BENCH_BIT(member);
 }
 
-void bench_report_total(struct bench_report *report)
+static void add_scores(struct bench_report *report, enum bench_side side)
 {
-    for (size_t r = 0; r < report->round_count; r++) {
-        for (int side = 0; side < BENCH_SIDES; side++) {
-            const struct bench_record *record = report->rounds[r].records[side];
-            for (size_t i = 0; record && i < record->finished; i++)
-                report->wrong += record->results[i].wrong;
-        }
-    }
     const struct bench_options *options = report->rounds[0].options;
     for (unsigned collective = 0; collective <= BENCH_COLLECTIVES; collective++)
         for (unsigned mode = 0; mode <= BENCH_MODES; mode++)
             if ((collective == BENCH_COLLECTIVES || is_a_part(options->collectives, collective)) &&
                 (mode == BENCH_MODES || is_a_part(options->modes, mode)))
-                add_score(report, collective, mode);
+                add_score(report, side, collective, mode);
+}
+
+void bench_report_total(struct bench_report *report)
+{
+    for (size_t r = 0; r < report->round_count; r++) {
+        for (int side = 0; side < BENCH_MOST_SIDES; side++) {
+            const struct bench_record *record = report->rounds[r].records[side];
+            for (size_t i = 0; record && i < record->finished; i++)
+                report->wrong += record->results[i].wrong;
+        }
+    }
+    for (unsigned side = BENCH_THEIRS; side < report->rounds[0].options->sides; side++)
+        add_scores(report, side);
 }

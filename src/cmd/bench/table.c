@@ -23,8 +23,13 @@ static void print_placement(const struct bench_round *round)
 {
     const struct bench_machine *machine = round->machine;
     const int sharers = bench_machine_sharers(machine, round->ranks, 0);
-    printf("#\n# %d %s rank%s as %s\n", round->ranks, machine->gpus ? "GPU" : "host",
+    printf("#\n# %d %s rank%s as %s", round->ranks, machine->gpus ? "GPU" : "host",
            round->ranks == 1 ? "" : "s", bench_mode_names[round->mode]);
+    if (round->hosts > 1)
+        printf(" on %d hosts\n# The hosts are values of NCCL_HOSTID on one machine: this measures "
+               "software, not a network",
+               round->hosts);
+    putchar('\n');
     if (sharers > 1)
         printf("# %d ranks share a GPU: this measures launch cost, protocol and memory traffic, "
                "not the links between GPUs\n",
@@ -47,7 +52,11 @@ static void print_library(const struct bench_round *round, enum bench_side side)
         return;
     const struct bench_identity *identity = &record->identity;
     const int version = identity->nccl_version;
-    printf("# %s: %s\n#   ", side == BENCH_OURS ? "Library" : "Against", identity->file);
+    if (side < BENCH_FIRST_VARIANT)
+        printf("# %s: %s\n#   ", side == BENCH_OURS ? "Library" : "Against", identity->file);
+    else
+        printf("# Variant %d: %s with %s\n#   ", side - BENCH_THEIRS, identity->file,
+               round->options->variables[side]);
     if (*identity->tutti_version)
         printf("Tutti %s through %s, as ", identity->tutti_version, identity->path);
     else
@@ -65,27 +74,44 @@ static void print_library(const struct bench_round *round, enum bench_side side)
 
 static void print_heading(const struct bench_round *round, enum bench_collective collective)
 {
-    const bool compared = round->options->libraries[BENCH_THEIRS];
+    const struct bench_options *options = round->options;
     printf("#\n# %s\n", bench_collective_names[collective]);
     printf("#%11s %11s %8s %5s %4s %12s %8s %10s %8s %8s %6s", "size", "count", "type", "redop",
            "root", "place", "launch", "time", "algbw", "busbw", "#wrong");
-    if (round->options->copy)
+    if (options->copy)
         printf(" %10s", "copy");
-    if (compared)
+    if (options->sides > BENCH_THEIRS)
         printf(" %10s %6s %6s", "against", "#wrong", "ratio");
+    for (unsigned side = BENCH_FIRST_VARIANT; side < options->sides; side++)
+        printf(" %9s%u %6s %6s", "variant", side - BENCH_THEIRS, "#wrong", "ratio");
     printf("\n#%11s %11s %41s %10s %8s %8s", "(B)", "(elements)", "", "(us)", "(GB/s)", "(GB/s)");
-    for (int i = 0; i < round->options->copy + compared; i++)
-        printf(" %*s", i ? 10 : 17, "(us)");
+    if (options->copy)
+        printf(" %17s", "(us)");
+    if (options->sides > BENCH_THEIRS)
+        printf(" %*s", options->copy ? 10 : 17, "(us)");
+    for (unsigned side = BENCH_FIRST_VARIANT; side < options->sides; side++)
+        printf(" %24s", "(us)");
     putchar('\n');
+}
+
+static void print_comparison(const struct bench_round *round, enum bench_side side, size_t index)
+{
+    const struct bench_result *theirs = bench_round_result(round, side, index);
+    const double ratio = bench_round_ratio(round, side, index);
+    if (!theirs)
+        return;
+    printf(" %10.2f %6" PRIu64, theirs->seconds * 1e6, theirs->wrong);
+    if (ratio > 0)
+        printf(" %6.2f", ratio);
+    else if (side + 1 < round->options->sides)
+        printf(" %6s", "-");
 }
 
 static void print_point(const struct bench_round *round, size_t index)
 {
     const struct bench_point *point = &round->points[index];
     const struct bench_result *ours = bench_round_result(round, BENCH_OURS, index);
-    const struct bench_result *theirs = bench_round_result(round, BENCH_THEIRS, index);
     const double bandwidth = bench_result_bandwidth(ours, point);
-    const double ratio = bench_round_ratio(round, index);
     printf("%12zu %11zu %8s %5s %4d %12s %8s %10.2f %8.2f %8.2f %6" PRIu64,
            bench_point_bytes(point), point->count, bench_type_names[point->type],
            bench_point_operator(point), bench_point_root(point), bench_place_names[point->place],
@@ -93,18 +119,16 @@ static void print_point(const struct bench_round *round, size_t index)
            bandwidth * bench_point_bus_factor(point), ours->wrong);
     if (round->options->copy)
         printf(" %10.2f", ours->copy_seconds * 1e6);
-    if (theirs)
-        printf(" %10.2f %6" PRIu64, theirs->seconds * 1e6, theirs->wrong);
-    if (ratio > 0)
-        printf(" %6.2f", ratio);
+    for (unsigned side = BENCH_THEIRS; side < round->options->sides; side++)
+        print_comparison(round, side, index);
     putchar('\n');
 }
 
 void bench_table_print_round(const struct bench_round *round)
 {
     print_placement(round);
-    print_library(round, BENCH_OURS);
-    print_library(round, BENCH_THEIRS);
+    for (unsigned side = 0; side < round->options->sides; side++)
+        print_library(round, side);
     for (size_t i = 0; bench_round_result(round, BENCH_OURS, i); i++) {
         if (i == 0 || round->points[i].collective != round->points[i - 1].collective)
             print_heading(round, round->points[i].collective);
@@ -113,14 +137,15 @@ void bench_table_print_round(const struct bench_round *round)
     fflush(stdout);
 }
 
-void bench_table_print_totals(const struct bench_report *report)
+static void print_scores(const struct bench_scores *scores, const char *variables)
 {
-    if (report->score_count)
-        printf("#\n# Score: the geometric mean of their time over ours\n"
+    if (scores->count)
+        printf("#\n# Score%s%s: the geometric mean of their time over ours\n"
                "# %-14s %-9s %6s %6s %6s\n",
-               "collective", "ranks as", "points", "score", "worst");
-    for (size_t i = 0; i < report->score_count; i++) {
-        const struct bench_score *score = &report->scores[i];
+               variables ? " with " : "", variables ? variables : "", "collective", "ranks as",
+               "points", "score", "worst");
+    for (size_t i = 0; i < scores->count; i++) {
+        const struct bench_score *score = &scores->parts[i];
         const struct bench_round *round = score->worst_round;
         char *worst = bench_point_describe(&round->points[score->worst_point]);
         printf("# %-14s %-9s %6zu %6.2f %6.2f at %s, %d %s\n", score->collective, score->mode,
@@ -128,6 +153,13 @@ void bench_table_print_totals(const struct bench_report *report)
                bench_mode_names[round->mode]);
         free(worst);
     }
+}
+
+void bench_table_print_totals(const struct bench_report *report)
+{
+    const struct bench_options *options = report->rounds[0].options;
+    for (unsigned side = BENCH_THEIRS; side < options->sides; side++)
+        print_scores(&report->scores[side], options->variables[side]);
     printf("#\n# %s: %" PRIu64 " wrong values%s\n",
            report->complete && !report->wrong ? "OK" : "FAILED", report->wrong,
            report->complete ? "" : ", and the run did not finish");
