@@ -69,7 +69,7 @@ static void layout_sizes(struct tutti_shape *shape)
     shape->slot = (uint32_t)(part * ranks);
 
     /* Half of the lanes can send to one peer while the others receive from another. */
-    const uint64_t pair = CHANNELS_BUDGET / 2 / (ranks - 1);
+    const uint64_t pair = CHANNELS_BUDGET / 2 / tutti_max(ranks - 1, 1);
     shape->channels = layout_fit(pair / (16 * TUTTI_KIB), 1, lanes / 2, 1);
     shape->channel_slot =
         layout_fit(pair / shape->channels, 4 * TUTTI_KIB, 32 * TUTTI_KIB, 2 * TUTTI_KIB);
