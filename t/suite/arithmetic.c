@@ -134,9 +134,39 @@ static void case_reference(int unused)
         {ncclInt8, ncclMin, 2, {1, 0xff}, 0xff},
         {ncclUint8, ncclProd, 2, {16, 17}, 16},
     };
+    static const int hosts[4] = {0};
     for (int i = 0; i < LENGTH(known); i++)
-        if (reference_reduce(known[i].type, known[i].op, known[i].inputs, NULL, known[i].ranks) !=
-            known[i].result)
+        if (reference_reduce(known[i].type, known[i].op, known[i].inputs, NULL, hosts,
+                             known[i].ranks) != known[i].result)
+            fail("the reference is wrong about example %d", i);
+}
+
+static void case_reference_by_hosts(int unused)
+{
+    (void)unused;
+    static const struct {
+        ncclDataType_t type;
+        int op, ranks, hosts[4];
+        uint64_t inputs[4], result;
+    } known[] = {
+        /* 256 + 1 + 1, where 257 ties to 256 if a host rounds it */
+        {ncclBfloat16, ncclSum, 3, {0, 0, 1}, {0x4380, 0x3f80, 0x3f80}, 0x4380},
+        {ncclBfloat16, ncclSum, 3, {0, 1, 0}, {0x4380, 0x3f80, 0x3f80}, 0x4380},
+        {ncclBfloat16, ncclSum, 3, {0, 1, 1}, {0x4380, 0x3f80, 0x3f80}, 0x4381},
+        {ncclBfloat16, ncclSum, 3, {0, 1, 2}, {0x4380, 0x3f80, 0x3f80}, 0x4381},
+        /* 1e8 - 1e8 + 1: hosts go by their ranks, not by their labels */
+        {ncclFloat32, ncclSum, 3, {2, 1, 0}, {0x4cbebc20, 0xccbebc20, 0x3f800000}, 0x3f800000},
+        /* 448 + 448 saturates before 448 is taken away */
+        {ncclFloat8e4m3, ncclSum, 3, {0, 0, 1}, {0x7e, 0x7e, 0xfe}, 0},
+        /* Infinities of both signs meet, unless a host has scaled and saturated them. */
+        {ncclFloat8e5m2, ncclSum, 2, {0, 1}, {0x7c, 0xfc}, 0x7f},
+        {ncclFloat8e5m2, ncclAvg, 2, {0, 1}, {0x7c, 0xfc}, 0},
+        {ncclFloat16, ncclAvg, 2, {0, 1}, {3, 3}, 4}, /* each half rounds up to even */
+        {ncclInt8, ncclAvg, 3, {0, 1, 1}, {127, 1, 1}, 0xd6},
+    };
+    for (int i = 0; i < LENGTH(known); i++)
+        if (reference_reduce(known[i].type, known[i].op, known[i].inputs, NULL, known[i].hosts,
+                             known[i].ranks) != known[i].result)
             fail("the reference is wrong about example %d", i);
 }
 
@@ -151,11 +181,13 @@ void arithmetic_register(void)
 {
     static const char *const protocols[] = {"onestep", "twostep", "staged", "direct"};
     case_add((struct test_case){.run = case_reference, .traits = NO_COMM}, "bits/reference");
+    case_add((struct test_case){.run = case_reference_by_hosts, .traits = NO_COMM},
+             "bits/reference-by-hosts");
     for (int type = 0; type < TYPES; type++)
         case_add((struct test_case){.run = case_type, .parameter = type}, "bits/%s",
                  types[type].name);
     for (int i = 0; i < LENGTH(protocols); i++) {
-        struct test_case test = {.run = case_all_pairs};
+        struct test_case test = {.run = case_all_pairs, .traits = NEEDS_ONE_HOST};
         snprintf(test.settings, sizeof(test.settings), "TUTTI_PROTOCOL=%s", protocols[i]);
         case_add(test, "bits/%s", protocols[i]);
     }

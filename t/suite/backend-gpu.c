@@ -59,7 +59,7 @@ static void gpu_select(const struct member *member)
 /* A context has 32 hardware queues at most, so only the first ranks get streams to spare. */
 static int gpu_stream_count(const struct member *member)
 {
-    return member->rank < USUAL_RANKS ? STREAMS : 1;
+    return member->rank < suite.team ? STREAMS : 1;
 }
 
 static void gpu_open(struct member *member)

@@ -111,8 +111,8 @@ void arena_release(struct member *member);
 enum {
     REDUCED = -1
 };
-void op_pattern(const struct op *op, uint64_t round, int source, int ranks, size_t start,
-                size_t count, unsigned char *to);
+void op_pattern(const struct op *op, uint64_t round, int source, const struct seat *seat,
+                size_t start, size_t count, unsigned char *to);
 
 uint64_t op_scalar(const struct op *op, uint64_t round, int rank);
 bool op_sends(const struct op *op, const struct seat *seat);

@@ -72,6 +72,26 @@ static void case_sizes(int kind)
     sweep_sizes(kind, 2 * MIB);
 }
 
+/* Where plans and links change their ways. A wide buffer meets each as a whole, and by its parts.
+ */
+static void case_thresholds(int kind)
+{
+    static const size_t thresholds[] = {8 * KIB, 64 * KIB, 256 * KIB, 512 * KIB};
+    static const int steps[] = {-16, -1, 0, 1, 16};
+    const bool wide = shapes[kind].wide_send || shapes[kind].wide_recv;
+    struct batch *batch = batch_create();
+    for (int t = 0; t < LENGTH(thresholds); t++) {
+        for (int i = 0; i < LENGTH(steps) * (1 + wide); i++) {
+            struct op op = op_vary(kind, batch->serial);
+            op.count = i < LENGTH(steps) ? count_for(&op, thresholds[t])
+                                         : thresholds[t] / types[op.type].size;
+            op.count += (size_t)steps[i % LENGTH(steps)];
+            batch_offer(batch, op);
+        }
+    }
+    batch_finish(batch);
+}
+
 /* Larger than any ring, and then again from where the ring was left. */
 static void case_large(int kind)
 {
@@ -174,7 +194,7 @@ static void case_ranks(int unused)
 
 void collectives_register(void)
 {
-    static const int ranks[] = {1, 2, 3, 4, 5, 7, 8, 9, 17};
+    static const int ranks[] = {1, 2, 3, 4, 5, 7, 8, 9, 17, 33, 35, 40};
     static const char *const protocols[] = {"onestep", "twostep", "staged", "direct"};
     case_add((struct test_case){.run = case_first}, "first");
     for (int kind = 0; kind < KINDS; kind++) {
@@ -182,6 +202,9 @@ void collectives_register(void)
         case_add((struct test_case){.run = case_small, .parameter = kind}, "%s/small", name);
         if (shapes[kind].root_sends || shapes[kind].root_receives)
             case_add((struct test_case){.run = case_roots, .parameter = kind}, "%s/roots", name);
+        case_add(
+            (struct test_case){.run = case_thresholds, .parameter = kind, .traits = NEEDS_ISLANDS},
+            "%s/thresholds", name);
         if (kind == BCAST)
             continue;
         case_add((struct test_case){.run = case_sizes, .parameter = kind}, "%s/sizes", name);
@@ -191,7 +214,7 @@ void collectives_register(void)
     }
     case_add((struct test_case){.run = case_moved_types}, "types/moved");
     for (int i = 0; i < LENGTH(protocols); i++) {
-        struct test_case test = {.run = case_everything};
+        struct test_case test = {.run = case_everything, .traits = NEEDS_ONE_HOST};
         snprintf(test.settings, sizeof(test.settings), "TUTTI_PROTOCOL=%s", protocols[i]);
         case_add(test, "protocol/%s", protocols[i]);
     }

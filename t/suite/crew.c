@@ -96,9 +96,7 @@ static void settings_restore(void)
 
 static void crew_enlist(const struct test_case *test)
 {
-    const int size = layout_size(world.layout);
-    const int usual = size < USUAL_RANKS ? size : USUAL_RANKS;
-    crew.team = test->ranks ? test->ranks : usual;
+    crew.team = case_team(test);
     crew.seed =
         mix(suite.seed, (uint64_t)world.layout.processes * MAX_RANKS + world.layout.threads);
     for (const char *letter = test->name; *letter; letter++)
@@ -165,6 +163,7 @@ void crew_process(int process)
 {
     const struct test_case *first = world.cases[0];
     this_process = (unsigned)process;
+    layout_enter(process);
     if (case_is_isolated(first))
         settings_apply(first);
     const char *absent = first->traits & NO_BACKEND ? NULL : suite.backend->start();

@@ -337,7 +337,7 @@ static void case_stall_init(int unused)
     FOR_MEMBERS (m) {
         if (m->rank == 2)
             await_report("rank 2");
-        m->seats[0] = (struct seat){NULL, m->rank, crew.team};
+        m->seats[0] = seat_among(m->rank, crew.team, false);
         suite.backend->select(m);
         MUST(ncclCommInitRank(&m->seats[0].comm, crew.team, id, m->rank));
     }

@@ -282,7 +282,7 @@ void graphs_register(void)
     case_add((struct test_case){.run = case_half_captured, .traits = traits},
              "graph/half-captured");
     const unsigned threaded = NEEDS_GPU | NEEDS_THREADS;
-    case_add((struct test_case){case_grid, 0, 2, threaded, "", ""}, "graph/grid");
+    case_add((struct test_case){case_grid, 0, 2, threaded | NEEDS_ONE_HOST, "", ""}, "graph/grid");
     case_add((struct test_case){case_grid, 1, 2, threaded, "NCCL_MAX_CTAS=1", ""},
              "graph/grid-max-ctas");
     case_add((struct test_case){case_grid, 3, 2, threaded, "NCCL_MAX_NCHANNELS=3", ""},

@@ -35,8 +35,7 @@ static void team_verify(int seat)
 static void case_queries(int unused)
 {
     (void)unused;
-    if (crew.team == 1 || !suite.backend->gpu)
-        team_expect_path(crew.team == 1 ? "local" : "shared memory");
+    team_expect_path(0, NULL);
     team_join(1, NULL);
     team_verify(0);
     team_verify(1);
@@ -53,8 +52,10 @@ static void case_init_all(int unused)
         ascending &= m->device == m->rank || !suite.backend->gpu;
     }
     MUST(ncclCommInitAll(comms, crew.team, ascending ? NULL : devices));
-    FOR_MEMBERS (m)
-        m->seats[0] = (struct seat){comms[m->rank], m->rank, crew.team};
+    FOR_MEMBERS (m) {
+        m->seats[0] = seat_among(m->rank, crew.team, false);
+        m->seats[0].comm = comms[m->rank];
+    }
     team_verify(0);
 }
 
@@ -66,7 +67,7 @@ static void case_scalable(int unused)
         ids[i] = crew_unique_id();
     crew_group_start();
     FOR_MEMBERS (m) {
-        m->seats[0] = (struct seat){NULL, m->rank, crew.team};
+        m->seats[0] = seat_among(m->rank, crew.team, false);
         suite.backend->select(m);
         MUST(ncclCommInitRankScalable(&m->seats[0].comm, crew.team, m->rank, 2, ids, NULL));
     }
@@ -89,7 +90,7 @@ static void case_nonblocking(int by_setting)
     const ncclUniqueId id = crew_unique_id();
     FOR_MEMBERS (m) {
         struct seat *seat = &m->seats[0];
-        *seat = (struct seat){NULL, m->rank, crew.team};
+        *seat = seat_among(m->rank, crew.team, false);
         if (m->rank)
             crew_await(1);
         suite.backend->select(m);
@@ -126,7 +127,10 @@ static void case_split(int index)
     crew_group_start();
     FOR_MEMBERS (m) {
         const int r = m->rank;
-        m->seats[1] = (struct seat){m->seats[0].comm, split->rank[r], split->size[r]};
+        m->seats[1] = (struct seat){m->seats[0].comm, split->rank[r], split->size[r], {0}};
+        for (int other = 0; other < USUAL_RANKS; other++)
+            if (split->color[other] == split->color[r])
+                m->seats[1].ranks[split->rank[other]] = (unsigned char)other;
         MUST(ncclCommSplit(m->seats[0].comm, split->color[r], split->key[r], &m->seats[1].comm,
                            NULL));
     }
@@ -195,7 +199,8 @@ static void case_register(int unused)
     crew_group_end();
     batch_exercise(0);
     FOR_MEMBERS (m) {
-        EXPECT(!handles[m->rank] && !windows[m->rank]);
+        EXPECT(handles[m->rank] != m && !windows[m->rank]);
+        EXPECT(!handles[m->rank] || seat_spans_hosts(&m->seats[0]));
         MUST(ncclCommDeregister(m->seats[0].comm, handles[m->rank]));
         MUST(ncclCommWindowDeregister(m->seats[0].comm, windows[m->rank]));
     }

@@ -5,6 +5,7 @@
 #include "../tap.h"
 #include "world.h"
 
+#include <ctype.h>
 #include <dlfcn.h>
 #include <fnmatch.h>
 #include <limits.h>
@@ -22,12 +23,20 @@ static const char usage[] =
     "Runs the cases that the patterns pick on P processes, each with T threads, each driving R\n"
     "ranks. An option holds for the layouts after it.\n"
     "  -b host|model|gpu  host ranks (the default), the test driver, or real GPUs\n"
+    "  -H LIST            each process's host, set as NCCL_HOSTID; a short list repeats\n"
+    "  -N PREFIX          hosts are the network namespaces /run/netns/PREFIX<host> instead\n"
+    "  -M LIST            these processes are host ranks, whatever the back end\n"
+    "  -P PATH            what tuttiCommGetPath must give across hosts (any network)\n"
+    "  -e NAME=VALUE      one more variable for the ranks\n"
+    "  -r N               ranks in a case that asks for no number (4)\n"
     "  -t N               sweeps keep one call in N (1)\n"
     "  -d SECONDS         end a case that makes no progress for this long (60)\n"
     "  -s SEED            of the data and of the random cases (1)\n"
-    "  -n                 list the cases, and run nothing\n";
+    "  -n                 list the cases, and run nothing\n"
+    "A LIST is like 0,1,1 or 0-5. The value - undoes -H, -N, -M, -P or -e.\n";
 
-struct suite suite = {.backend = &backend_host, .thinning = 1, .deadline = 60, .seed = 1};
+struct suite suite = {
+    .backend = &backend_host, .team = USUAL_RANKS, .thinning = 1, .deadline = 60, .seed = 1};
 
 static struct test_case cases[MAX_CASES];
 static int case_count;
@@ -91,7 +100,15 @@ static bool case_is_picked(const struct test_case *test, char **patterns)
 static bool case_applies(const struct test_case *test)
 {
     const struct layout layout = suite.layout;
-    unsigned unmet = suite.backend->gpu ? NEEDS_HOST : NEEDS_GPU;
+    const struct seat all = seat_among(0, layout_size(layout), false);
+    const struct seat team = seat_among(0, case_team(test), false);
+    unsigned unmet = layout_on_gpu(0) ? NEEDS_HOST : NEEDS_GPU;
+    if (seat_mixes_kinds(&all))
+        unmet |= NEEDS_HOST | NEEDS_GPU | NEEDS_ONE_HOST;
+    if (seat_spans_hosts(&all))
+        unmet |= NEEDS_ONE_HOST;
+    if (!seat_spans_hosts(&team) && !seat_mixes_kinds(&team))
+        unmet |= NEEDS_ISLANDS;
     unmet |= suite.backend->modelled ? NEEDS_HARDWARE : NEEDS_MODEL;
     if (layout.ranks > 1)
         unmet |= NEEDS_THREADS;
@@ -110,12 +127,26 @@ static long lap_ms(void)
            (last_report.tv_nsec - before.tv_nsec) / 1000000;
 }
 
+static void title_append(char *title, size_t size, const char *label, const char *value)
+{
+    const size_t used = strlen(title);
+    if (value)
+        snprintf(title + used, size - used, " %s%s", label, value);
+}
+
 static void case_report(const struct test_case *test, const struct verdict *verdict,
                         const char *trouble, const char *output)
 {
-    char title[128];
-    snprintf(title, sizeof(title), "%s %dx%dx%d %s", suite.backend->name, suite.layout.processes,
-             suite.layout.threads, suite.layout.ranks, test->name);
+    char title[400];
+    char team[16];
+    snprintf(team, sizeof(team), "%d", suite.team);
+    snprintf(title, sizeof(title), "%s %dx%dx%d", suite.backend->name, suite.layout.processes,
+             suite.layout.threads, suite.layout.ranks);
+    title_append(title, sizeof(title), "hosts=", suite.hosts.text);
+    title_append(title, sizeof(title), "host-ranks=", suite.host_ranks.text);
+    title_append(title, sizeof(title), "ranks=", suite.team == USUAL_RANKS ? NULL : team);
+    title_append(title, sizeof(title), "", suite.setting);
+    title_append(title, sizeof(title), "", test->name);
     const bool passed = !trouble && !verdict->failures;
     if (passed && verdict->skipped[0])
         tap_skip("%s: %s", title, verdict->skipped);
@@ -172,7 +203,6 @@ static void layout_run(char **patterns)
     int together = 0;
     while (together < count && !case_is_isolated(list[together]))
         together++;
-    setenv("TUTTI_DEVICE", suite.backend->gpu ? "gpu" : "host", 1);
     /* Ranks of one process must not share a hardware queue. Under MPS, queues are scarce. */
     const bool alone = suite.layout.threads * suite.layout.ranks == 1;
     setenv("CUDA_DEVICE_MAX_CONNECTIONS",
@@ -233,6 +263,30 @@ static struct layout layout_parse(const char *text)
     return layout;
 }
 
+static char *unless_dash(char *text)
+{
+    return strcmp(text, "-") == 0 ? NULL : text;
+}
+
+static struct list list_parse(const char *text)
+{
+    struct list list = {.text = text};
+    for (const char *at = text; at;) {
+        char *rest = NULL;
+        const long first = isdigit((unsigned char)*at) ? strtol(at, &rest, 10) : -1;
+        long last = first;
+        if (rest && rest[0] == '-' && isdigit((unsigned char)rest[1]))
+            last = strtol(rest + 1, &rest, 10);
+        if (!rest || (*rest && *rest != ',') || last < first || last >= MAX_RANKS ||
+            list.count + last - first >= MAX_RANKS)
+            usage_error("list", text);
+        for (long item = first; item <= last; item++)
+            list.items[list.count++] = (int)item;
+        at = *rest ? rest + 1 : NULL;
+    }
+    return list;
+}
+
 static const struct backend *backend_parse(const char *name)
 {
     const struct backend *const backends[] = {&backend_host, &backend_model, &backend_gpu};
@@ -244,10 +298,22 @@ static const struct backend *backend_parse(const char *name)
 
 static void options_parse(int argc, char **argv)
 {
-    for (int option; (option = getopt(argc, argv, "+b:t:d:s:n")) != -1;) {
+    for (int option; (option = getopt(argc, argv, "+b:H:N:M:P:e:r:t:d:s:n")) != -1;) {
         const char *value = optarg;
         if (option == 'b')
             suite.backend = backend_parse(value);
+        else if (option == 'H')
+            suite.hosts = list_parse(unless_dash(optarg));
+        else if (option == 'N')
+            suite.namespaces = unless_dash(optarg);
+        else if (option == 'M')
+            suite.host_ranks = list_parse(unless_dash(optarg));
+        else if (option == 'P')
+            suite.network = unless_dash(optarg);
+        else if (option == 'e' && (strchr(optarg, '=') || !unless_dash(optarg)))
+            suite.setting = unless_dash(optarg);
+        else if (option == 'r')
+            suite.team = (int)number_parse(&value, '\0', MAX_RANKS);
         else if (option == 't')
             suite.thinning = (unsigned)number_parse(&value, '\0', INT_MAX);
         else if (option == 'd')

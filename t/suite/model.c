@@ -43,7 +43,7 @@ static long long peer_accesses(void)
 static void case_machine(int index)
 {
     const struct machine *machine = &machines[index];
-    team_expect_path(machine->path);
+    team_expect_path(0, machine->path);
     char *output = case_output();
     if (strstr(machine->settings, "broken") && !strstr(output, "WARN"))
         fail("a link is broken, and there is no warning");
@@ -163,23 +163,15 @@ static void case_driver(int index)
     MUST(ncclCommDestroy(comm));
 }
 
-enum {
-    HOST_RANK,
-    NO_MEMORY
-};
-
-/* Rank 1 cannot take part as the others do, and all must hear of it. */
-static void case_odd_rank(int trouble)
+/* Rank 1 has no room. If it cannot take part, all must hear of it. */
+static void case_full_gpu(int unused)
 {
-    if (crew.index == 1 && trouble == HOST_RANK)
-        setenv("TUTTI_DEVICE", "host", 1);
-    if (crew.index == 1 && trouble == NO_MEMORY)
+    (void)unused;
+    if (crew.index == 1)
         setenv("FAKE_CUDA_MEMORY", "1", 1);
     ncclComm_t comm = NULL;
     const ncclResult_t result = ncclCommInitRank(&comm, crew.team, crew_unique_id(), crew.index);
-    if (trouble == HOST_RANK)
-        REFUSED(result, ncclInvalidUsage, "host GPU");
-    else if (result == ncclSuccess)
+    if (result == ncclSuccess)
         MUST(ncclCommDestroy(comm));
     else
         result_expect(result, result, "memory", "init");
@@ -188,7 +180,7 @@ static void case_odd_rank(int trouble)
 
 static void model_add(struct test_case test, const char *settings, const char *name)
 {
-    test.traits |= NEEDS_MODEL;
+    test.traits |= NEEDS_MODEL | NEEDS_GPU;
     snprintf(test.settings, sizeof(test.settings), "%s", settings);
     case_add(test, "model/%s", name);
 }
@@ -197,15 +189,18 @@ void model_register(void)
 {
     const unsigned bare = NO_BACKEND | NEEDS_PROCESSES;
     for (int i = 0; i < LENGTH(machines); i++)
-        model_add((struct test_case){case_machine, i, 3, ISOLATED | machines[i].traits, "", ""},
+        model_add((struct test_case){case_machine, i, 3,
+                                     ISOLATED | NEEDS_ONE_HOST | machines[i].traits, "", ""},
                   machines[i].settings, machines[i].name);
     for (int i = 0; i < LENGTH(drivers); i++)
-        model_add((struct test_case){case_driver, i, 1, bare, "", ""}, drivers[i].settings,
-                  drivers[i].name);
-    model_add((struct test_case){case_odd_rank, HOST_RANK, 3, bare, "", ""}, "", "mixed-kinds");
-    model_add((struct test_case){case_odd_rank, NO_MEMORY, 3, bare, "", ""}, "", "full-gpu");
-    model_add((struct test_case){.run = case_zero_copy, .parameter = true}, "", "zero-copy");
-    model_add((struct test_case){.run = case_zero_copy}, "TUTTI_PROTOCOL=staged", "forced-staging");
+        model_add((struct test_case){case_driver, i, 1, bare | NEEDS_ONE_HOST, "", ""},
+                  drivers[i].settings, drivers[i].name);
+    model_add((struct test_case){case_full_gpu, 0, 3, bare, "", ""}, "", "full-gpu");
+    model_add(
+        (struct test_case){.run = case_zero_copy, .parameter = true, .traits = NEEDS_ONE_HOST}, "",
+        "zero-copy");
+    model_add((struct test_case){.run = case_zero_copy, .traits = NEEDS_ONE_HOST},
+              "TUTTI_PROTOCOL=staged", "forced-staging");
     model_add((struct test_case){.run = case_one_launch}, "", "one-launch");
     model_add((struct test_case){.run = case_footprint, .traits = NO_COMM}, "", "footprint");
     model_add((struct test_case){.run = case_footprint, .ranks = 1, .traits = NO_COMM}, "",

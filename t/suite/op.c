@@ -60,31 +60,34 @@ uint64_t op_scalar(const struct op *op, uint64_t round, int rank)
     return reference_scalar(op->type, op->seed + (op->device_scalar ? round : 0), rank);
 }
 
-static uint64_t op_reduced(const struct op *op, uint64_t seed, const uint64_t *scalars, int ranks,
-                           size_t index)
+static uint64_t op_reduced(const struct op *op, uint64_t seed, const uint64_t *scalars,
+                           const int *hosts, int ranks, size_t index)
 {
     uint64_t inputs[MAX_RANKS];
     uint64_t result = 0;
     for (int pass = 0; pass <= op->repeats; pass++) {
         for (int r = 0; r < ranks; r++)
             inputs[r] = pass ? result : reference_input(op->type, seed, r, index);
-        result = reference_reduce(op->type, op->op, inputs, scalars, ranks);
+        result = reference_reduce(op->type, op->op, inputs, scalars, hosts, ranks);
     }
     return result;
 }
 
-void op_pattern(const struct op *op, uint64_t round, int source, int ranks, size_t start,
-                size_t count, unsigned char *to)
+void op_pattern(const struct op *op, uint64_t round, int source, const struct seat *seat,
+                size_t start, size_t count, unsigned char *to)
 {
     const size_t size = types[op->type].size;
     const uint64_t seed = op->seed + round;
     uint64_t scalars[MAX_RANKS];
-    for (int r = 0; r < ranks; r++)
+    int hosts[MAX_RANKS];
+    for (int r = 0; r < seat->size; r++) {
         scalars[r] = op_scalar(op, round, r);
+        hosts[r] = layout_host(seat->ranks[r]);
+    }
     for (size_t i = 0; i < count && i < PERIOD; i++) {
         const size_t index = (start + i) % PERIOD;
         element_store(to + i * size,
-                      source == REDUCED ? op_reduced(op, seed, scalars, ranks, index)
+                      source == REDUCED ? op_reduced(op, seed, scalars, hosts, seat->size, index)
                                         : reference_input(op->type, seed, source, index),
                       size);
     }
@@ -138,7 +141,7 @@ void op_write_inputs(const struct op *op, uint64_t round, const struct seat *sea
         unsigned char *send = arena + place->send;
         memset(send - GUARD, 1 + seat->rank, GUARD);
         memset(send + count * types[op->type].size, 1 + seat->rank, GUARD);
-        op_pattern(op, round, seat->rank, seat->size, 0, count, send);
+        op_pattern(op, round, seat->rank, seat, 0, count, send);
     }
     if (op->device_scalar)
         element_store(arena + place->scalar, op_scalar(op, round, seat->rank),
@@ -154,7 +157,7 @@ void op_write_outputs(const struct op *op, uint64_t round, const struct seat *se
     const size_t start = shape->wide_send ? op->count * (size_t)seat->rank : 0;
     const int only = op->kind < REDUCTIONS ? REDUCED : op->root % seat->size;
     for (int part = 0; part < (shape->wide_recv ? seat->size : 1); part++)
-        op_pattern(op, round, shape->wide_recv ? part : only, seat->size, start, op->count,
+        op_pattern(op, round, shape->wide_recv ? part : only, seat, start, op->count,
                    arena + place->recv + (size_t)part * op->count * types[op->type].size);
 }
 

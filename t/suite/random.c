@@ -107,7 +107,7 @@ void random_register(void)
     case_add((struct test_case){.run = case_random, .ranks = 3, .settings = "TUTTI_FLAG_BITS=3"},
              "random/short-flags");
     case_add((struct test_case){.run = case_random,
-                                .traits = NEEDS_GPU,
+                                .traits = NEEDS_GPU | NEEDS_ONE_HOST,
                                 .settings = "TUTTI_PROTOCOL=direct"},
              "random/direct");
     case_add((struct test_case){.run = case_random,

@@ -96,26 +96,47 @@ static double float_combine(int op, double a, double b)
     return a_is_less == (op == ncclMin) ? a : b;
 }
 
-static uint64_t float_reduce(ncclDataType_t type, int op, const uint64_t *inputs,
-                             const uint64_t *scalars, int ranks)
+static double float_tree(ncclDataType_t type, int op, double *level, int count)
 {
-    double level[MAX_RANKS] = {0};
-    for (int r = 0; r < ranks; r++) {
-        double factor = 1;
-        if (op == ncclAvg)
-            factor = float_accumulated(type, 1.0 / ranks);
-        else if (op == PREMULSUM)
-            factor = float_decode(type, scalars[r]);
-        level[r] = float_accumulated(type, float_decode(type, inputs[r]) * factor);
-    }
-    for (int left = ranks; left > 1; left = (left + 1) / 2)
+    for (int left = count; left > 1; left = (left + 1) / 2)
         for (int i = 0; i < left; i += 2)
             level[i / 2] = i + 1 == left
                                ? level[i]
                                : float_accumulated(type, float_combine(op, level[i], level[i + 1]));
-    return float_encode(type, level[0]);
+    return level[0];
 }
 
+static uint64_t float_reduce(ncclDataType_t type, int op, const uint64_t *inputs,
+                             const uint64_t *scalars, const int *hosts, int ranks)
+{
+    double of_hosts[MAX_RANKS] = {0};
+    double of_ranks[MAX_RANKS] = {0};
+    bool taken[MAX_RANKS] = {false};
+    int host_count = 0;
+    for (int first = 0; first < ranks; first++) {
+        if (taken[first])
+            continue;
+        int count = 0;
+        for (int r = first; r < ranks; r++) {
+            if (hosts[r] != hosts[first])
+                continue;
+            double factor = 1;
+            if (op == ncclAvg)
+                factor = float_accumulated(type, 1.0 / ranks);
+            else if (op == PREMULSUM)
+                factor = float_decode(type, scalars[r]);
+            of_ranks[count++] = float_accumulated(type, float_decode(type, inputs[r]) * factor);
+            taken[r] = true;
+        }
+        /* Rounding an untouched input would matter too: it saturates an infinity of e5m2. */
+        const bool untouched = count == 1 && op != ncclAvg && op != PREMULSUM;
+        const double value = float_tree(type, op, of_ranks, count);
+        of_hosts[host_count++] = untouched ? value : float_decode(type, float_encode(type, value));
+    }
+    return float_encode(type, float_tree(type, op, of_hosts, host_count));
+}
+
+/* Neither the order nor the hosts matter to integers. */
 static uint64_t integer_reduce(ncclDataType_t type, int op, const uint64_t *inputs,
                                const uint64_t *scalars, int ranks)
 {
@@ -138,12 +159,12 @@ static uint64_t integer_reduce(ncclDataType_t type, int op, const uint64_t *inpu
 }
 
 uint64_t reference_reduce(ncclDataType_t type, int op, const uint64_t *inputs,
-                          const uint64_t *scalars, int ranks)
+                          const uint64_t *scalars, const int *hosts, int ranks)
 {
     if (ranks == 1 && op != PREMULSUM)
         return inputs[0];
     if (types[type].exponent_bits)
-        return float_reduce(type, op, inputs, scalars, ranks);
+        return float_reduce(type, op, inputs, scalars, hosts, ranks);
     return integer_reduce(type, op, inputs, scalars, ranks);
 }
 

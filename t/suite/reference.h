@@ -25,8 +25,8 @@ extern const char *const operator_names[OPERATORS];
 uint64_t reference_input(ncclDataType_t type, uint64_t seed, int rank, size_t index);
 uint64_t reference_scalar(ncclDataType_t type, uint64_t seed, int rank);
 
-/* scalars is read for PREMULSUM only. */
+/* hosts has a label for each rank. scalars is read for PREMULSUM only. */
 uint64_t reference_reduce(ncclDataType_t type, int op, const uint64_t *inputs,
-                          const uint64_t *scalars, int ranks);
+                          const uint64_t *scalars, const int *hosts, int ranks);
 
 #endif

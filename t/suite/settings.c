@@ -4,7 +4,10 @@
 
 #include "batch.h"
 
+#include <arpa/inet.h>
 #include <errno.h>
+#include <ifaddrs.h>
+#include <net/if.h>
 #include <netinet/in.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -171,30 +174,35 @@ static void case_exercise(int unused)
 
 static void case_host_memory(int unused)
 {
-    team_expect_path("host memory");
+    team_expect_path(0, "host memory");
     case_exercise(unused);
 }
 
-static void case_other_hosts(int unused)
+/* Loopback, unless the other hosts are in namespaces of their own. */
+static struct in_addr address_of_host(void)
 {
-    (void)unused;
-    const ncclUniqueId id = crew_unique_id();
-    FOR_MEMBERS (m) {
-        ncclComm_t comm = NULL;
-        RETURNS(ncclCommInitRank(&comm, crew.team, id, m->rank), ncclInvalidUsage);
-    }
+    struct in_addr address = {htonl(INADDR_LOOPBACK)};
+    struct ifaddrs *list = NULL;
+    if (suite.namespaces && getifaddrs(&list))
+        give_up("cannot list the interfaces: %s", strerror(errno));
+    for (const struct ifaddrs *at = list; at; at = at->ifa_next)
+        if (at->ifa_addr && at->ifa_addr->sa_family == AF_INET && !(at->ifa_flags & IFF_LOOPBACK))
+            address = ((const struct sockaddr_in *)at->ifa_addr)->sin_addr;
+    if (list)
+        freeifaddrs(list);
+    return address;
 }
 
-static int loopback_free_port(void)
+static void address_with_free_port(char *text, size_t room)
 {
-    struct sockaddr_in address = {.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
+    struct sockaddr_in address = {.sin_family = AF_INET, .sin_addr = address_of_host()};
     socklen_t size = sizeof(address);
     const int probe = socket(AF_INET, SOCK_STREAM, 0);
     if (probe < 0 || bind(probe, (struct sockaddr *)&address, size) ||
         getsockname(probe, (struct sockaddr *)&address, &size))
-        give_up("cannot find a free port on loopback: %s", strerror(errno));
+        give_up("cannot find a free port: %s", strerror(errno));
     close(probe);
-    return ntohs(address.sin_port);
+    snprintf(text, room, "%s:%d", inet_ntoa(address.sin_addr), ntohs(address.sin_port));
 }
 
 /* With NCCL_COMM_ID, each process makes the id by itself. */
@@ -203,13 +211,13 @@ static void case_comm_id(int unused)
     (void)unused;
     char address[32] = "";
     if (crew.index == 0)
-        snprintf(address, sizeof(address), "127.0.0.1:%d", loopback_free_port());
+        address_with_free_port(address, sizeof(address));
     crew_share(address, sizeof(address));
     setenv("NCCL_COMM_ID", address, 1);
     FOR_MEMBERS (m) {
         ncclUniqueId id;
         sleep_ms(m->rank ? 0 : 50);
-        m->seats[0] = (struct seat){NULL, m->rank, crew.team};
+        m->seats[0] = seat_among(m->rank, crew.team, false);
         MUST(ncclGetUniqueId(&id));
         MUST(ncclCommInitRank(&m->seats[0].comm, crew.team, id, m->rank));
     }
@@ -224,10 +232,6 @@ void settings_register(void)
             .run = case_environment, .ranks = 1, .traits = apart, .settings = "NCCL_DEBUG=WARN"},
         "settings/environment");
     case_add((struct test_case){.run = case_files, .ranks = 1, .traits = apart}, "settings/files");
-    case_add(
-        (struct test_case){
-            .run = case_other_hosts, .ranks = 2, .traits = apart, .settings = "NCCL_HOSTID=%p"},
-        "settings/other-hosts");
     case_add((struct test_case){.run = case_comm_id, .traits = apart}, "settings/comm-id");
     case_add((struct test_case){.run = case_exercise, .settings = "NCCL_SHM_DISABLE=1"},
              "settings/shm-disable");

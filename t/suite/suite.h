@@ -24,8 +24,8 @@ enum {
 /* Cases */
 
 enum trait {
-    NEEDS_GPU = 1 << 0,       /* GPU ranks, real or modelled */
-    NEEDS_HOST = 1 << 1,      /* host ranks */
+    NEEDS_GPU = 1 << 0,       /* only GPU ranks, real or modelled */
+    NEEDS_HOST = 1 << 1,      /* only host ranks */
     NEEDS_MODEL = 1 << 2,     /* the test driver */
     NEEDS_HARDWARE = 1 << 3,  /* anything but the test driver */
     NEEDS_THREADS = 1 << 4,   /* a thread, or a process, for each rank */
@@ -35,12 +35,14 @@ enum trait {
     ISOLATED = 1 << 8,        /* gets new processes, whose driver sees the case's settings */
     FATAL = 1 << 9,           /* isolated, and ends processes or contexts, so nothing is tidied */
     NO_BACKEND = 1 << 10,     /* fatal, and starts before the driver is loaded */
+    NEEDS_ONE_HOST = 1 << 11, /* a layout on one host, with ranks of one kind */
+    NEEDS_ISLANDS = 1 << 12,  /* ranks of the case on several hosts, or of both kinds */
 };
 
 struct test_case {
     void (*run)(int parameter); /* called on every thread of the layout */
     int parameter;
-    int ranks; /* 0: USUAL_RANKS, or all that the layout has if that is fewer */
+    int ranks; /* 0: suite.team, or all that the layout has if that is fewer */
     unsigned traits;
     /* The environment, as "NAME=value NAME=value". A value may end in %p, the process's number. */
     char settings[192];
@@ -74,11 +76,24 @@ struct layout {
     int ranks;   /* on each thread */
 };
 
+/* Numbers from the command line. */
+struct list {
+    const char *text; /* NULL if there are none */
+    int count;
+    int items[MAX_RANKS];
+};
+
 struct suite {
-    const struct backend *backend;
+    const struct backend *backend; /* of the layout; in a rank's process, of that process */
     struct layout layout;
-    unsigned thinning; /* sweeps keep one call in this many */
-    unsigned deadline; /* seconds without progress */
+    struct list hosts;      /* a label for each process, repeating */
+    struct list host_ranks; /* the processes that use the host back end whatever the rest use */
+    const char *namespaces; /* the prefix of the hosts' network namespaces, or NULL */
+    const char *network;    /* the path that ranks must take between hosts, or NULL for any */
+    char *setting;          /* NAME=value for every process, or NULL */
+    int team;               /* ranks of a case that asks for no number */
+    unsigned thinning;      /* sweeps keep one call in this many */
+    unsigned deadline;      /* seconds without progress */
     uint64_t seed;
 };
 
@@ -88,6 +103,10 @@ static inline int layout_size(struct layout layout)
 {
     return layout.processes * layout.threads * layout.ranks;
 }
+
+/* These take a rank of the layout. */
+int layout_host(int rank);
+bool layout_on_gpu(int rank);
 
 /* Ranks */
 
@@ -115,7 +134,13 @@ struct seat {
     ncclComm_t comm;
     int rank;
     int size;
+    unsigned char ranks[MAX_RANKS]; /* each rank's number in the layout */
 };
+
+/* The seat of a rank of the layout among its first ranks, with no communicator yet. */
+struct seat seat_among(int rank, int size, bool backwards);
+bool seat_spans_hosts(const struct seat *seat);
+bool seat_mixes_kinds(const struct seat *seat);
 
 struct member {
     int rank; /* in the layout */
@@ -152,7 +177,9 @@ ncclUniqueId crew_unique_id(void);
 void team_join(int seat, ncclConfig_t *config);
 void team_leave(void);       /* destroys what the seats hold */
 void team_cycle(bool abort); /* makes, uses and ends a communicator */
-void team_expect_path(const char *path);
+
+/* near is the path of GPU ranks that are all on one host, or NULL for either of theirs. */
+void team_expect_path(int seat, const char *near);
 
 /* A group, if this thread drives several ranks. */
 void crew_group_start(void);

@@ -34,8 +34,7 @@ void team_join(int seat, ncclConfig_t *config)
     crew_group_start();
     FOR_MEMBERS (m) {
         struct seat *s = &m->seats[seat];
-        s->size = crew.team;
-        s->rank = seat % 2 ? crew.team - 1 - m->rank : m->rank;
+        *s = seat_among(m->rank, crew.team, seat % 2);
         suite.backend->select(m);
         if (config)
             MUST(ncclCommInitRankConfig(&s->comm, s->size, id, s->rank, config));
@@ -78,12 +77,32 @@ void team_cycle(bool abort)
     crew_barrier();
 }
 
-void team_expect_path(const char *path)
+static bool path_is_right(const char *path, const struct seat *seat, const char *near)
+{
+    const bool gpu = suite.backend->gpu;
+    if (seat_spans_hosts(seat)) {
+        const bool direct = strcmp(path, "verbs, GPUDirect") == 0;
+        if (!suite.network)
+            return strcmp(path, "tcp") == 0 || strcmp(path, "verbs") == 0 || (gpu && direct);
+        /* A host rank has no part in what follows the comma. */
+        const size_t length = strcspn(suite.network, gpu ? "" : ",");
+        return strlen(path) == length && strncmp(path, suite.network, length) == 0;
+    }
+    if (seat->size == 1)
+        return strcmp(path, "local") == 0;
+    if (!gpu || seat_mixes_kinds(seat))
+        return strcmp(path, "shared memory") == 0;
+    if (near)
+        return strcmp(path, near) == 0;
+    return strcmp(path, "peer access") == 0 || strcmp(path, "host memory") == 0;
+}
+
+void team_expect_path(int seat, const char *near)
 {
     FOR_MEMBERS (m) {
         const char *taken = "";
-        MUST(tuttiCommGetPath(m->seats[0].comm, &taken));
-        if (strcmp(taken, path) != 0)
-            fail("rank %d uses the path \"%s\", not \"%s\"", m->rank, taken, path);
+        MUST(tuttiCommGetPath(m->seats[seat].comm, &taken));
+        if (!path_is_right(taken, &m->seats[seat], near))
+            fail("rank %d must not use the path \"%s\" in seat %d", m->rank, taken, seat);
     }
 }

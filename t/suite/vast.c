@@ -86,7 +86,7 @@ static void vast_check(const struct op *op, const struct member *m, const unsign
         suite.backend->wait(m);
         for (size_t at = windows[w]; at < windows[w] + WINDOW; at++) {
             unsigned char want = 0;
-            op_pattern(op, 0, vast_source(op, m->rank, at), 2, at, 1, &want);
+            op_pattern(op, 0, vast_source(op, m->rank, at), &m->seats[0], at, 1, &want);
             if (stage[at - windows[w]] != want) {
                 fail("rank %d, %s: byte %#zx is wrong", m->rank, op_describe(op, 2), at);
                 break;
@@ -105,7 +105,7 @@ static void vast_run(enum kind kind, unsigned char **memory, unsigned char **sta
                           .seed = mix(crew.seed, kind)};
     FOR_MEMBERS (m) {
         for (int w = 0; w < LENGTH(windows); w++) {
-            op_pattern(&op, 0, m->rank, 2, windows[w], WINDOW, stage[m->rank]);
+            op_pattern(&op, 0, m->rank, &m->seats[0], windows[w], WINDOW, stage[m->rank]);
             suite.backend->copy(m, memory[m->rank] + windows[w], stage[m->rank], WINDOW);
             suite.backend->wait(m);
         }

@@ -54,6 +54,9 @@ int world_run(const struct test_case *const *cases, int count, world_report *rep
 /* Reads the world's output between two offsets; -1 is its end. The caller frees the text. */
 char *world_output(off_t from, off_t to);
 
+/* Puts this process on its host, with its back end. */
+void layout_enter(int process);
+
 /* The life of one of the world's processes. */
 __attribute__((noreturn)) void crew_process(int process);
 
@@ -65,6 +68,13 @@ static inline bool case_is_fatal(const struct test_case *test)
 static inline bool case_is_isolated(const struct test_case *test)
 {
     return case_is_fatal(test) || (test->traits & ISOLATED);
+}
+
+static inline int case_team(const struct test_case *test)
+{
+    const int size = layout_size(suite.layout);
+    const int usual = size < suite.team ? size : suite.team;
+    return test->ranks ? test->ranks : usual;
 }
 
 #endif
