@@ -31,6 +31,7 @@ include src/Makefile.inc
 include src/comm/Makefile.inc
 include src/host/fold.inc
 include src/net/Makefile.inc
+include src/plan/Makefile.inc
 include src/verbs/Makefile.inc
 include src/cmd/Makefile.inc
 include t/Makefile.inc

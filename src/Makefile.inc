@@ -27,15 +27,6 @@ libnccl_la_SOURCES = \
 	src/host/island.h \
 	src/host/progress.c \
 	src/host/transfer.c \
-	src/plan/batch.c \
-	src/plan/batch.h \
-	src/plan/call.c \
-	src/plan/call.h \
-	src/plan/element.h \
-	src/plan/plan.c \
-	src/plan/plan.h \
-	src/plan/steps.c \
-	src/plan/steps.h \
 	src/span/span.h \
 	src/util/conf.c \
 	src/util/conf.h \

@@ -1,0 +1,199 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "config.h"
+
+#include "plan/route.h"
+
+const struct tutti_wire tutti_wire_tcp = {10000, 4000, 3000};
+const struct tutti_wire tutti_wire_verbs = {2500, 300, 25000};
+const struct tutti_wire tutti_wire_near = {1000, 200, 200000};
+
+#define SCRATCH_BYTES (6 * TUTTI_MIB)
+/* Bytes of a flat vector that are worth another rail. */
+#define RAIL_GRAIN (16 * TUTTI_KIB)
+/* Bytes a microsecond that a fold reads. */
+#define FOLD_RATE 20000
+
+enum {
+    ONE = 1024, /* a whole vector, as a fraction */
+    CHUNK_UNIT = 16,
+};
+
+static uint64_t route_vector(const struct tutti_route *route)
+{
+    return route->bytes * (uint64_t)(route->blocked ? route->map->ranks : 1);
+}
+
+/* The largest share of the vector that one rail carries. */
+static uint64_t route_rail(const struct tutti_route *route)
+{
+    const struct tutti_map *map = route->map;
+    if (!route->blocked)
+        return tutti_divide_up(ONE, (uint64_t)route->rails);
+    const uint64_t blocks = tutti_divide_up((uint64_t)map->widest, (uint64_t)map->rails);
+    return tutti_divide_up(ONE * blocks * (uint64_t)map->hosts, (uint64_t)map->ranks);
+}
+
+static uint64_t route_move(const struct tutti_wire *wire, uint64_t messages, uint64_t bytes)
+{
+    return wire->latency + messages * wire->gap + bytes * 1000 / wire->rate;
+}
+
+/* One way between the hosts, of a rail's bytes. Only partial results are wide. */
+static uint64_t route_cross(const struct tutti_route *route, const struct tutti_wire *far,
+                            uint64_t bytes, bool folds)
+{
+    const uint64_t hosts = (uint64_t)route->map->hosts;
+    uint64_t time = 0;
+    for (uint64_t below = 1, radix = (uint64_t)route->first_radix; below < hosts;
+         below *= radix, radix = TUTTI_RADIX) {
+        const uint64_t children = tutti_min(radix, tutti_divide_up(hosts, below));
+        const uint64_t wide = bytes * (uint64_t)(folds && below > 1 ? route->widening : 1);
+        const uint64_t held = route->pattern == TUTTI_SLICED ? wide / below : wide * children;
+        time += route_move(far, children - 1, held - held / children);
+        time += folds ? held * 1000 / FOLD_RATE : 0;
+    }
+    return time;
+}
+
+uint64_t tutti_route_estimate(const struct tutti_route *route, const struct tutti_wire *far)
+{
+    const struct tutti_map *map = route->map;
+    const uint64_t vector = route_vector(route);
+    const uint64_t peers = (uint64_t)map->widest - 1;
+    if (tutti_route_is_all_to_all(route))
+        return route_move(far, (uint64_t)map->ranks - 1, vector - route->bytes * (peers + 1));
+    const uint64_t rail = vector / ONE * route_rail(route) + vector % ONE * route_rail(route) / ONE;
+    const bool climbs = tutti_route_climbs(route);
+    const bool descends = tutti_route_descends(route);
+    /* With a root and no slices, one of the two ways is within the root. */
+    const bool once = route->pattern != TUTTI_SLICED;
+    const uint64_t up = climbs ? route_cross(route, far, rail, route->traits->reduces) : 0;
+    /* The two ways of a rooted call use different links, so its bytes count once. */
+    const uint64_t down =
+        descends && !once ? route_cross(route, far, route->spares ? 0 : rail, false) : 0;
+    const uint64_t inside = peers ? route_move(&tutti_wire_near, peers, rail * peers) : 0;
+    return up + down + inside * (climbs + descends);
+}
+
+/* The working memory of a reduction between hosts, as a fraction of a rail's bytes. */
+static uint64_t route_need_across(const struct tutti_route *route)
+{
+    const uint64_t wide = (uint64_t)route->widening * ONE;
+    const uint64_t scaled = route->scales && route->map->rails == 1 ? 2 * ONE : 0;
+    if (route->pattern != TUTTI_SLICED && route->hops == 1)
+        return scaled + ((uint64_t)route->map->hosts + 1) * ONE;
+    if (route->pattern != TUTTI_SLICED)
+        return scaled + (uint64_t)route->hops * 2 * (TUTTI_RADIX + 1) * wide;
+    if (route->hops == 1)
+        return scaled + (route->spares ? 3 : 2) * (uint64_t)ONE;
+    return scaled + 2ULL * ONE + wide + 20 * wide / (uint64_t)route->first_radix;
+}
+
+/* A bound on what plan/program.c allocates, as a fraction of a chunk's vector. */
+static uint64_t route_need(const struct tutti_route *route)
+{
+    const struct tutti_map *map = route->map;
+    const uint64_t rail = route_rail(route);
+    const uint64_t wide = map->pod > 1 ? (uint64_t)route->widening : 1;
+    uint64_t need = ONE + (map->widest > 1 ? rail : 0);
+    if (!route->traits->reduces)
+        return need;
+    need += ONE + (map->hosts > 1 ? rail * route_need_across(route) / ONE : 0);
+    if (map->widest > 1)
+        need += ((uint64_t)map->widest * wide / (uint64_t)map->pod + 1) * rail *
+                (route->spares && map->hosts == 1 ? 2 : 1);
+    if (map->pod > 1)
+        need += ((uint64_t)map->pod + wide) * ONE /
+                tutti_min((uint64_t)map->pod - 1, (uint64_t)route->rails);
+    return need;
+}
+
+/* Room for rounding slices up, and for aligning each allocation. */
+static uint64_t route_slack(const struct tutti_map *map)
+{
+    return ((uint64_t)map->widest + 256) * 512;
+}
+
+uint64_t tutti_route_scratch(const struct tutti_map *map)
+{
+    /* The hungriest route must have room for the smallest chunk. */
+    const struct tutti_route worst = {.map = map,
+                                      .traits = &tutti_traits[TUTTI_REDUCE_SCATTER],
+                                      .blocked = true,
+                                      .scales = true,
+                                      .widening = 4,
+                                      .rails = map->rails,
+                                      .first_radix = TUTTI_RADIX,
+                                      .hops = 2};
+    const uint64_t least = route_need(&worst) * CHUNK_UNIT * (uint64_t)map->ranks / ONE;
+    return tutti_max(SCRATCH_BYTES, tutti_round_up(least + route_slack(map), TUTTI_MIB));
+}
+
+static void route_cut(struct tutti_route *route)
+{
+    const struct tutti_map *map = route->map;
+    const uint64_t ranks = (uint64_t)map->ranks;
+    const uint64_t room = SCRATCH_BYTES - tutti_min(route_slack(map), SCRATCH_BYTES / 2);
+    uint64_t windows = 1;
+    uint64_t most;
+    if (tutti_route_is_all_to_all(route)) {
+        route->window = (int)tutti_min(ranks, TUTTI_HIGH_RADIX);
+        windows = tutti_divide_up(ranks, (uint64_t)route->window);
+        most = room / 2 / (uint64_t)route->window;
+    } else {
+        /* Smaller chunks than there is room for keep the pipeline's stages busy together. */
+        most = room * ONE / tutti_max(route_need(route), 3ULL * ONE) / (route->blocked ? ranks : 1);
+    }
+    most = tutti_max(tutti_round_down(most, CHUNK_UNIT), CHUNK_UNIT);
+    const uint64_t even = tutti_divide_up(route->bytes, tutti_divide_up(route->bytes, most));
+    route->chunk = tutti_round_up(even, CHUNK_UNIT);
+    route->chunks = tutti_divide_up(route->bytes, route->chunk) * windows;
+    route->small = route->chunks == 1 && route_vector(route) <= TUTTI_SMALL_BYTES;
+}
+
+static void route_shape(struct tutti_route *route, enum tutti_pattern pattern, int first_radix)
+{
+    route->pattern = pattern;
+    route->first_radix = first_radix;
+    route->spares = route->root >= 0 && !route->blocked && pattern == TUTTI_SLICED;
+    route->hops = 0;
+    for (int below = 1; below < route->map->hosts; route->hops++)
+        below *= route->hops ? TUTTI_RADIX : first_radix;
+}
+
+static void route_consider(struct tutti_route *best, const struct tutti_wire *far,
+                           enum tutti_pattern pattern)
+{
+    struct tutti_route other = *best;
+    route_shape(&other, pattern, TUTTI_RADIX);
+    if (tutti_route_estimate(&other, far) < tutti_route_estimate(best, far))
+        *best = other;
+}
+
+void tutti_route_make(const struct tutti_map *map, const struct tutti_wire *far,
+                      const struct tutti_call *call, struct tutti_route *route)
+{
+    const struct tutti_traits *traits = &tutti_traits[call->kind];
+    const bool real = traits->reduces && tutti_type_is_float(call->type);
+    const bool rounds = real && call->op != TUTTI_MIN && call->op != TUTTI_MAX;
+    *route = (struct tutti_route){
+        .map = map,
+        .traits = traits,
+        .root = traits->root_sends || traits->root_receives ? call->peer : -1,
+        .bytes = call->bytes,
+        .blocked = traits->scatters || traits->gathers,
+        .scales = traits->reduces && tutti_operator_scales(call->op, call->type),
+        .divides = traits->reduces && call->op == TUTTI_AVG && !real,
+        .widening = rounds ? (int)tutti_max(4 / tutti_type_size(call->type), 1) : 1,
+        .rails = map->rails,
+    };
+    if (!route->blocked)
+        route->rails =
+            (int)tutti_min((uint64_t)map->rails, tutti_divide_up(call->bytes, RAIL_GRAIN));
+    route_shape(route, TUTTI_SLICED, TUTTI_HIGH_RADIX);
+    if (map->hosts > TUTTI_RADIX)
+        route_consider(route, far, TUTTI_SLICED);
+    if (map->hosts > 1 && !route->blocked)
+        route_consider(route, far, route->root >= 0 ? TUTTI_SINGLE : TUTTI_REPLICATED);
+    route_cut(route);
+}
