@@ -2,16 +2,26 @@
 # How ranks meet, and what links share.
 
 libnccl_la_SOURCES += \
+	src/net/address.c \
 	src/net/address.h \
 	src/net/bootstrap.c \
 	src/net/bootstrap.h \
+	src/net/descriptor.c \
+	src/net/descriptor.h \
+	src/net/dial.c \
 	src/net/dial.h \
+	src/net/door.c \
 	src/net/door.h \
+	src/net/handshake.h \
 	src/net/inbox.c \
 	src/net/inbox.h \
+	src/net/interface.c \
+	src/net/interface.h \
 	src/net/link.h \
 	src/net/member.c \
 	src/net/member.h \
+	src/net/port.c \
+	src/net/port.h \
 	src/net/rendezvous.c \
 	src/net/rendezvous.h \
 	src/net/roster.c \

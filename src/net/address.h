@@ -3,11 +3,62 @@
 #ifndef TUTTI_NET_ADDRESS_H
 #define TUTTI_NET_ADDRESS_H
 
+#include <netinet/in.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "util/settings.h"
+
+enum {
+    TUTTI_KEY_BYTES = 8,
+    TUTTI_ENDPOINT_TEXT = INET6_ADDRSTRLEN,
+    TUTTI_MOST_CANDIDATES = 48,
+};
+
 /* Made of bytes, since it travels, and small enough for a unique id. */
 struct tutti_address {
-    unsigned char machine[8]; /* equal for the processes of one kernel and network namespace */
+    unsigned char machine[TUTTI_KEY_BYTES]; /* zeros for an address that a user has named */
     unsigned char port[2];
     unsigned char candidates[78]; /* packed, best first */
 };
+
+union tutti_endpoint {
+    struct sockaddr_in6 v6;
+    struct sockaddr_in v4;
+    struct sockaddr any;
+};
+
+/* One way in which this process might reach an address. */
+struct tutti_candidate {
+    union tutti_endpoint endpoint;
+    int tier;      /* equal for equally good ones; 0 for loopback */
+    bool shadowed; /* another machine's, but this one has the same address */
+};
+
+/* Equal for the processes of one kernel and network namespace. */
+void tutti_machine_key(unsigned char key[TUTTI_KEY_BYTES]);
+
+/* Equal for the ranks that may share memory: those of one machine and NCCL_HOSTID. */
+void tutti_host_key(const struct tutti_settings *settings, unsigned char key[TUTTI_KEY_BYTES]);
+
+/* This process's address, but for the port. If optional, it may have no candidate. */
+int tutti_address_find(const struct tutti_settings *settings, bool optional,
+                       struct tutti_address *address);
+
+/* Reads NCCL_COMM_ID. *exact says whether its host means the same addresses on every machine. */
+int tutti_address_resolve(const char *text, struct tutti_address *address, bool *exact);
+
+bool tutti_address_is_named(const struct tutti_address *address);
+bool tutti_address_is_here(const struct tutti_address *address);
+int tutti_address_port(const struct tutti_address *address);
+void tutti_address_set_port(struct tutti_address *address, int port);
+
+/* The candidates that are worth a try from this process, best first, and their number. */
+int tutti_address_unpack(const struct tutti_address *address,
+                         struct tutti_candidate candidates[TUTTI_MOST_CANDIDATES]);
+
+/* Without the port and the scope. */
+const char *tutti_endpoint_describe(const union tutti_endpoint *endpoint,
+                                    char text[TUTTI_ENDPOINT_TEXT]);
 
 #endif

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "net/descriptor.h"
 #include "net/rendezvous.h"
 
 struct tutti_bootstrap {
@@ -38,10 +39,8 @@ int tutti_bootstrap_create(struct tutti_member *member, const struct tutti_secre
 
 void tutti_bootstrap_destroy(struct tutti_bootstrap *bootstrap)
 {
-    for (int rank = 0; bootstrap && rank < bootstrap->ranks; rank++) {
-        if (bootstrap->sockets[rank] >= 0)
-            close(bootstrap->sockets[rank]);
-    }
+    for (int rank = 0; bootstrap && rank < bootstrap->ranks; rank++)
+        tutti_descriptor_close(&bootstrap->sockets[rank]);
     free(bootstrap);
 }
 

@@ -7,12 +7,20 @@
 
 #include "net/address.h"
 #include "net/secret.h"
+#include "net/socket.h"
 
 struct tutti_dial {
     const struct tutti_address *address;
     const struct tutti_secret *secret;
     unsigned stream;              /* streams take turns among the best candidates */
-    const atomic_bool *cancelled; /* looked at every 50 ms */
+    const atomic_bool *cancelled; /* looked at every 50 ms; may be NULL */
+
+    /* The rest may be left out. */
+    const struct tutti_patience *patience; /* ends the wait too, and has a long one reported */
+    uint64_t limit;             /* nanoseconds after which even a stopped process is unreachable */
+    const unsigned char *local; /* the key of a Unix socket, used if it is on this machine */
+    const void *note;           /* for the door's keeper */
+    size_t note_size;
 };
 
 /*

@@ -10,12 +10,9 @@
 #include <stdlib.h>
 #include <sys/socket.h>
 
+#include "net/descriptor.h"
+#include "net/handshake.h"
 #include "util/sync.h"
-
-/* Covers every message of init, and the layout and protocol of shared memory. */
-enum {
-    WIRE_VERSION = 1
-};
 
 /* Connections beyond the ranks' own that may wait to prove themselves. The oldest makes room. */
 enum {
@@ -36,7 +33,7 @@ struct welcome {
 
 struct meeting {
     struct tutti_patience patience;
-    char name[48];
+    struct tutti_secret name; /* anyone can list socket names, so it is apart from the proofs */
     struct tutti_secret guest;
     struct tutti_secret host;
     struct tutti_stall stall;
@@ -57,10 +54,12 @@ static int guest_connect(struct meeting *meeting)
 {
     const struct tutti_member *member = meeting->patience.member;
     for (;;) {
-        int rc = tutti_socket_connect(meeting->name, &meeting->sockets[0]);
-        if (rc || meeting->sockets[0] >= 0)
-            return rc;
-        rc = tutti_patience_check(&meeting->patience);
+        meeting->sockets[0] = tutti_socket_connect(meeting->name.bytes);
+        if (meeting->sockets[0] >= 0)
+            return TUTTI_OK;
+        if (errno != ECONNREFUSED && errno != EAGAIN && errno != EINTR)
+            return tutti_fail_errno("connecting to a rank of this host");
+        const int rc = tutti_patience_check(&meeting->patience);
         if (rc)
             return rc;
         const uint64_t seconds = tutti_stall_due(&meeting->stall, member);
@@ -76,7 +75,7 @@ static int guest_connect(struct meeting *meeting)
 static int guest_join(struct meeting *meeting)
 {
     const struct tutti_patience *patience = &meeting->patience;
-    struct hello hello = {{0}, WIRE_VERSION, patience->member->rank, patience->member->ranks};
+    struct hello hello = {{0}, TUTTI_WIRE_VERSION, patience->member->rank, patience->member->ranks};
     struct welcome welcome;
     memcpy(hello.proof, meeting->guest.bytes, sizeof(hello.proof));
     int rc = guest_connect(meeting);
@@ -96,11 +95,11 @@ static int guest_join(struct meeting *meeting)
 static int host_judge(const struct meeting *meeting, const struct hello *hello)
 {
     const int ranks = meeting->patience.member->ranks;
-    if (hello->version != WIRE_VERSION)
+    if (hello->version != TUTTI_WIRE_VERSION)
         return tutti_fail(TUTTI_ERR_USAGE,
                           "rank %d runs a Tutti with wire version %d, and rank 0 "
                           "one with %d; use one release",
-                          hello->rank, hello->version, WIRE_VERSION);
+                          hello->rank, hello->version, TUTTI_WIRE_VERSION);
     if (hello->ranks != ranks)
         return tutti_fail(TUTTI_ERR_USAGE, "nranks is %d on rank %d, but %d on rank 0",
                           hello->ranks, hello->rank, ranks);
@@ -122,7 +121,7 @@ static void host_admit(struct meeting *meeting, int fd)
     struct hello hello;
     if (recv(fd, &hello, sizeof(hello), 0) != sizeof(hello) ||
         !meeting_trusts(fd, hello.proof, &meeting->guest)) {
-        close(fd);
+        tutti_descriptor_close(&fd);
         return;
     }
     meeting->joined++;
@@ -137,7 +136,7 @@ static void host_admit(struct meeting *meeting, int fd)
         meeting->patience.deadline = tutti_now() + TUTTI_SECOND;
     }
     host_answer(meeting, fd);
-    close(fd);
+    tutti_descriptor_close(&fd);
 }
 
 static int host_take(struct meeting *meeting, size_t index)
@@ -158,13 +157,13 @@ static int host_serve(struct meeting *meeting)
         if (meeting->waiting[i].revents)
             host_admit(meeting, host_take(meeting, i));
     }
-    const int fd = accept4(meeting->waiting[0].fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+    const int fd = tutti_socket_accept(meeting->waiting[0].fd);
     if (fd < 0)
         return errno == EAGAIN || errno == EINTR || errno == ECONNABORTED
                    ? TUTTI_OK
                    : tutti_fail_errno("accepting a rank");
     if (meeting->waiting_count == (size_t)meeting->patience.member->ranks + STRAYS)
-        close(host_take(meeting, 1));
+        tutti_descriptor_close(&(int){host_take(meeting, 1)});
     meeting->waiting[meeting->waiting_count++] = (struct pollfd){fd, POLLIN, 0};
     return TUTTI_OK;
 }
@@ -190,7 +189,7 @@ static int host_gather(struct meeting *meeting, int listener)
     const int ranks = meeting->patience.member->ranks;
     meeting->waiting = calloc((size_t)ranks + STRAYS, sizeof(*meeting->waiting));
     if (!meeting->waiting) {
-        close(listener);
+        tutti_descriptor_close(&listener);
         return tutti_fail_memory();
     }
     memcpy(meeting->welcome.proof, meeting->host.bytes, sizeof(meeting->welcome.proof));
@@ -202,7 +201,7 @@ static int host_gather(struct meeting *meeting, int listener)
     }
     /* The name is free again before anyone goes on, as NCCL_COMM_ID uses it for each init. */
     for (size_t i = 0; i < meeting->waiting_count; i++)
-        close(meeting->waiting[i].fd);
+        tutti_descriptor_close(&meeting->waiting[i].fd);
     free(meeting->waiting);
     if (!meeting->welcome.error.status && rc)
         tutti_error_save(tutti_fail(TUTTI_ERR_REMOTE, "rank 0 failed: %s", tutti_error_text()),
@@ -222,19 +221,16 @@ int tutti_rendezvous(const struct tutti_patience *patience, const struct tutti_s
 {
     struct meeting meeting = {
         .patience = *patience,
-        .name = "tutti-",
+        .name = tutti_secret_derive(secret, "name", "", 0),
         .guest = tutti_secret_derive(secret, "guest", "", 0),
         .host = tutti_secret_derive(secret, "host", "", 0),
         .stall.since = tutti_now(),
         .sockets = sockets,
         .joined = 1,
     };
-    /* Anyone can list socket names, so the name must not give the proofs away. */
-    const struct tutti_secret name = tutti_secret_derive(secret, "name", "", 0);
-    sodium_bin2hex(meeting.name + 6, sizeof(meeting.name) - 6, name.bytes, 16);
     int listener = -1;
     const int rc =
-        patience->member->rank == 0 ? tutti_socket_listen(meeting.name, &listener) : TUTTI_OK;
+        patience->member->rank == 0 ? tutti_socket_listen(meeting.name.bytes, &listener) : TUTTI_OK;
     if (rc)
         return rc;
     /* A second rank 0 joins the first as a guest, so that all learn of the mistake. */

@@ -5,9 +5,11 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <sodium.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 
+#include "net/descriptor.h"
 #include "util/sync.h"
 
 enum {
@@ -26,43 +28,39 @@ int tutti_patience_check(const struct tutti_patience *patience)
     return tutti_member_check(patience->member);
 }
 
-static int socket_open(const char *name, struct sockaddr_un *address, socklen_t *length)
+static int socket_open(const unsigned char *key, struct sockaddr_un *address, socklen_t *length)
 {
-    *address = (struct sockaddr_un){.sun_family = AF_UNIX};
-    memcpy(address->sun_path + 1, name, strlen(name) + 1);
-    *length = (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + strlen(name));
-    return socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    *address = (struct sockaddr_un){AF_UNIX, "\0tutti-"};
+    sodium_bin2hex(address->sun_path + 7, sizeof(address->sun_path) - 7, key, TUTTI_KEY_BYTES);
+    *length = offsetof(struct sockaddr_un, sun_path) + 7 + 2 * TUTTI_KEY_BYTES;
+    return tutti_descriptor_guard(socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
 }
 
-int tutti_socket_listen(const char *name, int *fd)
+int tutti_socket_listen(const unsigned char key[TUTTI_KEY_BYTES], int *fd)
 {
     struct sockaddr_un address;
     socklen_t length;
-    *fd = socket_open(name, &address, &length);
-    if (*fd < 0)
-        return tutti_fail_errno("socket");
-    if (bind(*fd, (struct sockaddr *)&address, length) == 0 && listen(*fd, SOMAXCONN) == 0)
+    *fd = socket_open(key, &address, &length);
+    if (*fd >= 0 && bind(*fd, (struct sockaddr *)&address, length) == 0 &&
+        listen(*fd, SOMAXCONN) == 0)
         return TUTTI_OK;
-    const int rc = errno == EADDRINUSE ? TUTTI_OK : tutti_fail_errno("listening on a Unix socket");
-    close(*fd);
-    *fd = -1;
-    return rc;
+    tutti_descriptor_close(fd);
+    return errno == EADDRINUSE ? TUTTI_OK : tutti_fail_errno("listening on a Unix socket");
 }
 
-int tutti_socket_connect(const char *name, int *fd)
+int tutti_socket_connect(const unsigned char key[TUTTI_KEY_BYTES])
 {
     struct sockaddr_un address;
     socklen_t length;
-    *fd = socket_open(name, &address, &length);
-    if (*fd < 0)
-        return tutti_fail_errno("socket");
-    if (connect(*fd, (struct sockaddr *)&address, length) == 0)
-        return TUTTI_OK;
-    const bool early = errno == ECONNREFUSED || errno == EAGAIN || errno == EINTR;
-    const int rc = early ? TUTTI_OK : tutti_fail_errno("connecting to rank 0");
-    close(*fd);
-    *fd = -1;
-    return rc;
+    int fd = socket_open(key, &address, &length);
+    if (fd >= 0 && connect(fd, (struct sockaddr *)&address, length))
+        tutti_descriptor_close(&fd);
+    return fd;
+}
+
+int tutti_socket_accept(int listener)
+{
+    return tutti_descriptor_guard(accept4(listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC));
 }
 
 int tutti_socket_poll(const struct tutti_patience *patience, struct pollfd *fds, size_t count)
@@ -78,6 +76,8 @@ static int socket_retry(const struct tutti_patience *patience, struct pollfd wan
 {
     if (result == 0 || errno == EPIPE || errno == ECONNRESET)
         return tutti_fail(TUTTI_ERR_REMOTE, "rank %d exited, aborted or failed during init", peer);
+    if (errno == ETIMEDOUT || errno == EHOSTUNREACH || errno == ENETUNREACH)
+        return tutti_fail(TUTTI_ERR_REMOTE, "rank %d's host fell silent during init", peer);
     if (errno != EAGAIN && errno != EINTR)
         return tutti_fail_errno("talking to another rank");
     const uint64_t seconds = tutti_stall_due(stall, patience->member);

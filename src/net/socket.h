@@ -1,10 +1,11 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Unix stream sockets with abstract names. Every wait can be aborted. */
+/* Stream sockets in init, and Unix ones with abstract names. Every wait can be aborted. */
 #ifndef TUTTI_NET_SOCKET_H
 #define TUTTI_NET_SOCKET_H
 
 #include <poll.h>
 
+#include "net/address.h"
 #include "net/member.h"
 
 /* What ends a wait early. */
@@ -15,11 +16,14 @@ struct tutti_patience {
 
 int tutti_patience_check(const struct tutti_patience *patience);
 
-/* *fd is -1 if the name is taken. */
-int tutti_socket_listen(const char *name, int *fd);
+/* Gives a guarded socket (see descriptor.h). *fd is -1 if the key is taken. */
+int tutti_socket_listen(const unsigned char key[TUTTI_KEY_BYTES], int *fd);
 
-/* *fd is -1 if nobody listens yet. */
-int tutti_socket_connect(const char *name, int *fd);
+/* Returns a guarded socket, or -1 with errno: ECONNREFUSED if nobody listens, EAGAIN if busy. */
+int tutti_socket_connect(const unsigned char key[TUTTI_KEY_BYTES]);
+
+/* Returns a guarded socket, or -1 with errno. */
+int tutti_socket_accept(int listener);
 
 /* Waits for a moment at most. */
 int tutti_socket_poll(const struct tutti_patience *patience, struct pollfd *fds, size_t count);
