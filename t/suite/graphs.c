@@ -141,6 +141,27 @@ static void case_back_to_back(int unused)
     graphs_destroy(&graphs);
 }
 
+/* Whatever serves the network has gone to sleep, and a replay makes no call that could wake it. */
+static void case_after_idleness(int unused)
+{
+    (void)unused;
+    static const unsigned pauses[] = {1200, 0, 3, 60};
+    struct batch *batch = batch_create();
+    batch_add_sample(batch, 0);
+    batch_load(batch);
+    const struct graphs graphs = graphs_capture(batch, 0, batch->count, false);
+    for (int round = 0; round <= LENGTH(pauses); round++) {
+        batch->round++;
+        batch_load(batch);
+        /* In the last round, the others wait in their graphs for one that is still idle. */
+        sleep_ms(round < LENGTH(pauses) ? pauses[round] : (crew.index == 0) * 300U);
+        graphs_launch(&graphs, 0);
+        batch_check(batch);
+    }
+    batch_destroy(batch);
+    graphs_destroy(&graphs);
+}
+
 /* The branches have no edges of their own, but each call needs the last one's output. */
 static void case_forked(int unused)
 {
@@ -281,6 +302,8 @@ void graphs_register(void)
              "graph/mixed-after-calls");
     case_add((struct test_case){.run = case_half_captured, .traits = traits},
              "graph/half-captured");
+    case_add((struct test_case){.run = case_after_idleness, .traits = traits | NEEDS_ISLANDS},
+             "graph/after-idleness");
     const unsigned threaded = NEEDS_GPU | NEEDS_THREADS;
     case_add((struct test_case){case_grid, 0, 2, threaded | NEEDS_ONE_HOST, "", ""}, "graph/grid");
     case_add((struct test_case){case_grid, 1, 2, threaded, "NCCL_MAX_CTAS=1", ""},

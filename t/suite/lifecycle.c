@@ -7,7 +7,9 @@
 #include <dirent.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <sys/socket.h>
 #include <sys/time.h>
+#include <unistd.h>
 
 static void seat_verify(const struct member *m, const struct seat *seat)
 {
@@ -206,6 +208,63 @@ static void case_register(int unused)
     }
 }
 
+enum coverage {
+    WHOLE,
+    PART,      /* an odd range, with buffers inside it, outside it and across its ends */
+    OVERLAP,   /* both */
+    ODD_RANKS, /* whole, and not at all on the even ranks */
+    NONE,
+    COVERAGES
+};
+
+static void registered_run(struct batch *batch, enum coverage coverage)
+{
+    void *handles[MAX_RANKS][2] = {{NULL}};
+    batch->round++;
+    batch_load(batch);
+    FOR_MEMBERS (m) {
+        const size_t size = batch->places[m - crew.members][batch->count - 1].end;
+        ncclComm_t comm = m->seats[0].comm;
+        if (coverage == PART || coverage == OVERLAP)
+            MUST(ncclCommRegister(comm, m->arena.memory + size / 4 + 1, size / 2,
+                                  &handles[m->rank][0]));
+        if (coverage == WHOLE || coverage == OVERLAP || (coverage == ODD_RANKS && m->rank % 2))
+            MUST(ncclCommRegister(comm, m->arena.memory, size, &handles[m->rank][1]));
+    }
+    crew_barrier();
+    batch_issue(batch, 0, batch->count);
+    batch_check(batch);
+    crew_barrier();
+    FOR_MEMBERS (m)
+        for (int i = 0; i < 2; i++)
+            MUST(ncclCommDeregister(m->seats[0].comm, handles[m->rank][i]));
+    crew_barrier();
+}
+
+/* The same calls on the same buffers, while what is registered changes. */
+static void case_registered(int memory)
+{
+    FOR_MEMBERS (m)
+        m->memory = memory;
+    struct batch *batch = batch_create();
+    for (int i = 0; i < 2 * KINDS; i++) {
+        const uint64_t dice = mix(crew.seed, (uint64_t)i);
+        const bool wide = shapes[i % KINDS].wide_send || shapes[i % KINDS].wide_recv;
+        const size_t large = (size_t)(wide ? 300000 / crew.team : 300000);
+        const bool small = i >= KINDS && (dice % suite.thinning || dice >> 8 & 1);
+        batch_add(batch, (struct op){.kind = i % KINDS,
+                                     .type = i < KINDS ? ncclFloat32 : ncclFloat16,
+                                     .count = small ? 100 : count_aligned(large) + (i >= KINDS),
+                                     .root = i,
+                                     .peer = i + 1,
+                                     .in_place = dice >> 9 & 1,
+                                     .rank_shift = i >= KINDS});
+    }
+    for (int coverage = 0; coverage < COVERAGES; coverage++)
+        registered_run(batch, coverage);
+    batch_destroy(batch);
+}
+
 static int folder_count(const char *path)
 {
     struct dirent **entries = NULL;
@@ -223,6 +282,18 @@ static int process_holdings(void)
     return folder_count("/proc/self/fd") + folder_count("/proc/self/task");
 }
 
+static int process_connections(void)
+{
+    int count = 0;
+    for (int file = STDERR_FILENO + 1; file < 1024; file++) {
+        struct sockaddr_storage peer = {0};
+        socklen_t size = sizeof(peer);
+        count += getpeername(file, (struct sockaddr *)&peer, &size) == 0 &&
+                 (peer.ss_family == AF_INET || peer.ss_family == AF_INET6);
+    }
+    return count;
+}
+
 /* The first cycle starts whatever lasts as long as the process. Tidying up may lag. */
 static void case_cycles(int abort)
 {
@@ -231,9 +302,12 @@ static void case_cycles(int abort)
     crew_barrier();
     for (int i = 0; i < 4; i++)
         team_cycle(abort);
-    for (int patience = 500; crew.leads_process && process_holdings() > before; patience--) {
+    for (int patience = 500; crew.leads_process; patience--) {
+        if (process_holdings() <= before && !process_connections())
+            break;
         if (!patience) {
-            fail("descriptors and threads grew from %d to %d", before, process_holdings());
+            fail("descriptors and threads went from %d to %d, and %d connections are left", before,
+                 process_holdings(), process_connections());
             break;
         }
         sleep_ms(10);
@@ -282,6 +356,12 @@ void lifecycle_register(void)
     case_add((struct test_case){.run = case_drain}, "comm/finalize-drains");
     case_add((struct test_case){.run = case_drain, .parameter = BY_DESTROY}, "comm/destroy-drains");
     case_add((struct test_case){.run = case_register}, "comm/register");
+    case_add((struct test_case){.run = case_registered, .traits = NEEDS_ISLANDS},
+             "comm/registered-calls");
+    case_add((struct test_case){.run = case_registered,
+                                .parameter = MEMORY_LIBRARY,
+                                .traits = NEEDS_ISLANDS},
+             "comm/registered-ncclMemAlloc");
     case_add((struct test_case){.run = case_cycles, .traits = NO_COMM}, "comm/destroy-cycles");
     case_add((struct test_case){.run = case_cycles, .parameter = true, .traits = NO_COMM},
              "comm/abort-cycles");

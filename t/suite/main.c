@@ -73,6 +73,7 @@ static void cases_register(void)
     lifecycle_register();
     settings_register();
     failure_register();
+    hosts_register();
     memory_register();
 }
 

@@ -66,6 +66,7 @@ void names_register(void);
 void lifecycle_register(void);
 void settings_register(void);
 void failure_register(void);
+void hosts_register(void);
 void model_register(void);
 
 /* The run */
@@ -156,8 +157,9 @@ struct member {
 struct crew {
     int index;
     bool leads_process;
-    int team;  /* how many ranks the case has in all */
-    int count; /* how many of them are in members */
+    bool quiet; /* a copy on a second thread, which leaves doing() to the first */
+    int team;   /* how many ranks the case has in all */
+    int count;  /* how many of them are in members */
     struct member *members;
     uint64_t seed; /* differs by case and layout, so that thinning drops other calls in each */
 };

@@ -53,7 +53,8 @@ void skip(const char *format, ...)
 
 void doing(const char *format, ...)
 {
-    FORMAT_INTO(world.board->doing[crew.index], format);
+    if (!crew.quiet)
+        FORMAT_INTO(world.board->doing[crew.index], format);
 }
 
 char *case_output(void)
