@@ -38,8 +38,18 @@ LT_INIT([disable-static pic-only])
 AC_SEARCH_LIBS([dlopen], [dl])
 PKG_CHECK_MODULES([SODIUM], [libsodium], [],
                   [AC_MSG_ERROR([libsodium is missing: install libsodium-dev or libsodium-devel])])
-TUTTI_OPTIONAL_LIBRARY([hwloc], [HWLOC], [2.0], [PCI distances between GPUs])
+TUTTI_OPTIONAL_LIBRARY([hwloc], [HWLOC], [2.0], [PCI distances between GPUs and NICs])
 TUTTI_OPTIONAL_LIBRARY([jansson], [JANSSON], [2.11], [the command's JSON output])
+dnl Only the headers are used, of rdma-core 34 or later: the library is loaded at run time.
+TUTTI_OPTIONAL_LIBRARY([verbs], [VERBS], [1.12], [InfiniBand and RoCE], [libibverbs])
+
+AC_ARG_WITH([max-ib-devs],
+            [AS_HELP_STRING([--with-max-ib-devs=N],
+                            [use at most N of a host's RDMA ports @<:@1024@:>@])],
+            [], [with_max_ib_devs=1024])
+AS_CASE([$with_max_ib_devs], [''|0*|*[[!0-9]]*|??????????*],
+        [AC_MSG_ERROR([--with-max-ib-devs takes a number from 1 up, not '$with_max_ib_devs'])])
+AC_DEFINE_UNQUOTED([TUTTI_MAX_IB_DEVS], [$with_max_ib_devs], [The most RDMA ports in use.])
 
 AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [make compiler warnings errors])],
               [], [enable_werror=no])
@@ -67,6 +77,9 @@ AC_OUTPUT
 AS_IF([test -n "$CUDA_VERSION"],
       [cuda_summary="$CUDA_VERSION in $CUDA_HOME"],
       [cuda_summary="no: host ranks only"])
+AS_IF([test "$with_verbs" = yes],
+      [verbs_summary="yes, on up to $with_max_ib_devs ports"],
+      [verbs_summary="no: TCP only"])
 cat <<SUMMARY
 
 Tutti $TUTTI_BUILD_VERSION, with NCCL's interface at level $NCCL_VERSION
@@ -76,6 +89,7 @@ Tutti $TUTTI_BUILD_VERSION, with NCCL's interface at level $NCCL_VERSION
   Compiler:   $CC $CFLAGS $WARN_CFLAGS
   CUDA:       $cuda_summary
   GPU code:   ${tutti_gpu_code:-none}
+  Verbs:      $verbs_summary
   hwloc:      $with_hwloc
   jansson:    $with_jansson
   Sanitizer:  ${SANITIZER:-none}

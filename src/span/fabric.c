@@ -3,9 +3,341 @@
 
 #include "span/fabric.h"
 
+#include <stdlib.h>
+#include <strings.h>
+
+#include "cuda/rdma.h"
+#include "util/number.h"
+#include "util/sync.h"
+#include "verbs/verbs.h"
+
+/* Dead paths are given up sooner. This bounds the wait for a peer that has stopped trying. */
+#define PROOF_DEADLINE (20 * TUTTI_SECOND)
+
+enum fabric_wish {
+    WISH_ANY,
+    WISH_VERBS,
+    WISH_TCP,
+};
+
+/* What each rank tells the others. */
+struct fabric_card {
+    uint64_t mark;
+    uint32_t wish;
+    uint32_t has_hardware;
+};
+
+struct fabric_job {
+    const struct tutti_fabric_setup *setup;
+    struct tutti_member *member;
+    struct tutti_bootstrap *world;
+    const int *host_of;
+    int hosts;
+    int *index_of; /* by rank, among its host's */
+    int *size_of;  /* by host */
+    struct fabric_card *cards;
+    struct tutti_survey survey;
+    struct tutti_error unfit; /* why this rank has no port */
+};
+
+static int fabric_read_wish(const struct tutti_settings *settings, uint32_t *wish)
+{
+    const bool wants_verbs = strcasecmp(settings->net, "IB") == 0;
+    const bool wants_tcp = strcasecmp(settings->net, "Socket") == 0;
+    if (*settings->net && !wants_verbs && !wants_tcp)
+        return tutti_fail(TUTTI_ERR_ARGUMENT, "NCCL_NET is \"%s\", but must be IB or Socket",
+                          settings->net);
+    if (wants_verbs && settings->ib_disable)
+        return tutti_fail(TUTTI_ERR_ARGUMENT, "NCCL_NET is IB, but NCCL_IB_DISABLE is set");
+    *wish = wants_verbs ? WISH_VERBS : wants_tcp || settings->ib_disable ? WISH_TCP : WISH_ANY;
+    return TUTTI_OK;
+}
+
+static int fabric_measure(const char *bus, struct tutti_survey *survey)
+{
+    const char **names = calloc(survey->count, sizeof(*names));
+    enum tutti_distance *distances = calloc(survey->count, sizeof(*distances));
+    const int rc = names && distances ? TUTTI_OK : tutti_fail_memory();
+    for (size_t i = 0; !rc && i < survey->count; i++)
+        names[i] = survey->ports[i].device;
+    if (!rc)
+        tutti_distance_to_nics(bus, names, survey->count, distances);
+    for (size_t i = 0; !rc && i < survey->count; i++)
+        survey->ports[i].distance = distances[i];
+    free(names);
+    free(distances);
+    return rc;
+}
+
+static int fabric_survey(struct fabric_job *job)
+{
+    int rc = tutti_survey_take(&job->member->settings, &job->survey);
+    if (!rc)
+        rc = tutti_verbs_sift(&job->survey);
+    if (!rc && job->setup->bus)
+        rc = fabric_measure(job->setup->bus, &job->survey);
+    if (!rc)
+        tutti_survey_sort(&job->survey);
+    return rc;
+}
+
+static int fabric_count(struct fabric_job *job)
+{
+    job->index_of = calloc((size_t)job->member->ranks, sizeof(int));
+    job->size_of = calloc((size_t)job->hosts, sizeof(int));
+    if (!job->index_of || !job->size_of)
+        return tutti_fail_memory();
+    for (int rank = 0; rank < job->member->ranks; rank++)
+        job->index_of[rank] = job->size_of[job->host_of[rank]]++;
+    return TUTTI_OK;
+}
+
+static int fabric_meet(struct fabric_job *job)
+{
+    struct fabric_card mine = {0};
+    int rc = fabric_read_wish(&job->member->settings, &mine.wish);
+    if (!rc)
+        rc = fabric_count(job);
+    if (!rc && mine.wish != WISH_TCP)
+        tutti_error_save(fabric_survey(job), &job->unfit);
+    mine.mark = tutti_survey_mark(&job->survey);
+    mine.has_hardware = job->survey.present;
+    const int agreed = tutti_bootstrap_agree(job->world, rc);
+    if (rc || agreed)
+        return agreed ? agreed : rc;
+    return tutti_bootstrap_gather(job->world, &mine, sizeof(mine), (void **)&job->cards);
+}
+
+/* The first rank with a wish, or -1. */
+static int fabric_find_wish(const struct fabric_job *job, enum fabric_wish wish)
+{
+    for (int rank = 0; rank < job->member->ranks; rank++) {
+        if (job->cards[rank].wish == wish)
+            return rank;
+    }
+    return -1;
+}
+
+static bool fabric_has_hardware(const struct fabric_job *job)
+{
+    bool found = false;
+    for (int rank = 0; rank < job->member->ranks; rank++)
+        found |= job->cards[rank].has_hardware;
+    return found;
+}
+
+/* Collective. */
+static int fabric_any(const struct fabric_job *job, bool mine, bool *any)
+{
+    bool *all = NULL;
+    const int rc = tutti_bootstrap_gather(job->world, &mine, sizeof(mine), (void **)&all);
+    *any = !rc && memchr(all, true, (size_t)job->member->ranks);
+    free(all);
+    return rc;
+}
+
+/* Ranks of a host that like the same ports divide them. */
+static size_t fabric_share(struct fabric_job *job)
+{
+    const int me = job->member->rank;
+    size_t index = 0;
+    size_t others = 0;
+    for (int rank = 0; rank < job->member->ranks; rank++) {
+        if (rank == me)
+            index = others;
+        else if (job->host_of[rank] == job->host_of[me])
+            others += job->cards[rank].mark == job->cards[me].mark;
+    }
+    return tutti_survey_share(&job->survey, index, others + 1);
+}
+
+/* A rank tries two of the next host's: the one on its own rail, as a rule, and one on another. */
+static bool fabric_tries(const struct fabric_job *job, int rank, int other)
+{
+    const int host = job->host_of[other];
+    const int size = job->size_of[host];
+    const int index = job->index_of[rank];
+    return host == (job->host_of[rank] + 1) % job->hosts &&
+           (job->index_of[other] == index % size || job->index_of[other] == (index + 1) % size);
+}
+
+static int fabric_poll(const struct fabric_job *job, struct tutti_link *link)
+{
+    struct tutti_link *tcp = job->setup->tcp;
+    int rc = tutti_member_check(job->member);
+    if (!rc)
+        rc = tcp->ops->poll(tcp);
+    for (struct tutti_letter *letter = tutti_inbox_take(job->setup->inbox), *next; letter;
+         letter = next) {
+        next = letter->next;
+        if (!rc && letter->frame.kind == TUTTI_FRAME_ASIDE)
+            rc = link->ops->hear(link, letter);
+        free(letter);
+    }
+    return rc ? rc : link->ops->poll(link);
+}
+
+/* Sets *awaited to a peer whose proof is under way, or -1. Fails only once there is none. */
+static int fabric_review(const struct fabric_job *job, struct tutti_link *link, int *awaited)
+{
+    const int me = job->member->rank;
+    struct tutti_error failure = {0};
+    *awaited = -1;
+    for (int peer = 0; peer < job->member->ranks; peer++) {
+        if (!fabric_tries(job, me, peer) && !fabric_tries(job, peer, me))
+            continue;
+        const int rc = tutti_verbs_prove(link, peer);
+        if (rc == TUTTI_IN_PROGRESS)
+            *awaited = peer;
+        else if (rc && !failure.status)
+            tutti_error_save(rc, &failure);
+    }
+    return *awaited < 0 ? tutti_error_restore(&failure) : TUTTI_OK;
+}
+
+static int fabric_prove(const struct fabric_job *job, struct tutti_link *link)
+{
+    for (const uint64_t since = tutti_now();; tutti_back_off(since)) {
+        const bool late = tutti_now() - since > PROOF_DEADLINE;
+        int awaited = -1;
+        int rc = fabric_poll(job, link);
+        if (!rc)
+            rc = fabric_review(job, link, &awaited);
+        if (rc || awaited < 0)
+            return rc;
+        if (late)
+            return tutti_fail(TUTTI_ERR_REMOTE, "rank %d did not answer over RDMA within %llu s",
+                              awaited, PROOF_DEADLINE / TUTTI_SECOND);
+    }
+}
+
+/* Collective. *opened says that every rank got as far as the proof. */
+static int fabric_attempt(struct fabric_job *job, uint64_t attempt, size_t rails, bool *opened,
+                          struct tutti_link **linkp)
+{
+    const struct tutti_fabric_setup *setup = job->setup;
+    const struct tutti_verbs_setup verbs = {job->member, setup->inbox, setup->tcp,
+                                            setup->comm, attempt,      setup->host};
+    struct tutti_link *link = NULL;
+    int rc = tutti_error_restore(&job->unfit);
+    if (!rc)
+        rc = tutti_verbs_create(&verbs, &job->survey, rails, &link);
+    rc = tutti_bootstrap_agree(job->world, rc);
+    *opened = !rc;
+    if (!rc && link)
+        rc = tutti_bootstrap_agree(job->world, fabric_prove(job, link));
+    if (!rc)
+        *linkp = link;
+    else if (link)
+        link->ops->destroy(link);
+    return rc;
+}
+
+/* Where rails do not reach one another, or are cabled crosswise, each rank needs all of them. */
+static int fabric_connect(struct fabric_job *job, struct tutti_link **linkp)
+{
+    const size_t share = job->unfit.status ? 0 : fabric_share(job);
+    const size_t all = tutti_min(job->survey.count, TUTTI_RAILS);
+    struct tutti_error first;
+    bool opened;
+    bool widens;
+    tutti_error_save(fabric_attempt(job, 0, share, &opened, linkp), &first);
+    if (!first.status || !opened || fabric_any(job, all > share, &widens) || !widens)
+        return tutti_error_restore(&first);
+    if (job->member->rank == 0)
+        tutti_log(TUTTI_LOG_INFO, "every rank now opens all its ports, since %s", first.text);
+    return fabric_attempt(job, 1, all, &opened, linkp);
+}
+
+/*
+ * Turns a failure that all ranks know into a warning, unless init itself has failed. A job makes
+ * many communicators, so only a process's first counts.
+ */
+static int fabric_tolerate(const struct fabric_job *job, int status, const char *outcome,
+                           atomic_bool *warned)
+{
+    if (!status || tutti_bootstrap_is_broken(job->world))
+        return status;
+    const int rc = tutti_member_check(job->member);
+    if (!rc && !atomic_exchange(warned, true) && job->member->rank == 0)
+        tutti_log(TUTTI_LOG_WARN, "%s: %s", outcome, tutti_error_text());
+    return rc;
+}
+
+static int fabric_try_gpu(const struct fabric_job *job, struct tutti_fabric *fabric)
+{
+    const struct tutti_fabric_setup *setup = job->setup;
+    const struct tutti_port *port = tutti_verbs_farthest(fabric->link);
+    const long level = job->member->settings.gdr_level;
+    struct tutti_region region;
+    if (!setup->bus || (level != TUTTI_UNSET && port->distance > level))
+        return TUTTI_OK;
+    if (level == TUTTI_UNSET && port->distance > TUTTI_DISTANCE_SWITCHES)
+        return tutti_fail(TUTTI_ERR_SYSTEM,
+                          "%s is not known to share a PCIe switch with the GPU at %s; "
+                          "NCCL_NET_GDR_LEVEL=SYS allows any distance, and LOC ends this warning",
+                          port->device, setup->bus);
+    int rc = setup->device(setup->context, &region);
+    if (rc)
+        return rc;
+    rc = tutti_verbs_reach_gpu(fabric->link, &region);
+    if (region.dmabuf >= 0)
+        close(region.dmabuf);
+    fabric->reaches_gpu = !rc;
+    return rc;
+}
+
+static int fabric_reach_gpu(const struct fabric_job *job, struct tutti_fabric *fabric)
+{
+    static atomic_bool warned;
+    const int rc = tutti_bootstrap_agree(job->world, fabric_try_gpu(job, fabric));
+    if (job->setup->bus)
+        tutti_log(TUTTI_LOG_INFO, "rank %d %s", job->member->rank,
+                  fabric->reaches_gpu ? "uses GPUDirect RDMA" : "stages through host memory");
+    return fabric_tolerate(job, rc, "GPUDirect RDMA is unused, so data is staged in host memory",
+                           &warned);
+}
+
+static int fabric_choose(struct fabric_job *job, struct tutti_fabric *fabric)
+{
+    static atomic_bool warned;
+    const int insists = fabric_find_wish(job, WISH_VERBS);
+    const int declines = fabric_find_wish(job, WISH_TCP);
+    if (insists >= 0 && declines >= 0)
+        return tutti_fail(TUTTI_ERR_USAGE,
+                          "NCCL_NET is IB on rank %d, but NCCL_NET or NCCL_IB_DISABLE asks for TCP "
+                          "on rank %d",
+                          insists, declines);
+    if (declines >= 0 || (insists < 0 && !fabric_has_hardware(job)))
+        return TUTTI_OK;
+    const int rc = fabric_connect(job, &fabric->link);
+    if (!rc)
+        return fabric_reach_gpu(job, fabric);
+    if (insists >= 0)
+        return tutti_fail(rc, "NCCL_NET is IB, but %s", tutti_error_text());
+    return fabric_tolerate(job, rc, "RDMA hardware is present but unused, so hosts talk over TCP",
+                           &warned);
+}
+
 int tutti_fabric_create(const struct tutti_fabric_setup *setup, struct tutti_fabric *fabric)
 {
-    (void)setup;
+    const struct tutti_meeting *meeting = setup->meeting;
+    struct fabric_job job = {setup, meeting->member, meeting->world, meeting->host_of, .hosts = 1};
     *fabric = (struct tutti_fabric){0};
-    return TUTTI_OK;
+    for (int rank = 0; rank < job.member->ranks; rank++)
+        job.hosts += job.host_of[rank] == job.hosts;
+    if (job.hosts == 1)
+        return TUTTI_OK;
+    int rc = fabric_meet(&job);
+    if (!rc)
+        rc = fabric_choose(&job, fabric);
+    if (rc && fabric->link) {
+        fabric->link->ops->destroy(fabric->link);
+        *fabric = (struct tutti_fabric){0};
+    }
+    free(job.index_of);
+    free(job.size_of);
+    free(job.cards);
+    free(job.survey.ports);
+    return rc;
 }

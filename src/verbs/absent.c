@@ -1,0 +1,34 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The RDMA link of a build without verbs. No port passes the sieve, so the rest is not reached. */
+#include "config.h"
+
+#include "verbs/verbs.h"
+
+#pragma GCC diagnostic ignored "-Wunused-parameter"
+
+int tutti_verbs_sift(struct tutti_survey *survey)
+{
+    return tutti_fail(TUTTI_ERR_SYSTEM, "this Tutti was built without verbs; install rdma-core's "
+                                        "headers, and build it with --with-verbs");
+}
+
+int tutti_verbs_create(const struct tutti_verbs_setup *setup, const struct tutti_survey *survey,
+                       size_t wanted, struct tutti_link **linkp)
+{
+    return tutti_verbs_sift(NULL);
+}
+
+int tutti_verbs_prove(struct tutti_link *link, int peer)
+{
+    return tutti_verbs_sift(NULL);
+}
+
+const struct tutti_port *tutti_verbs_farthest(struct tutti_link *link)
+{
+    return NULL;
+}
+
+int tutti_verbs_reach_gpu(struct tutti_link *link, const struct tutti_region *region)
+{
+    return tutti_verbs_sift(NULL);
+}

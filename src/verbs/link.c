@@ -1,0 +1,209 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The link's operations, and its life. */
+#include "config.h"
+
+#include <stdlib.h>
+
+#include "verbs/parts.h"
+
+_Static_assert(sizeof(struct verbs_landing) == sizeof(struct tutti_landing), "a landing is full");
+
+static struct verbs_parcel *link_wrap(const struct tutti_frame *frame, const char *data,
+                                      atomic_int *pending, size_t copied)
+{
+    struct verbs_parcel *parcel = malloc(sizeof(*parcel) + copied);
+    if (!parcel)
+        return NULL;
+    *parcel = (struct verbs_parcel){.frame = *frame, .data = data, .pending = pending};
+    parcel->frame.spare = 0;
+    if (copied)
+        parcel->data = memcpy(parcel->copy, data, copied);
+    return parcel;
+}
+
+static int link_post(struct tutti_link *base, const struct tutti_frame *frame, const void *payload,
+                     atomic_int *pending)
+{
+    if (frame->bytes > VERBS_EAGER)
+        return tutti_fail(TUTTI_ERR_INTERNAL, "a post of %u bytes is too large", frame->bytes);
+    struct verbs_parcel *parcel = link_wrap(frame, payload, pending, pending ? 0 : frame->bytes);
+    return parcel ? tutti_peer_send(verbs_of(base), parcel) : tutti_fail_memory();
+}
+
+static int link_expose(struct tutti_link *base, int peer, char *address, uint32_t bytes,
+                       struct tutti_landing *landing)
+{
+    struct verbs_landing found = {0};
+    const int rc = tutti_enrol_find(verbs_of(base), address, bytes, NULL, &found);
+    (void)peer;
+    memcpy(landing, &found, sizeof(found));
+    return rc;
+}
+
+static int link_put(struct tutti_link *base, const struct tutti_frame *frame, const char *data,
+                    const struct tutti_landing *landing, atomic_int *pending)
+{
+    struct verbs_parcel *parcel = link_wrap(frame, data, pending, 0);
+    if (!parcel)
+        return tutti_fail_memory();
+    parcel->is_put = true;
+    parcel->frame.bytes = 0;
+    memcpy(&parcel->landing, landing, sizeof(*landing));
+    const int rc = tutti_enrol_find(verbs_of(base), data, frame->landed, parcel->keys, NULL);
+    if (!rc)
+        return tutti_peer_send(verbs_of(base), parcel);
+    free(parcel);
+    return rc;
+}
+
+/* After a failure the rest are still seen to, since other peers may go on. */
+static int link_drain(const struct verbs_queue *queue)
+{
+    struct ibv_wc completions[VERBS_CHAIN];
+    struct tutti_error first;
+    first.status = TUTTI_OK;
+    for (int count = VERBS_CHAIN; count == VERBS_CHAIN;) {
+        count = ibv_poll_cq(queue->cq, VERBS_CHAIN, completions);
+        if (count < 0)
+            return tutti_fail(TUTTI_ERR_SYSTEM, "ibv_poll_cq failed on %s",
+                              queue->rail->port.device);
+        for (int i = 0; i < count; i++) {
+            const int rc = tutti_traffic_complete(&completions[i]);
+            if (rc && !first.status)
+                tutti_error_save(rc, &first);
+        }
+    }
+    return first.status ? tutti_error_restore(&first) : TUTTI_OK;
+}
+
+static int link_poll(struct tutti_link *base)
+{
+    struct verbs_link *link = verbs_of(base);
+    int rc = TUTTI_OK;
+    for (const struct verbs_queue *queue = SLIST_FIRST(&link->queues); queue && !rc;
+         queue = SLIST_NEXT(queue, link))
+        rc = link_drain(queue);
+    for (size_t i = 0; link->reaches_gpu && i < link->rail_count && !rc; i++)
+        rc = tutti_flush_tend(&link->rails[i]);
+    return rc ? rc : tutti_peers_tend(link);
+}
+
+static int link_hear(struct tutti_link *base, const struct tutti_letter *letter)
+{
+    struct verbs_link *link = verbs_of(base);
+    struct verbs_peer *peer = NULL;
+    if (!link->peers || letter->frame.number != link->setup.attempt)
+        return TUTTI_OK;
+    const int rc = tutti_peer_get(link, letter->frame.source, &peer);
+    return rc ? rc : tutti_connect_hear(peer, letter);
+}
+
+static void link_stop_rail(struct verbs_rail *rail)
+{
+    tutti_wire_destroy(rail->loop);
+    rail->loop = NULL;
+    for (struct tutti_letter *letter; (letter = rail->held); free(letter))
+        rail->held = letter->next;
+}
+
+/* Queue pairs go before keys, so that a late write meets silence and not an access error. */
+static void link_stop(struct tutti_link *base)
+{
+    struct verbs_link *link = verbs_of(base);
+    for (int rank = 0; link->peers && rank < link->setup.member->ranks; rank++)
+        tutti_peer_destroy(link->peers[rank]);
+    free(link->peers);
+    link->peers = NULL;
+    SLIST_INIT(&link->busy);
+    for (size_t i = 0; i < link->rail_count; i++)
+        link_stop_rail(&link->rails[i]);
+    for (struct verbs_queue *queue; (queue = SLIST_FIRST(&link->queues)); free(queue)) {
+        SLIST_REMOVE_HEAD(&link->queues, link);
+        ibv.destroy_cq(queue->cq);
+    }
+    tutti_enrol_revoke(link);
+}
+
+static void link_destroy(struct tutti_link *base)
+{
+    struct verbs_link *link = verbs_of(base);
+    link_stop(base);
+    tutti_enrol_forget(link);
+    for (size_t i = 0; i < link->rail_count; i++)
+        tutti_device_close(link->rails[i].device);
+    pthread_mutex_destroy(&link->lock);
+    free(link->gids);
+    free(link);
+}
+
+static const struct tutti_link_ops link_ops = {
+    .name = "verbs",
+    .eager = VERBS_EAGER,
+    .post = link_post,
+    .expose = link_expose,
+    .put = link_put,
+    .poll = link_poll,
+    .stop = link_stop,
+    .destroy = link_destroy,
+    .hear = link_hear,
+    .enrol = tutti_enrol_add,
+    .dismiss = tutti_enrol_dismiss,
+    .reaches = tutti_enrol_reaches,
+};
+
+static int link_open_rails(struct verbs_link *link, const struct tutti_survey *survey,
+                           size_t wanted)
+{
+    struct tutti_error first = {0};
+    for (size_t i = 0; i < survey->count && (i < wanted || !link->rail_count); i++) {
+        const struct tutti_port *port = &survey->ports[i];
+        const int rc = tutti_rail_open(link, port);
+        if (rc && !first.status)
+            tutti_error_save(rc, &first);
+        if (rc)
+            tutti_log(TUTTI_LOG_INFO, "%s", tutti_error_text());
+        else
+            tutti_log(TUTTI_LOG_INFO, "rank %d opened %s:%d (%s, %d Gb/s)",
+                      link->setup.member->rank, port->device, port->number,
+                      link->rails[link->rail_count - 1].best->kind == TUTTI_GID_INFINIBAND
+                          ? "InfiniBand"
+                          : "RoCE",
+                      port->rate);
+    }
+    return link->rail_count ? TUTTI_OK : tutti_error_restore(&first);
+}
+
+int tutti_verbs_create(const struct tutti_verbs_setup *setup, const struct tutti_survey *survey,
+                       size_t wanted, struct tutti_link **linkp)
+{
+    void *handle;
+    struct verbs_link *link = calloc(1, sizeof(*link));
+    if (!link)
+        return tutti_fail_memory();
+    link->base.ops = &link_ops;
+    link->setup = *setup;
+    link->settings = &setup->member->settings;
+    pthread_mutex_init(&link->lock, NULL);
+    link->gids = calloc(wanted * VERBS_RAIL_GIDS, sizeof(*link->gids));
+    link->peers = calloc((size_t)setup->member->ranks, sizeof(struct verbs_peer *));
+    int rc =
+        link->gids && link->peers ? link_open_rails(link, survey, wanted) : tutti_fail_memory();
+    if (!rc)
+        rc = tutti_enrol_add(&link->base, &setup->host, &handle);
+    if (rc)
+        link_destroy(&link->base);
+    else
+        *linkp = &link->base;
+    return rc;
+}
+
+const struct tutti_port *tutti_verbs_farthest(struct tutti_link *link)
+{
+    const struct verbs_link *verbs = verbs_of(link);
+    const struct tutti_port *farthest = &verbs->rails[0].port;
+    for (size_t i = 1; i < verbs->rail_count; i++) {
+        if (verbs->rails[i].port.distance > farthest->distance)
+            farthest = &verbs->rails[i].port;
+    }
+    return farthest;
+}

@@ -1,0 +1,235 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * What the parts of the RDMA link share. A rail is a port in use. A wire is a queue pair between
+ * two rails, with a ring for frames at each end. Every frame is written with an immediate, so it is
+ * read only after a completion, and that also covers the put which went before it on the wire.
+ */
+#ifndef TUTTI_VERBS_PARTS_H
+#define TUTTI_VERBS_PARTS_H
+
+#include <pthread.h>
+
+#include "util/number.h"
+#include "verbs/device.h"
+#include "verbs/route.h"
+#include "verbs/verbs.h"
+
+enum {
+    VERBS_EAGER = 8 * TUTTI_KIB,
+    VERBS_UNIT = 512, /* frames take whole units of a ring, and credits count them */
+    VERBS_UNITS = 64,
+    VERBS_CREDIT = VERBS_UNITS / 4, /* the least that is worth a message of its own */
+    /* A frame runs on past the ring's end rather than wrap. */
+    VERBS_RING = VERBS_UNITS * VERBS_UNIT + VERBS_EAGER,
+    VERBS_SENDS = 64,
+    /* Enough for all that a peer can have sent: frames, bare credits and its proof. */
+    VERBS_RECEIVES = VERBS_UNITS + VERBS_UNITS / VERBS_CREDIT + 1,
+    VERBS_CHAIN = 16,
+    VERBS_RAIL_GIDS = 16, /* the best of a port's, which bounds an aside */
+};
+
+struct verbs_rail {
+    struct verbs_link *link;
+    struct tutti_port port;
+    struct verbs_device *device;
+    const struct tutti_gid *best; /* among the link's */
+    uint32_t largest;             /* message */
+    uint32_t inlined;             /* bytes that a request can hold */
+
+    /* With GPUDirect: a wire to the rail itself, and the letters that wait for a read over it. */
+    struct verbs_wire *loop;
+    struct tutti_letter *held;
+    struct tutti_letter *held_last;
+    int reading; /* the first so many */
+};
+
+/* A completion queue. It serves few enough wires that it cannot overflow. */
+struct verbs_queue {
+    struct ibv_cq *cq;
+    struct verbs_rail *rail;
+    int wires;
+    SLIST_ENTRY(verbs_queue) link;
+};
+
+enum verbs_state {
+    VERBS_NEW,
+    VERBS_JOINED,  /* it can receive */
+    VERBS_PROVING, /* so can the other end */
+    VERBS_PROVED,
+    VERBS_DEAD,
+};
+
+/* One end of a wire. It travels. */
+struct verbs_end {
+    uint64_t ring;
+    uint32_t key;
+    uint32_t number;
+    uint32_t sequence;
+    uint32_t state;
+};
+
+/* What to do when a request completes. */
+struct verbs_slip {
+    atomic_int *pending;
+    bool vital; /* somebody would wait for ever if it were lost */
+    bool last;  /* of its chain: the only one that gets a completion */
+};
+
+struct verbs_wire {
+    struct verbs_rail *rail;
+    struct verbs_peer *peer; /* NULL for a loop */
+    const struct tutti_gid *from;
+    const struct tutti_gid *to;
+    struct ibv_qp *qp;
+    struct ibv_mr *mr;
+    char *rings; /* the incoming one, then a copy of the peer's from which frames are sent */
+    struct verbs_end mine;
+    struct verbs_end theirs;
+    const char *fate; /* why it is dead */
+    uint64_t written; /* units of the peer's ring */
+    uint64_t credited;
+    uint64_t read; /* units of this one */
+    uint64_t reported;
+    uint64_t posted; /* requests */
+    uint64_t completed;
+    struct verbs_slip slips[VERBS_SENDS];
+};
+
+/* Requests that are posted together. Only wire and count need a first value. */
+struct verbs_chain {
+    struct verbs_wire *wire;
+    int count;
+    struct ibv_send_wr requests[VERBS_CHAIN];
+    struct ibv_sge pieces[VERBS_CHAIN];
+};
+
+/* A place in registered memory. */
+struct verbs_spot {
+    uint64_t address;
+    uint64_t key;
+};
+
+struct verbs_landing {
+    uint64_t address;
+    uint64_t flushes;
+    uint32_t keys[TUTTI_RAILS];
+};
+
+/* A post or a put that has not all gone to a wire. */
+struct verbs_parcel {
+    STAILQ_ENTRY(verbs_parcel) link;
+    struct tutti_frame frame;
+    const char *data;
+    atomic_int *pending;
+    bool is_put;
+    uint32_t sent;
+    uint32_t keys[TUTTI_RAILS]; /* of the data */
+    struct verbs_landing landing;
+    char copy[];
+};
+
+struct verbs_peer {
+    struct verbs_link *link;
+    int rank;
+    bool told;      /* of this rank's addresses */
+    bool greeted;   /* a message of the peer's has arrived */
+    bool proved;    /* some wire, at some time */
+    bool busy;      /* on the link's list */
+    uint32_t lanes; /* wires for each route */
+    struct tutti_gid *gids;
+    struct tutti_routes routes;
+    struct verbs_wire **wires;
+    size_t wire_count;
+    size_t round; /* the first wire of the latest */
+    size_t turn;
+    uint64_t since; /* the latest proof or knock */
+    STAILQ_HEAD(, verbs_parcel) parcels;
+    SLIST_ENTRY(verbs_peer) next_busy;
+};
+
+struct verbs_link {
+    struct tutti_link base;
+    struct tutti_verbs_setup setup;
+    const struct tutti_settings *settings;
+    struct verbs_rail rails[TUTTI_RAILS];
+    size_t rail_count;
+    struct tutti_gid *gids;
+    size_t gid_count;
+    struct verbs_peer **peers; /* by rank, from first use; NULL once stopped */
+    SLIST_HEAD(, verbs_peer) busy;
+    SLIST_HEAD(, verbs_queue) queues;
+    bool reaches_gpu;
+    pthread_mutex_t lock; /* of the enrolments */
+    LIST_HEAD(, verbs_enrolment) enrolments;
+};
+
+static inline struct verbs_link *verbs_of(struct tutti_link *link)
+{
+    return (struct verbs_link *)link;
+}
+
+/* rail.c: opens a port as the link's next rail, and adds its addresses. */
+int tutti_rail_open(struct verbs_link *link, const struct tutti_port *port);
+
+/* enrol.c */
+int tutti_enrol_add(struct tutti_link *base, const struct tutti_region *region, void **handle);
+bool tutti_enrol_dismiss(struct tutti_link *base, void *handle);
+bool tutti_enrol_reaches(struct tutti_link *base, const char *address, size_t bytes);
+/* Either output may be NULL. */
+int tutti_enrol_find(struct verbs_link *link, const char *address, size_t bytes,
+                     uint32_t keys[TUTTI_RAILS], struct verbs_landing *landing);
+/* Revokes all keys. Handles stay good for dismissal. */
+void tutti_enrol_revoke(struct verbs_link *link);
+void tutti_enrol_forget(struct verbs_link *link);
+/* Describes the failure of a call that pins host memory. */
+int tutti_enrol_fail(const struct verbs_rail *rail, const char *call, size_t bytes);
+
+/* wire.c: a queue pair's life. A wire that cannot be joined is dead. */
+int tutti_wire_create(struct verbs_link *link, struct verbs_peer *peer,
+                      const struct tutti_gid *from, const struct tutti_gid *to,
+                      struct verbs_wire **wirep);
+void tutti_wire_join(struct verbs_wire *wire, const struct verbs_end *theirs);
+void tutti_wire_destroy(struct verbs_wire *wire);
+int tutti_wire_expect(struct verbs_wire *wire);
+/* Fails only if something vital was in flight. */
+int tutti_wire_kill(struct verbs_wire *wire, const char *fate);
+/* Describes a dead wire as a failure. */
+int tutti_wire_fail(const struct verbs_wire *wire);
+
+/* traffic.c: what passes over a wire. */
+void tutti_chain_add(struct verbs_chain *chain, enum ibv_wr_opcode opcode, struct verbs_spot local,
+                     struct verbs_spot remote, uint32_t bytes, struct verbs_slip slip);
+int tutti_chain_post(struct verbs_chain *chain);
+/* Adds a post, or up to share bytes of a put. False if there is no room. */
+bool tutti_chain_load(struct verbs_chain *chain, struct verbs_parcel *parcel, uint32_t share);
+/* Sends no frame. With the immediate it carries credit; without, the peer sees nothing. */
+int tutti_traffic_signal(struct verbs_wire *wire, enum ibv_wr_opcode opcode);
+int tutti_traffic_complete(const struct ibv_wc *completion);
+
+/* A credit is of no use to a peer that has finished, so only it may be lost. */
+static inline bool verbs_is_vital(const struct verbs_parcel *parcel)
+{
+    return parcel->pending || parcel->frame.kind != TUTTI_FRAME_CREDIT;
+}
+
+/* connect.c: finds wires that work. */
+int tutti_connect_hear(struct verbs_peer *peer, const struct tutti_letter *letter);
+/* Takes the next step that is due, if no wire has been proved. */
+int tutti_connect_seek(struct verbs_peer *peer);
+/* Fails if no wire works and none can be added. */
+int tutti_connect_check(const struct verbs_peer *peer);
+
+/* peer.c: deals parcels to wires. */
+int tutti_peer_get(struct verbs_link *link, int rank, struct verbs_peer **peerp);
+void tutti_peer_destroy(struct verbs_peer *peer);
+/* Has the next poll tend the peer. */
+void tutti_peer_wake(struct verbs_peer *peer);
+/* Takes over the parcel. */
+int tutti_peer_send(struct verbs_link *link, struct verbs_parcel *parcel);
+int tutti_peers_tend(struct verbs_link *link);
+
+/* gpudirect.c: a letter's payload is the spot to read before it is delivered. */
+void tutti_flush_hold(struct verbs_rail *rail, struct tutti_letter *letter);
+int tutti_flush_tend(struct verbs_rail *rail);
+
+#endif

@@ -1,0 +1,185 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Holds what is to go to a peer, and deals it to the wires that work. */
+#include "config.h"
+
+#include <stdlib.h>
+
+#include "util/sync.h"
+#include "verbs/parts.h"
+
+enum {
+    /* A smaller piece of a put would cost more in its frame than it gains from another rail. */
+    LEAST_PIECE = 32 * TUTTI_KIB,
+    PIECE_ALIGNMENT = 4 * TUTTI_KIB,
+};
+
+int tutti_peer_get(struct verbs_link *link, int rank, struct verbs_peer **peerp)
+{
+    if (!link->peers)
+        return tutti_fail(TUTTI_ERR_INTERNAL, "the RDMA link was used after it was stopped");
+    struct verbs_peer *peer = link->peers[rank];
+    if (!peer) {
+        if (!(peer = link->peers[rank] = calloc(1, sizeof(*peer))))
+            return tutti_fail_memory();
+        peer->link = link;
+        peer->rank = rank;
+        STAILQ_INIT(&peer->parcels);
+    }
+    *peerp = peer;
+    return TUTTI_OK;
+}
+
+static void peer_drop_first(struct verbs_peer *peer)
+{
+    struct verbs_parcel *parcel = STAILQ_FIRST(&peer->parcels);
+    STAILQ_REMOVE_HEAD(&peer->parcels, link);
+    free(parcel);
+}
+
+void tutti_peer_destroy(struct verbs_peer *peer)
+{
+    if (!peer)
+        return;
+    while (!STAILQ_EMPTY(&peer->parcels))
+        peer_drop_first(peer);
+    for (size_t i = 0; i < peer->wire_count; i++)
+        tutti_wire_destroy(peer->wires[i]);
+    free(peer->wires);
+    free(peer->routes.all);
+    free(peer->gids);
+    free(peer);
+}
+
+void tutti_peer_wake(struct verbs_peer *peer)
+{
+    if (!peer->busy)
+        SLIST_INSERT_HEAD(&peer->link->busy, peer, next_busy);
+    peer->busy = true;
+}
+
+static uint32_t peer_share(const struct verbs_peer *peer, const struct verbs_parcel *parcel)
+{
+    size_t working = 0;
+    if (!parcel->is_put)
+        return 0;
+    for (size_t i = 0; i < peer->wire_count; i++)
+        working += peer->wires[i]->mine.state == VERBS_PROVED;
+    const uint64_t share = tutti_divide_up(parcel->frame.landed, tutti_max(working, 1));
+    return tutti_min(tutti_round_up(tutti_max(share, LEAST_PIECE), PIECE_ALIGNMENT), UINT32_MAX);
+}
+
+/* A wire takes whole parcels, and leaves the rest of a put to the next wire. */
+static void peer_fill(struct verbs_peer *peer, struct verbs_chain *chain)
+{
+    for (struct verbs_parcel *parcel; (parcel = STAILQ_FIRST(&peer->parcels));) {
+        if (!tutti_chain_load(chain, parcel, peer_share(peer, parcel)) ||
+            (parcel->is_put && parcel->sent < parcel->frame.landed))
+            return;
+        if (parcel->pending)
+            atomic_fetch_sub(parcel->pending, 1);
+        peer_drop_first(peer);
+    }
+}
+
+static int peer_push(struct verbs_peer *peer)
+{
+    struct verbs_chain chain;
+    int rc = TUTTI_OK;
+    for (size_t full = 0; !rc && full < peer->wire_count && !STAILQ_EMPTY(&peer->parcels);) {
+        chain.wire = peer->wires[peer->turn++ % peer->wire_count];
+        chain.count = 0;
+        peer_fill(peer, &chain);
+        full = chain.count ? 0 : full + 1;
+        rc = tutti_chain_post(&chain);
+    }
+    return rc;
+}
+
+static bool peer_has_requests(const struct verbs_peer *peer)
+{
+    for (size_t i = 0; i < peer->wire_count; i++) {
+        const struct verbs_wire *wire = peer->wires[i];
+        if (wire->mine.state == VERBS_PROVED && wire->completed < wire->posted)
+            return true;
+    }
+    return false;
+}
+
+int tutti_peer_send(struct verbs_link *link, struct verbs_parcel *parcel)
+{
+    struct verbs_peer *peer = NULL;
+    const int rc = tutti_peer_get(link, parcel->frame.target, &peer);
+    if (rc) {
+        free(parcel);
+        return rc;
+    }
+    if (parcel->pending)
+        atomic_fetch_add(parcel->pending, 1);
+    STAILQ_INSERT_TAIL(&peer->parcels, parcel, link);
+    tutti_peer_wake(peer);
+    if (!peer->proved)
+        return tutti_connect_seek(peer);
+    /* A caller with a counter is going to poll, so its frames can gather behind one in flight. */
+    return parcel->pending && !parcel->is_put && peer_has_requests(peer) ? TUTTI_OK
+                                                                         : peer_push(peer);
+}
+
+/* A wire that has no room for a credit now is tended again when a request completes. */
+static int peer_return_credits(struct verbs_peer *peer)
+{
+    int rc = TUTTI_OK;
+    for (size_t i = 0; i < peer->wire_count && !rc; i++) {
+        struct verbs_wire *wire = peer->wires[i];
+        if (wire->read - wire->reported >= VERBS_CREDIT && wire->mine.state != VERBS_DEAD &&
+            wire->posted < wire->completed + VERBS_SENDS)
+            rc = tutti_traffic_signal(wire, IBV_WR_RDMA_WRITE_WITH_IMM);
+    }
+    return rc;
+}
+
+/* While only credit is awaited, nothing else would show that the other ends have died. */
+static int peer_knock(struct verbs_peer *peer)
+{
+    int rc = TUTTI_OK;
+    if (peer_has_requests(peer) || tutti_now() - peer->since < TUTTI_SECOND)
+        return TUTTI_OK;
+    peer->since = tutti_now();
+    for (size_t i = 0; i < peer->wire_count && !rc; i++) {
+        if (peer->wires[i]->mine.state == VERBS_PROVED)
+            rc = tutti_traffic_signal(peer->wires[i], IBV_WR_RDMA_WRITE);
+    }
+    return rc;
+}
+
+static int peer_unblock(struct verbs_peer *peer)
+{
+    const int rc = peer->proved ? peer_knock(peer) : tutti_connect_seek(peer);
+    if (rc)
+        return rc;
+    const int lost = tutti_connect_check(peer);
+    while (lost && !STAILQ_EMPTY(&peer->parcels) && !verbs_is_vital(STAILQ_FIRST(&peer->parcels)))
+        peer_drop_first(peer);
+    return STAILQ_EMPTY(&peer->parcels) ? TUTTI_OK : lost;
+}
+
+static int peer_tend(struct verbs_peer *peer)
+{
+    int rc = peer_push(peer);
+    if (!rc)
+        rc = peer_return_credits(peer);
+    return rc || STAILQ_EMPTY(&peer->parcels) ? rc : peer_unblock(peer);
+}
+
+int tutti_peers_tend(struct verbs_link *link)
+{
+    int rc = TUTTI_OK;
+    for (struct verbs_peer **at = &SLIST_FIRST(&link->busy), *peer; !rc && (peer = *at);) {
+        rc = peer_tend(peer);
+        peer->busy = !STAILQ_EMPTY(&peer->parcels);
+        if (peer->busy)
+            at = &SLIST_NEXT(peer, next_busy);
+        else
+            *at = SLIST_NEXT(peer, next_busy);
+    }
+    return rc;
+}
