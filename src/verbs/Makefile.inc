@@ -13,9 +13,7 @@ if HAVE_CUDA
 libnccl_la_SOURCES += src/cuda/rdma.c
 endif
 
-if HAVE_VERBS
-libnccl_la_CFLAGS += $(VERBS_CFLAGS)
-libnccl_la_SOURCES += \
+VERBS_FILES = \
 	src/verbs/connect.c \
 	src/verbs/device.c \
 	src/verbs/device.h \
@@ -29,6 +27,10 @@ libnccl_la_SOURCES += \
 	src/verbs/route.h \
 	src/verbs/traffic.c \
 	src/verbs/wire.c
+
+if HAVE_VERBS
+libnccl_la_CFLAGS += $(VERBS_CFLAGS)
+libnccl_la_SOURCES += $(VERBS_FILES)
 else
 libnccl_la_SOURCES += src/verbs/absent.c
 endif
