@@ -381,7 +381,8 @@ static void partial_start(struct builder *builder, int level)
     builder->holdings = 1;
     *held = (struct holding){
         {tutti_tree_node(&builder->tree, level, seat->rank), 0, builder_whole(builder)}, input};
-    if (readable && (!input.blocked || builder->reachable))
+    /* Scaling is one fold of the whole vector. */
+    if (readable && (!input.blocked || (builder->reachable && !builder->route->scales)))
         return;
     held->store = store_allocate(builder, seat->inner, held->role.range, 1);
     store_copy(builder, &input, &held->store, held->role.range);
@@ -433,7 +434,8 @@ static void builder_greet(const struct builder *builder, enum tutti_op_kind kind
     const int rank = builder->seat.rank;
     const int peer = (rank + (kind == TUTTI_OP_SEND ? ranks - 1 : 1)) % ranks;
     const int listener = kind == TUTTI_OP_SEND ? peer : rank;
-    if (route->small && route->root >= 0 && (listener == route->root) == route->traits->root_sends)
+    if (route->small && route->root >= 0 && ranks > 1 &&
+        (listener == route->root) == route->traits->root_sends)
         tutti_emit_message(builder->program, kind, peer, 0, (struct tutti_place){TUTTI_IN_HOST, 0},
                            0);
 }

@@ -176,14 +176,16 @@ void tutti_route_make(const struct tutti_map *map, const struct tutti_wire *far,
     const struct tutti_traits *traits = &tutti_traits[call->kind];
     const bool real = traits->reduces && tutti_type_is_float(call->type);
     const bool rounds = real && call->op != TUTTI_MIN && call->op != TUTTI_MAX;
+    /* The average of one rank is a copy, bit for bit. */
+    const enum tutti_operator op = call->op == TUTTI_AVG && map->ranks == 1 ? TUTTI_SUM : call->op;
     *route = (struct tutti_route){
         .map = map,
         .traits = traits,
         .root = traits->root_sends || traits->root_receives ? call->peer : -1,
         .bytes = call->bytes,
         .blocked = traits->scatters || traits->gathers,
-        .scales = traits->reduces && tutti_operator_scales(call->op, call->type),
-        .divides = traits->reduces && call->op == TUTTI_AVG && !real,
+        .scales = traits->reduces && tutti_operator_scales(op, call->type),
+        .divides = traits->reduces && op == TUTTI_AVG && !real,
         .widening = rounds ? (int)tutti_max(4 / tutti_type_size(call->type), 1) : 1,
         .rails = map->rails,
     };
