@@ -2,16 +2,15 @@
 /* The calls that make communicators. */
 #include "config.h"
 
+#include <stdlib.h>
+
 #include "api/group.h"
-#include "comm/id.h"
 
 static int init_make_id(ncclUniqueId *id, bool private)
 {
     struct tutti_settings settings;
     const int rc = tutti_settings_read(&settings);
-    if (private)
-        *settings.comm_id = '\0';
-    return rc ? rc : tutti_id_create(&settings, id->internal);
+    return rc ? rc : tutti_id_create(&settings, private, id->internal);
 }
 
 ncclResult_t pncclGetUniqueId(ncclUniqueId *uniqueId)
@@ -45,13 +44,9 @@ static int init_run(struct tutti_job *job)
 
 static int init_check_ranks(int nranks, int rank)
 {
-    /* Far past what one machine can run, and it keeps every size in range. */
-    enum {
-        MOST_RANKS = 1 << 14
-    };
-    if (nranks < 1 || nranks > MOST_RANKS)
+    if (nranks < 1 || nranks > TUTTI_MOST_RANKS)
         return tutti_fail(TUTTI_ERR_ARGUMENT, "nranks is %d, but must be from 1 to %d", nranks,
-                          MOST_RANKS);
+                          TUTTI_MOST_RANKS);
     if (rank < 0 || rank >= nranks)
         return tutti_fail(TUTTI_ERR_ARGUMENT, "rank is %d, but must be from 0 to %d", rank,
                           nranks - 1);
@@ -63,16 +58,27 @@ struct request {
     ncclComm_t *handle;
     int nranks;
     int rank;
-    const ncclUniqueId *id;
+    const ncclUniqueId *ids;
+    int id_count;
     const ncclConfig_t *config;
     int device;
 };
+
+/* *ids is for the caller to free, after a failure too. */
+static int init_parse_ids(const struct request *request, struct tutti_id **ids)
+{
+    *ids = calloc((size_t)request->id_count, sizeof(**ids));
+    int rc = *ids ? TUTTI_OK : tutti_fail_memory();
+    for (int i = 0; i < request->id_count && !rc; i++)
+        rc = tutti_id_parse(request->ids[i].internal, &(*ids)[i]);
+    return rc;
+}
 
 static int init_request(const struct request *request)
 {
     struct tutti_job job = {init_run, init_cancel, request->name, .handle = request->handle};
     struct tutti_options options = {.blocking = true};
-    struct tutti_secret secret;
+    struct tutti_id *ids = NULL;
     int rc = tutti_api_require(request->handle, "comm");
     if (rc)
         return rc;
@@ -81,12 +87,16 @@ static int init_request(const struct request *request)
     if (!rc)
         rc = tutti_api_read_config(request->config, &options);
     if (!rc)
-        rc = tutti_id_parse(request->id->internal, &secret);
+        rc = init_parse_ids(request, &ids);
     if (!rc)
         rc = tutti_comm_create(&job.comm);
-    if (rc)
+    if (rc) {
+        free(ids);
         return rc;
-    job.comm->secret = secret;
+    }
+    job.comm->ids = ids;
+    job.comm->id_count = request->id_count;
+    job.comm->secret = tutti_secret_derive(&ids->venue.secret, "comm", "", 0);
     tutti_comm_configure(job.comm, request->rank, request->nranks, request->device, options);
     job.detached = !job.comm->options.blocking && request->device == TUTTI_CURRENT_DEVICE;
     /* Written before init waits, so that another thread can abort it. */
@@ -95,26 +105,27 @@ static int init_request(const struct request *request)
 }
 
 static ncclResult_t init_rank(const char *name, ncclComm_t *comm, int nranks,
-                              const ncclUniqueId *id, int rank, const ncclConfig_t *config)
+                              const ncclUniqueId *ids, int id_count, int rank,
+                              const ncclConfig_t *config)
 {
-    const struct request request = {name, comm, nranks, rank, id, config, TUTTI_CURRENT_DEVICE};
+    const struct request request = {name, comm,     nranks, rank,
+                                    ids,  id_count, config, TUTTI_CURRENT_DEVICE};
     return tutti_group_result(name, init_request(&request));
 }
 
 ncclResult_t pncclCommInitRank(ncclComm_t *comm, int nranks, ncclUniqueId commId, int rank)
 {
-    return init_rank("ncclCommInitRank", comm, nranks, &commId, rank, NULL);
+    return init_rank("ncclCommInitRank", comm, nranks, &commId, 1, rank, NULL);
 }
 TUTTI_EXPORT(ncclCommInitRank);
 
 ncclResult_t pncclCommInitRankConfig(ncclComm_t *comm, int nranks, ncclUniqueId commId, int rank,
                                      ncclConfig_t *config)
 {
-    return init_rank("ncclCommInitRankConfig", comm, nranks, &commId, rank, config);
+    return init_rank("ncclCommInitRankConfig", comm, nranks, &commId, 1, rank, config);
 }
 TUTTI_EXPORT(ncclCommInitRankConfig);
 
-/* Every rank has all the ids, and on one machine the first is enough. */
 ncclResult_t pncclCommInitRankScalable(ncclComm_t *newcomm, int nranks, int myrank, int nId,
                                        ncclUniqueId *commIds, ncclConfig_t *config)
 {
@@ -124,7 +135,7 @@ ncclResult_t pncclCommInitRankScalable(ncclComm_t *newcomm, int nranks, int myra
         rc = tutti_fail(TUTTI_ERR_ARGUMENT, "nId is %d, but must be from 1 to nranks (%d)", nId,
                         nranks);
     return rc ? tutti_group_result(name, rc)
-              : init_rank(name, newcomm, nranks, commIds, myrank, config);
+              : init_rank(name, newcomm, nranks, commIds, nId, myrank, config);
 }
 TUTTI_EXPORT(ncclCommInitRankScalable);
 
@@ -152,7 +163,7 @@ ncclResult_t pncclCommInitAll(ncclComm_t *comm, int ndev, const int *devlist)
     tutti_group_open();
     for (int i = 0; i < ndev && !rc; i++)
         rc = init_request(
-            &(struct request){name, &comm[i], ndev, i, &id, NULL, devlist ? devlist[i] : i});
+            &(struct request){name, &comm[i], ndev, i, &id, 1, NULL, devlist ? devlist[i] : i});
     tutti_group_fail(rc);
     const int closed = tutti_group_close();
     return tutti_group_result(name, rc ? rc : closed);

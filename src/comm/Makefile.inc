@@ -7,4 +7,5 @@ libnccl_la_SOURCES += \
 	src/comm/id.c \
 	src/comm/id.h \
 	src/comm/init.c \
+	src/comm/meet.c \
 	src/comm/split.c

@@ -91,6 +91,8 @@ static void comm_free(struct tutti_comm *comm, enum tutti_presence how)
     tutti_host_destroy(comm->host);
     tutti_roster_depart(comm->member.roster, how, "");
     tutti_roster_destroy(comm->member.roster);
+    tutti_tree_destroy(comm->tree);
+    free(comm->ids);
     free(comm->user_ops);
     pthread_mutex_lock(&lock);
     STAILQ_INSERT_TAIL(&ended, comm, link);

@@ -5,6 +5,7 @@
 
 #include <sys/queue.h>
 
+#include "comm/id.h"
 #include "cuda/gpu.h"
 #include "host/host.h"
 
@@ -40,6 +41,10 @@ struct tutti_comm {
     struct tutti_options options;
     struct tutti_gpu_place place;
     struct tutti_secret secret;
+    unsigned char host_key[TUTTI_KEY_BYTES];
+    struct tutti_id *ids; /* until init is over; NULL for a child */
+    int id_count;
+    struct tutti_tree *tree;  /* NULL if the ranks can meet on one host */
     struct tutti_error unfit; /* what is wrong with this rank, for init to tell the others */
     struct tutti_host *host;  /* after init, exactly one of these */
     struct tutti_gpu *gpu;
@@ -73,6 +78,12 @@ void tutti_comm_abort(struct tutti_comm *comm);
  */
 void tutti_comm_configure(struct tutti_comm *comm, int rank, int ranks, int device,
                           struct tutti_options options);
+
+/*
+ * meet.c: collective. Settles the secret, and gives a bootstrap of all ranks unless there is only
+ * one. The caller destroys it, after a failure too.
+ */
+int tutti_comm_meet(struct tutti_comm *comm, struct tutti_bootstrap **world);
 
 /* init.c: collective. Runs on any thread. */
 int tutti_comm_connect(struct tutti_comm *comm);

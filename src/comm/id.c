@@ -3,80 +3,93 @@
 
 #include "comm/id.h"
 
-#include <sodium.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
-#include "util/error.h"
+#include "net/handshake.h"
 
 /* Ids are copied as bytes, so every field is made of them. */
-struct id {
-    char magic[8];
-    unsigned char secret[TUTTI_SECRET_BYTES];
-    char machine[40]; /* empty for an id that every process derives from NCCL_COMM_ID */
+struct packed_id {
+    char magic[5];
+    unsigned char version;
+    unsigned char kind;
+    unsigned char exact;
+    unsigned char seed[16];
+    unsigned char host[TUTTI_KEY_BYTES];
+    unsigned char local[TUTTI_KEY_BYTES];
+    struct tutti_address address;
 };
 
-static const char magic[8] = "tutti-1";
+_Static_assert(sizeof(struct packed_id) == TUTTI_ID_BYTES, "an id fills an ncclUniqueId");
 
-static void id_machine(char machine[40])
+static const char magic[5] = "tutti";
+
+static int id_start_sodium(void)
 {
-    FILE *file = fopen("/proc/sys/kernel/random/boot_id", "re");
-    if (!file || !fgets(machine, 40, file))
-        snprintf(machine, 40, "unknown");
-    if (file)
-        fclose(file);
+    return sodium_init() < 0 ? tutti_fail(TUTTI_ERR_SYSTEM, "libsodium does not start") : TUTTI_OK;
 }
 
-/* HOST:PORT, or [IPV6]:PORT. */
-static bool id_is_address(const char *text)
+static struct tutti_secret id_secret(const struct packed_id *packed)
 {
-    const size_t host = *text == '[' ? strcspn(text, "]") + 1 : strcspn(text, ": ");
-    if (host == 0 || host >= strlen(text) || text[host] != ':')
-        return false;
-    char *end;
-    const long port = strtol(text + host + 1, &end, 10);
-    return !*end && port > 0 && port <= UINT16_MAX;
+    struct tutti_secret secret = {.guessable = packed->kind == TUTTI_ID_NAMED};
+    crypto_hash_sha256(secret.bytes, packed->seed, sizeof(packed->seed));
+    return secret;
 }
 
-int tutti_id_create(const struct tutti_settings *settings, char id[TUTTI_ID_BYTES])
+static int id_name(const char *text, struct packed_id *packed)
 {
-    struct id made = {0};
-    memcpy(made.magic, magic, sizeof(magic));
-    if (sodium_init() < 0)
-        return tutti_fail(TUTTI_ERR_SYSTEM, "libsodium does not start");
-    if (*settings->comm_id) {
-        if (!id_is_address(settings->comm_id))
-            return tutti_fail(TUTTI_ERR_ARGUMENT, "NCCL_COMM_ID is \"%s\", but must be HOST:PORT",
-                              settings->comm_id);
-        crypto_hash_sha256(made.secret, (const unsigned char *)settings->comm_id,
-                           strlen(settings->comm_id));
-    } else {
-        randombytes_buf(made.secret, sizeof(made.secret));
-        id_machine(made.machine);
-    }
-    memset(id, 0, TUTTI_ID_BYTES);
-    memcpy(id, &made, sizeof(made));
-    return TUTTI_OK;
+    unsigned char hash[crypto_hash_sha256_BYTES];
+    bool exact = false;
+    const int rc = tutti_address_resolve(text, &packed->address, &exact);
+    crypto_hash_sha256(hash, (const unsigned char *)text, strlen(text));
+    memcpy(packed->seed, hash, sizeof(packed->seed));
+    memcpy(packed->local, hash + sizeof(packed->seed), sizeof(packed->local));
+    packed->kind = TUTTI_ID_NAMED;
+    packed->exact = exact;
+    return rc;
 }
 
-int tutti_id_parse(const char id[TUTTI_ID_BYTES], struct tutti_secret *secret)
+static int id_open(const struct tutti_settings *settings, struct packed_id *packed)
 {
-    struct id given;
-    char machine[sizeof(given.machine)] = "";
-    memcpy(&given, id, sizeof(given));
-    if (memcmp(given.magic, magic, sizeof(magic)) != 0)
+    struct tutti_venue venue = {.secret = id_secret(packed)};
+    bool opened;
+    const int rc = tutti_registrar_open(settings, &venue, false, &opened);
+    packed->kind = TUTTI_ID_RANDOM;
+    memcpy(packed->host, venue.host, sizeof(packed->host));
+    memcpy(packed->local, venue.local, sizeof(packed->local));
+    packed->address = venue.address;
+    return rc;
+}
+
+int tutti_id_create(const struct tutti_settings *settings, bool private, char bytes[TUTTI_ID_BYTES])
+{
+    struct packed_id packed = {.version = TUTTI_WIRE_VERSION, .kind = TUTTI_ID_PRIVATE};
+    int rc = id_start_sodium();
+    if (rc)
+        return rc;
+    memcpy(packed.magic, magic, sizeof(magic));
+    randombytes_buf(packed.seed, sizeof(packed.seed));
+    if (!private)
+        rc = *settings->comm_id ? id_name(settings->comm_id, &packed) : id_open(settings, &packed);
+    if (!rc)
+        memcpy(bytes, &packed, sizeof(packed));
+    return rc;
+}
+
+int tutti_id_parse(const char bytes[TUTTI_ID_BYTES], struct tutti_id *id)
+{
+    struct packed_id packed;
+    memcpy(&packed, bytes, sizeof(packed));
+    const bool ours = memcmp(packed.magic, magic, sizeof(magic)) == 0;
+    if (ours && packed.version != TUTTI_WIRE_VERSION)
+        return tutti_fail(TUTTI_ERR_USAGE,
+                          "commId is from a Tutti with another wire version; use one release");
+    if (!ours || packed.kind > TUTTI_ID_NAMED)
         return tutti_fail(TUTTI_ERR_ARGUMENT,
                           "commId is not from Tutti's ncclGetUniqueId: it is unset, "
                           "damaged, or from a process that loaded NVIDIA's NCCL");
-    if (sodium_init() < 0)
-        return tutti_fail(TUTTI_ERR_SYSTEM, "libsodium does not start");
-    id_machine(machine);
-    if (*given.machine && memcmp(given.machine, machine, sizeof(machine)) != 0)
-        return tutti_fail(TUTTI_ERR_USAGE,
-                          "commId was made on another machine, and this version of "
-                          "Tutti connects the ranks of one machine only");
-    memcpy(secret->bytes, given.secret, sizeof(secret->bytes));
-    secret->guessable = !*given.machine;
-    return TUTTI_OK;
+    *id = (struct tutti_id){packed.kind,
+                            {id_secret(&packed), .address = packed.address, .exact = packed.exact}};
+    memcpy(id->venue.host, packed.host, sizeof(packed.host));
+    memcpy(id->venue.local, packed.local, sizeof(packed.local));
+    return id_start_sodium();
 }

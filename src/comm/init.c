@@ -6,14 +6,26 @@
 
 #include "comm/comm.h"
 #include "net/roster.h"
+#include "span/span.h"
 #include "util/sync.h"
 
-/* What all ranks must have in common. */
+/* What each rank tells all others. */
 struct terms {
-    char host_id[sizeof(((struct tutti_settings *)0)->host_id)];
-    long protocol;
-    long flag_bits;
-    long on_gpu;
+    uint64_t host;
+    uint64_t kernel;
+    uint16_t protocol; /* these two must be the same on all */
+    uint16_t flag_bits;
+    uint32_t on_gpu;
+};
+
+/* Where the ranks are. The arrays are by rank, but for the circle's. */
+struct census {
+    int *host_of;
+    bool *on_gpu;
+    int *near_ranks;
+    struct tutti_circle near;
+    int machine_ranks;
+    bool mixed;
 };
 
 static long init_first_set(long a, long b, long c)
@@ -29,6 +41,7 @@ void tutti_comm_configure(struct tutti_comm *comm, int rank, int ranks, int devi
     comm->member.ranks = ranks;
     int rc = tutti_settings_read(settings);
     tutti_log_configure((enum tutti_log_level)settings->debug, settings->debug_file);
+    tutti_host_key(settings, comm->host_key);
     if (settings->blocking != TUTTI_UNSET)
         options.blocking = settings->blocking;
     comm->options = options;
@@ -43,17 +56,6 @@ void tutti_comm_configure(struct tutti_comm *comm, int rank, int ranks, int devi
 
 static int init_compare(const struct terms *first, const struct terms *other, int rank)
 {
-    if (strcmp(first->host_id, other->host_id) != 0)
-        return tutti_fail(TUTTI_ERR_USAGE,
-                          "NCCL_HOSTID puts ranks 0 and %d on different hosts, and "
-                          "this version of Tutti connects the ranks of one host only",
-                          rank);
-    if (first->on_gpu != other->on_gpu)
-        return tutti_fail(
-            TUTTI_ERR_USAGE,
-            "rank %d has a GPU and rank %d is a host rank, and this "
-            "version of Tutti cannot mix them; see CUDA_VISIBLE_DEVICES and TUTTI_DEVICE",
-            first->on_gpu ? 0 : rank, first->on_gpu ? rank : 0);
     if (first->protocol != other->protocol || first->flag_bits != other->flag_bits)
         return tutti_fail(TUTTI_ERR_USAGE, "%s differs between rank 0 and rank %d",
                           first->protocol != other->protocol ? "TUTTI_PROTOCOL" : "TUTTI_FLAG_BITS",
@@ -61,19 +63,72 @@ static int init_compare(const struct terms *first, const struct terms *other, in
     return TUTTI_OK;
 }
 
-static int init_negotiate(struct tutti_comm *comm, struct tutti_bootstrap *bootstrap)
+/* Numbers the hosts as their first ranks come. firsts is a hash table of ranks plus one. */
+static void census_number_hosts(struct census *census, const struct terms *all, int ranks,
+                                int *firsts)
+{
+    const size_t slots = 2 * (size_t)ranks;
+    for (int rank = 0, hosts = 0; rank < ranks; rank++) {
+        size_t slot = all[rank].host % slots;
+        while (firsts[slot] && all[firsts[slot] - 1].host != all[rank].host)
+            slot = (slot + 1) % slots;
+        census->host_of[rank] = firsts[slot] ? census->host_of[firsts[slot] - 1] : hosts++;
+        if (!firsts[slot])
+            firsts[slot] = rank + 1;
+    }
+}
+
+static int census_fill(struct census *census, const struct tutti_member *member,
+                       const struct terms *all)
+{
+    const struct terms *mine = &all[member->rank];
+    const size_t ranks = (size_t)member->ranks;
+    int *firsts = calloc(2 * ranks, sizeof(*firsts));
+    census->host_of = calloc(ranks, sizeof(*census->host_of));
+    census->on_gpu = calloc(ranks, sizeof(*census->on_gpu));
+    census->near.ranks = census->near_ranks = calloc(ranks, sizeof(*census->near_ranks));
+    int rc = firsts && census->host_of && census->on_gpu && census->near_ranks
+                 ? TUTTI_OK
+                 : tutti_fail_memory();
+    if (!rc)
+        census_number_hosts(census, all, member->ranks, firsts);
+    free(firsts);
+    for (int rank = 0; !rc && rank < member->ranks; rank++) {
+        census->on_gpu[rank] = all[rank].on_gpu;
+        census->mixed |= all[rank].on_gpu != mine->on_gpu;
+        census->machine_ranks += all[rank].kernel == mine->kernel;
+        if (rank == member->rank)
+            census->near.index = census->near.count;
+        if (all[rank].host == mine->host)
+            census->near_ranks[census->near.count++] = rank;
+        rc = init_compare(&all[0], &all[rank], rank);
+    }
+    return rc;
+}
+
+static int census_take(struct census *census, struct tutti_comm *comm,
+                       struct tutti_bootstrap *world)
 {
     const struct tutti_settings *settings = &comm->member.settings;
-    struct terms mine = {"", settings->protocol, settings->flag_bits, comm->place.context != NULL};
+    struct terms mine = {0, 0, settings->protocol, settings->flag_bits,
+                         comm->place.context != NULL};
     struct terms *all = NULL;
-    memcpy(mine.host_id, settings->host_id, sizeof(mine.host_id));
-    int rc = tutti_bootstrap_agree(bootstrap, tutti_error_restore(&comm->unfit));
+    memcpy(&mine.host, comm->host_key, sizeof(mine.host));
+    tutti_kernel_key((unsigned char *)&mine.kernel);
+    int rc = tutti_bootstrap_agree(world, tutti_error_restore(&comm->unfit));
     if (!rc)
-        rc = tutti_bootstrap_gather(bootstrap, &mine, sizeof(mine), (void **)&all);
-    for (int rank = 1; !rc && rank < comm->member.ranks; rank++)
-        rc = init_compare(&all[0], &all[rank], rank);
+        rc = tutti_bootstrap_gather(world, &mine, sizeof(mine), (void **)&all);
+    if (!rc)
+        rc = census_fill(census, &comm->member, all);
     free(all);
     return rc;
+}
+
+static void census_free(struct census *census)
+{
+    free(census->host_of);
+    free(census->on_gpu);
+    free(census->near_ranks);
 }
 
 static int init_executor(struct tutti_comm *comm, struct tutti_bootstrap *bootstrap)
@@ -83,20 +138,62 @@ static int init_executor(struct tutti_comm *comm, struct tutti_bootstrap *bootst
     return tutti_host_create(&comm->member, bootstrap, &comm->host);
 }
 
+/* All ranks are of one host and one kind, so a split needs no tree. */
+static int init_island(struct tutti_comm *comm, struct tutti_bootstrap *star)
+{
+    tutti_tree_destroy(comm->tree);
+    comm->tree = NULL;
+    const int rc = tutti_roster_create(star, comm->member.ranks, &comm->member.roster);
+    return rc ? rc : tutti_bootstrap_agree(star, init_executor(comm, star));
+}
+
+static int init_span(struct tutti_comm *comm, const struct tutti_meeting *meeting)
+{
+    (void)comm;
+    (void)meeting;
+    return tutti_fail(TUTTI_ERR_USAGE, "the ranks have met, but this version of Tutti has no "
+                                       "executor for several hosts, or for GPU and host ranks");
+}
+
+static int init_settle(struct tutti_comm *comm, struct tutti_bootstrap *world,
+                       const struct census *census)
+{
+    const bool one_host = census->near.count == comm->member.ranks;
+    struct tutti_bootstrap *near = one_host && !comm->tree ? world : NULL;
+    const struct tutti_secret secret =
+        tutti_secret_derive(&comm->secret, "near", comm->host_key, sizeof(comm->host_key));
+    int rc = near || census->near.count == 1
+                 ? TUTTI_OK
+                 : tutti_bootstrap_create_near(world, &secret, &census->near, &near);
+    const struct tutti_meeting meeting = {.member = &comm->member,
+                                          .secret = &comm->secret,
+                                          .world = world,
+                                          .near = near,
+                                          .host_of = census->host_of,
+                                          .on_gpu = census->on_gpu,
+                                          .machine_ranks = census->machine_ranks};
+    if (!rc)
+        rc = one_host && !census->mixed ? init_island(comm, near)
+                                        : tutti_bootstrap_agree(world, init_span(comm, &meeting));
+    if (near != world)
+        tutti_bootstrap_destroy(near);
+    return rc;
+}
+
 static int init_together(struct tutti_comm *comm)
 {
-    /* A rank that cannot take part waits only briefly for the chance to say so. */
-    const uint64_t deadline = comm->unfit.status ? tutti_now() + 2 * TUTTI_SECOND : 0;
-    struct tutti_bootstrap *bootstrap = NULL;
-    int rc = tutti_bootstrap_create(&comm->member, &comm->secret, deadline, &bootstrap);
+    struct tutti_bootstrap *world = NULL;
+    struct census census = {0};
+    int rc = tutti_comm_meet(comm, &world);
+    if (!rc && world)
+        rc = census_take(&census, comm, world);
+    if (comm->unfit.status)
+        rc = tutti_error_restore(&comm->unfit);
     if (!rc)
-        rc = init_negotiate(comm, bootstrap);
-    if (!rc)
-        rc = tutti_roster_create(bootstrap, comm->member.ranks, &comm->member.roster);
-    if (!rc)
-        rc = tutti_bootstrap_agree(bootstrap, init_executor(comm, bootstrap));
-    tutti_bootstrap_destroy(bootstrap);
-    return comm->unfit.status ? tutti_error_restore(&comm->unfit) : rc;
+        rc = world ? init_settle(comm, world, &census) : init_executor(comm, NULL);
+    census_free(&census);
+    tutti_bootstrap_destroy(world);
+    return rc;
 }
 
 static void init_announce(const struct tutti_comm *comm, uint64_t since)
@@ -117,13 +214,17 @@ static void init_announce(const struct tutti_comm *comm, uint64_t since)
 int tutti_comm_connect(struct tutti_comm *comm)
 {
     const uint64_t since = tutti_now();
-    int rc = comm->member.ranks > 1 ? init_together(comm) : tutti_error_restore(&comm->unfit);
-    if (!rc && comm->member.ranks == 1)
-        rc = init_executor(comm, NULL);
-    if (rc)
+    const int rc = init_together(comm);
+    free(comm->ids);
+    comm->ids = NULL;
+    if (rc) {
         tutti_member_fail(&comm->member, rc);
-    else
+        /* A nonblocking handle stays, but must not look alive to a neighbour that waits for it. */
+        tutti_tree_destroy(comm->tree);
+        comm->tree = NULL;
+    } else {
         init_announce(comm, since);
+    }
     enum tutti_comm_state starting = TUTTI_COMM_STARTING;
     atomic_compare_exchange_strong(&comm->state, &starting, TUTTI_COMM_STARTED);
     return tutti_member_check(&comm->member);

@@ -9,16 +9,56 @@
 struct wish {
     int color;
     int key;
+    int rank; /* in the parent */
+    unsigned char host[TUTTI_KEY_BYTES];
 };
 
-static int split_gather(struct tutti_comm *parent, const struct tutti_secret *secret,
-                        const struct wish *mine, struct wish **all)
+static int wish_compare(const void *left, const void *right)
 {
-    struct tutti_bootstrap *bootstrap = NULL;
-    int rc = tutti_bootstrap_create(&parent->member, secret, 0, &bootstrap);
+    const struct wish *a = left;
+    const struct wish *b = right;
+    return a->key != b->key ? (a->key < b->key ? -1 : 1) : a->rank - b->rank;
+}
+
+/* Leaves the child's wishes at the front, in its rank order. Says whether they span hosts. */
+static bool split_seat(struct tutti_member *child, const struct wish *mine, struct wish *all,
+                       int count)
+{
+    bool spans = false;
+    child->ranks = 0;
+    for (int i = 0; i < count; i++) {
+        if (all[i].color == mine->color)
+            all[child->ranks++] = all[i];
+    }
+    qsort(all, (size_t)child->ranks, sizeof(*all), wish_compare);
+    for (int rank = 0; rank < child->ranks; rank++) {
+        spans |= memcmp(all[rank].host, mine->host, TUTTI_KEY_BYTES) != 0;
+        if (all[rank].rank == mine->rank)
+            child->rank = rank;
+    }
+    return spans;
+}
+
+/* The parent does a registrar's work. child is NULL unless it needs a tree. */
+static int split_introduce(struct tutti_bootstrap *bootstrap, struct tutti_comm *child,
+                           const struct wish *seats)
+{
+    struct tutti_address mine = {0};
+    struct tutti_address *all = NULL;
+    int rc =
+        child ? tutti_tree_create(&child->member, &child->secret, &child->tree, &mine) : TUTTI_OK;
+    rc = tutti_bootstrap_agree(bootstrap, rc);
     if (!rc)
-        rc = tutti_bootstrap_gather(bootstrap, mine, sizeof(*mine), (void **)all);
-    tutti_bootstrap_destroy(bootstrap);
+        rc = tutti_bootstrap_gather(bootstrap, &mine, sizeof(mine), (void **)&all);
+    if (!rc && child) {
+        int neighbours[TUTTI_MOST_NEIGHBOURS];
+        const int rank = child->member.rank;
+        const int count = tutti_tree_neighbours(rank, child->member.ranks, neighbours);
+        for (int i = 0; i < count; i++)
+            tutti_tree_learn(child->tree, neighbours[i], &all[seats[neighbours[i]].rank],
+                             neighbours[i] < rank);
+    }
+    free(all);
     return rc;
 }
 
@@ -27,21 +67,24 @@ int tutti_comm_split(struct tutti_comm *parent, uint64_t number, int color, int 
 {
     const struct tutti_secret secret =
         tutti_secret_derive(&parent->secret, "split", &number, sizeof(number));
-    const struct wish mine = {color, key};
-    struct wish *all;
-    const int rc = split_gather(parent, &secret, &mine, &all);
-    if (rc)
-        return rc;
-    if (child) {
+    const struct tutti_patience patience = {.member = &parent->member};
+    struct tutti_bootstrap *bootstrap = NULL;
+    struct wish mine = {color, key, parent->member.rank, {0}};
+    struct wish *all = NULL;
+    bool spans = false;
+    memcpy(mine.host, parent->host_key, TUTTI_KEY_BYTES);
+    int rc = parent->tree ? tutti_tree_connect(parent->tree, &patience, number + 1, &bootstrap)
+                          : tutti_bootstrap_create(&parent->member, &secret, 0, &bootstrap);
+    if (!rc)
+        rc = tutti_bootstrap_gather(bootstrap, &mine, sizeof(mine), (void **)&all);
+    if (!rc && child) {
         child->secret = tutti_secret_derive(&secret, "color", &color, sizeof(color));
-        child->member.rank = child->member.ranks = 0;
+        memcpy(child->host_key, parent->host_key, TUTTI_KEY_BYTES);
+        spans = split_seat(&child->member, &mine, all, parent->member.ranks);
     }
-    for (int rank = 0; child && rank < parent->member.ranks; rank++) {
-        const bool before =
-            all[rank].key < key || (all[rank].key == key && rank < parent->member.rank);
-        child->member.ranks += all[rank].color == color;
-        child->member.rank += all[rank].color == color && before;
-    }
+    if (!rc && parent->tree)
+        rc = split_introduce(bootstrap, spans ? child : NULL, all);
     free(all);
-    return TUTTI_OK;
+    tutti_bootstrap_destroy(bootstrap);
+    return rc;
 }

@@ -22,6 +22,8 @@ libnccl_la_SOURCES += \
 	src/net/member.h \
 	src/net/port.c \
 	src/net/port.h \
+	src/net/registrar.c \
+	src/net/registrar.h \
 	src/net/rendezvous.c \
 	src/net/rendezvous.h \
 	src/net/roster.c \
@@ -31,4 +33,6 @@ libnccl_la_SOURCES += \
 	src/net/segment.c \
 	src/net/segment.h \
 	src/net/socket.c \
-	src/net/socket.h
+	src/net/socket.h \
+	src/net/tree.c \
+	src/net/tree.h

@@ -59,18 +59,22 @@ static uint64_t machine_network(void)
 }
 
 /* Never cached: a process may be forked into another namespace, or restored on another machine. */
-void tutti_machine_key(unsigned char key[TUTTI_KEY_BYTES])
+void tutti_kernel_key(unsigned char key[TUTTI_KEY_BYTES])
 {
-    struct {
-        char boot[72];
-        uint64_t network;
-    } parts = {"", machine_network()};
+    char boot[HOST_NAME_MAX + 1] = "";
     const int fd = open("/proc/sys/kernel/random/boot_id", O_RDONLY | O_CLOEXEC);
-    if (fd < 0 || read(fd, parts.boot, sizeof(parts.boot)) <= 0)
-        gethostname(parts.boot, sizeof(parts.boot));
+    if (fd < 0 || read(fd, boot, sizeof(boot)) <= 0)
+        gethostname(boot, sizeof(boot));
     if (fd >= 0)
         close(fd);
-    key_make(&parts, sizeof(parts), key);
+    key_make(boot, sizeof(boot), key);
+}
+
+void tutti_machine_key(unsigned char key[TUTTI_KEY_BYTES])
+{
+    uint64_t parts[2] = {0, machine_network()};
+    tutti_kernel_key((unsigned char *)parts);
+    key_make(parts, sizeof(parts), key);
 }
 
 void tutti_host_key(const struct tutti_settings *settings, unsigned char key[TUTTI_KEY_BYTES])
@@ -262,4 +266,16 @@ const char *tutti_endpoint_describe(const union tutti_endpoint *endpoint,
     const int family = endpoint->any.sa_family;
     const size_t offset = form_offset(family == AF_INET ? FORM_IPV4 : FORM_IPV6);
     return inet_ntop(family, (const char *)endpoint + offset, text, TUTTI_ENDPOINT_TEXT);
+}
+
+const char *tutti_address_describe(const struct tutti_address *address,
+                                   char text[TUTTI_ADDRESS_TEXT])
+{
+    char one[TUTTI_ENDPOINT_TEXT];
+    struct tutti_candidate next;
+    int length = snprintf(text, TUTTI_ADDRESS_TEXT, "port %d at", tutti_address_port(address));
+    for (size_t used = 0; length < TUTTI_ADDRESS_TEXT && address_next(address, &used, &next);)
+        length += snprintf(text + length, (size_t)(TUTTI_ADDRESS_TEXT - length), " %s",
+                           tutti_endpoint_describe(&next.endpoint, one));
+    return text;
 }

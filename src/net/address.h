@@ -12,6 +12,7 @@
 enum {
     TUTTI_KEY_BYTES = 8,
     TUTTI_ENDPOINT_TEXT = INET6_ADDRSTRLEN,
+    TUTTI_ADDRESS_TEXT = 320,
     TUTTI_MOST_CANDIDATES = 48,
 };
 
@@ -35,6 +36,9 @@ struct tutti_candidate {
     bool shadowed; /* another machine's, but this one has the same address */
 };
 
+/* Equal for the processes of one kernel, which share its processors. */
+void tutti_kernel_key(unsigned char key[TUTTI_KEY_BYTES]);
+
 /* Equal for the processes of one kernel and network namespace. */
 void tutti_machine_key(unsigned char key[TUTTI_KEY_BYTES]);
 
@@ -56,6 +60,10 @@ void tutti_address_set_port(struct tutti_address *address, int port);
 /* The candidates that are worth a try from this process, best first, and their number. */
 int tutti_address_unpack(const struct tutti_address *address,
                          struct tutti_candidate candidates[TUTTI_MOST_CANDIDATES]);
+
+/* The port and all candidates, best first. */
+const char *tutti_address_describe(const struct tutti_address *address,
+                                   char text[TUTTI_ADDRESS_TEXT]);
 
 /* Without the port and the scope. */
 const char *tutti_endpoint_describe(const union tutti_endpoint *endpoint,

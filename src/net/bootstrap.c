@@ -3,50 +3,60 @@
 
 #include "net/bootstrap.h"
 
+#include <stdio.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 #include "net/descriptor.h"
-#include "net/rendezvous.h"
+#include "util/number.h"
+
+/* Starts each message. A failure's text follows if it has a status, and else size bytes. */
+struct header {
+    uint64_t size;
+    int32_t status;
+    int32_t breaks; /* the sender's last word, which may come at any point between messages */
+};
 
 struct tutti_bootstrap {
     struct tutti_patience patience;
-    int rank;
+    int index;
     int ranks;
     struct tutti_error broken;
-    int sockets[];
+    struct tutti_branch *parent; /* NULL at the root */
+    struct tutti_branch *children;
+    struct tutti_branch *end;
+    struct tutti_branch branches[];
 };
 
-int tutti_bootstrap_create(struct tutti_member *member, const struct tutti_secret *secret,
-                           uint64_t deadline, struct tutti_bootstrap **bootstrapp)
+static int bootstrap_allocate(const struct tutti_patience *patience, int index, int ranks,
+                              int branches, struct tutti_bootstrap **bootstrapp)
 {
     struct tutti_bootstrap *bootstrap =
-        malloc(sizeof(*bootstrap) + (size_t)member->ranks * sizeof(int));
+        malloc(sizeof(*bootstrap) + (size_t)branches * sizeof(struct tutti_branch));
     if (!bootstrap)
         return tutti_fail_memory();
-    *bootstrap = (struct tutti_bootstrap){
-        .patience = {member, deadline}, .rank = member->rank, .ranks = member->ranks};
-    for (int rank = 0; rank < member->ranks; rank++)
-        bootstrap->sockets[rank] = -1;
-    const int rc = tutti_rendezvous(&bootstrap->patience, secret, bootstrap->sockets);
-    if (rc) {
-        tutti_bootstrap_destroy(bootstrap);
-        return rc;
-    }
+    *bootstrap =
+        (struct tutti_bootstrap){.patience = {patience->member, .deadline = patience->deadline},
+                                 .index = index,
+                                 .ranks = ranks,
+                                 .parent = index ? bootstrap->branches : NULL,
+                                 .children = bootstrap->branches + (index != 0),
+                                 .end = bootstrap->branches + branches};
     *bootstrapp = bootstrap;
     return TUTTI_OK;
 }
 
 void tutti_bootstrap_destroy(struct tutti_bootstrap *bootstrap)
 {
-    for (int rank = 0; bootstrap && rank < bootstrap->ranks; rank++)
-        tutti_descriptor_close(&bootstrap->sockets[rank]);
+    if (!bootstrap)
+        return;
+    for (struct tutti_branch *branch = bootstrap->branches; branch < bootstrap->end; branch++)
+        tutti_descriptor_close(&branch->fd);
     free(bootstrap);
 }
 
 int tutti_bootstrap_rank(const struct tutti_bootstrap *bootstrap)
 {
-    return bootstrap->rank;
+    return bootstrap->index;
 }
 
 bool tutti_bootstrap_is_broken(const struct tutti_bootstrap *bootstrap)
@@ -54,50 +64,146 @@ bool tutti_bootstrap_is_broken(const struct tutti_bootstrap *bootstrap)
     return bootstrap->broken.status != TUTTI_OK;
 }
 
-static void bootstrap_send(struct tutti_bootstrap *bootstrap, int peer, const void *data,
-                           size_t size, int fd)
+void tutti_bootstrap_report(const struct tutti_member *member, int status,
+                            struct tutti_error *report)
+{
+    tutti_error_save(status, report);
+    if (status == TUTTI_ERR_REMOTE || (status == TUTTI_ERR_USAGE && !atomic_load(&member->aborted)))
+        return;
+    report->status = TUTTI_ERR_REMOTE;
+    snprintf(report->text, sizeof(report->text), "rank %d failed: %s", member->rank,
+             tutti_error_text());
+}
+
+/* Never waits. A neighbour that misses the cause still sees the end of the stream. */
+static void branches_break(const struct tutti_member *member, const struct tutti_branch *branch,
+                           const struct tutti_branch *end, int status)
+{
+    struct tutti_error report;
+    tutti_bootstrap_report(member, status, &report);
+    struct header header = {0, report.status, true};
+    struct iovec parts[] = {{&header, sizeof(header)}, {report.text, sizeof(report.text)}};
+    for (; branch < end; branch++) {
+        if (branch->fd < 0)
+            continue;
+        sendmsg(branch->fd, &(struct msghdr){.msg_iov = parts, .msg_iovlen = 2}, MSG_NOSIGNAL);
+        shutdown(branch->fd, SHUT_WR);
+    }
+}
+
+/* A failure spreads from neighbour to neighbour, so that all learn which rank was lost. */
+static int bootstrap_break(struct tutti_bootstrap *bootstrap, int status)
+{
+    if (status && !tutti_bootstrap_is_broken(bootstrap)) {
+        tutti_error_save(status, &bootstrap->broken);
+        branches_break(bootstrap->patience.member, bootstrap->branches, bootstrap->end, status);
+    }
+    return tutti_error_restore(&bootstrap->broken);
+}
+
+static int branch_read(const struct tutti_bootstrap *bootstrap, const struct tutti_branch *branch,
+                       void *data, size_t size, int *fd)
+{
+    return tutti_socket_receive(&bootstrap->patience, branch->fd, branch->rank, data, size, fd);
+}
+
+/* Reads a header and its text. A last word is a failure. */
+static int branch_begin(const struct tutti_bootstrap *bootstrap, const struct tutti_branch *branch,
+                        uint64_t *size, struct tutti_error *news)
+{
+    struct header header;
+    int rc = branch_read(bootstrap, branch, &header, sizeof(header), NULL);
+    if (rc)
+        return rc;
+    *size = header.size;
+    news->status = header.status;
+    if (header.status)
+        rc = branch_read(bootstrap, branch, news->text, sizeof(news->text), NULL);
+    return !rc && header.breaks ? tutti_error_restore(news) : rc;
+}
+
+/* Why a neighbour has hung up: its last word, if it has left one. */
+static int branch_mourn(const struct tutti_bootstrap *bootstrap, const struct tutti_branch *branch)
+{
+    struct tutti_error skipped;
+    uint64_t left = 0;
+    int rc = TUTTI_OK;
+    while (!rc) {
+        const size_t piece = tutti_min(left, sizeof(skipped.text));
+        left -= piece;
+        rc = piece ? branch_read(bootstrap, branch, skipped.text, piece, NULL)
+                   : branch_begin(bootstrap, branch, &left, &skipped);
+    }
+    return rc;
+}
+
+static bool branch_has_hung_up(const struct tutti_branch *branch)
+{
+    return poll(&(struct pollfd){branch->fd, POLLRDHUP, 0}, 1, 0) > 0;
+}
+
+/* What passes along a branch in an exchange: a vote, or data and perhaps a descriptor. */
+struct message {
+    struct tutti_error *vote;
+    void *data;
+    size_t size;
+    int *fd;
+};
+
+static void bootstrap_send(struct tutti_bootstrap *bootstrap, const struct tutti_branch *branch,
+                           struct message message)
 {
     if (tutti_bootstrap_is_broken(bootstrap))
         return;
-    const int rc =
-        tutti_socket_send(&bootstrap->patience, bootstrap->sockets[peer], peer, data, size, fd);
-    tutti_error_save(rc, &bootstrap->broken);
+    const struct tutti_patience *patience = &bootstrap->patience;
+    const struct header header = {message.size, message.vote ? message.vote->status : 0, false};
+    if (header.status)
+        message = (struct message){.data = message.vote->text, .size = TUTTI_ERROR_TEXT};
+    int rc = tutti_socket_send(patience, branch->fd, branch->rank, &header, sizeof(header), -1);
+    if (!rc)
+        rc = tutti_socket_send(patience, branch->fd, branch->rank, message.data, message.size,
+                               message.fd ? *message.fd : -1);
+    if (!rc)
+        return;
+    if (branch_has_hung_up(branch))
+        rc = branch_mourn(bootstrap, branch);
+    /* A last word must not pass for the rest of this message. */
+    shutdown(branch->fd, SHUT_WR);
+    bootstrap_break(bootstrap, rc);
 }
 
-static void bootstrap_receive(struct tutti_bootstrap *bootstrap, int peer, void *data, size_t size,
-                              int *fd)
+static void bootstrap_receive(struct tutti_bootstrap *bootstrap, const struct tutti_branch *branch,
+                              struct message message)
 {
     if (tutti_bootstrap_is_broken(bootstrap))
         return;
-    const int rc =
-        tutti_socket_receive(&bootstrap->patience, bootstrap->sockets[peer], peer, data, size, fd);
-    tutti_error_save(rc, &bootstrap->broken);
+    struct tutti_error news = {0};
+    uint64_t size = 0;
+    int rc = branch_begin(bootstrap, branch, &size, &news);
+    /* A rank that has failed may skip to the next vote. */
+    if (!rc && size != message.size)
+        rc = tutti_error_restore(&news)
+                 ? TUTTI_ERR_REMOTE
+                 : tutti_fail(TUTTI_ERR_REMOTE, "rank %d is at another step of init than rank %d",
+                              branch->rank, bootstrap->patience.member->rank);
+    if (!rc)
+        rc = branch_read(bootstrap, branch, message.data, message.size, message.fd);
+    if (rc)
+        bootstrap_break(bootstrap, rc);
+    else if (message.vote)
+        *message.vote = news;
 }
 
-/* Rank 0's half of every exchange starts with its state, so that all learn which rank was lost. */
-static int bootstrap_announce(struct tutti_bootstrap *bootstrap, void *data, size_t size, int *fd,
-                              int except)
+/* The half of an exchange that ends at the root, and the half that starts there. */
+static int bootstrap_turn(struct tutti_bootstrap *bootstrap, struct message up, struct message down)
 {
-    struct tutti_error state = bootstrap->broken;
-    if (bootstrap->rank != 0) {
-        bootstrap_receive(bootstrap, 0, &state, sizeof(state), NULL);
-        if (state.status)
-            bootstrap->broken = state;
-        bootstrap_receive(bootstrap, 0, data, size, fd);
-        return tutti_error_restore(&bootstrap->broken);
+    if (bootstrap->parent) {
+        bootstrap_send(bootstrap, bootstrap->parent, up);
+        bootstrap_receive(bootstrap, bootstrap->parent, down);
     }
-    if (state.status)
-        state.status = TUTTI_ERR_REMOTE;
-    for (int peer = 1; peer < bootstrap->ranks; peer++) {
-        const struct tutti_patience *patience = &bootstrap->patience;
-        const int socket = bootstrap->sockets[peer];
-        int rc = tutti_socket_send(patience, socket, peer, &state, sizeof(state), -1);
-        if (!rc && !state.status)
-            rc = tutti_socket_send(patience, socket, peer, data, size,
-                                   fd && peer != except ? *fd : -1);
-        if (!tutti_bootstrap_is_broken(bootstrap))
-            tutti_error_save(rc, &bootstrap->broken);
-    }
+    /* Later children have more below them. */
+    for (struct tutti_branch *child = bootstrap->end; child > bootstrap->children; child--)
+        bootstrap_send(bootstrap, child - 1, down);
     return tutti_error_restore(&bootstrap->broken);
 }
 
@@ -106,15 +212,19 @@ int tutti_bootstrap_gather(struct tutti_bootstrap *bootstrap, const void *mine, 
 {
     char *table = calloc((size_t)bootstrap->ranks, size);
     if (!table) {
-        tutti_error_save(tutti_fail_memory(), &bootstrap->broken);
+        bootstrap_break(bootstrap, tutti_fail_memory());
         return TUTTI_ERR_SYSTEM;
     }
-    memcpy(table, mine, size);
-    if (bootstrap->rank != 0)
-        bootstrap_send(bootstrap, 0, mine, size, -1);
-    for (int peer = 1; bootstrap->rank == 0 && peer < bootstrap->ranks; peer++)
-        bootstrap_receive(bootstrap, peer, table + (size_t)peer * size, size, NULL);
-    const int rc = bootstrap_announce(bootstrap, table, (size_t)bootstrap->ranks * size, NULL, 0);
+    struct message up = {.data = table + (size_t)bootstrap->index * size, .size = size};
+    const struct message down = {.data = table, .size = (size_t)bootstrap->ranks * size};
+    memcpy(up.data, mine, size);
+    for (struct tutti_branch *child = bootstrap->children; child < bootstrap->end; child++) {
+        const struct message part = {.data = table + (size_t)child->index * size,
+                                     .size = (size_t)child->count * size};
+        bootstrap_receive(bootstrap, child, part);
+        up.size += part.size;
+    }
+    const int rc = bootstrap_turn(bootstrap, up, down);
     if (rc)
         free(table);
     else
@@ -126,34 +236,100 @@ int tutti_bootstrap_share(struct tutti_bootstrap *bootstrap, int owner, int *fd)
 {
     /* All report in first, which keeps few descriptors in flight: those count against ulimit -n. */
     char byte = 0;
-    if (bootstrap->rank != 0)
-        bootstrap_send(bootstrap, 0, &byte, 1, bootstrap->rank == owner ? *fd : -1);
-    for (int peer = 1; bootstrap->rank == 0 && peer < bootstrap->ranks; peer++)
-        bootstrap_receive(bootstrap, peer, &byte, 1, peer == owner ? fd : NULL);
-    return bootstrap_announce(bootstrap, &byte, 1, fd, owner);
+    const struct message bare = {.data = &byte, .size = 1};
+    const struct message laden = {.data = &byte, .size = 1, .fd = fd};
+    for (struct tutti_branch *child = bootstrap->children; child < bootstrap->end; child++)
+        bootstrap_receive(bootstrap, child, child->index == owner ? laden : bare);
+    /* The owner drops the copy that comes back to it. */
+    const bool gives = bootstrap->parent && bootstrap->index == owner;
+    return bootstrap_turn(bootstrap, gives ? laden : bare, gives ? bare : laden);
 }
 
 int tutti_bootstrap_agree(struct tutti_bootstrap *bootstrap, int status)
 {
     struct tutti_error mine;
     struct tutti_error first;
+    struct tutti_error theirs = {0};
     tutti_error_save(status, &mine);
-    if (status && !tutti_bootstrap_is_broken(bootstrap))
-        status = tutti_fail(status, "rank %d failed: %s", bootstrap->rank, mine.text);
+    if (status)
+        status =
+            tutti_fail(status, "rank %d failed: %s", bootstrap->patience.member->rank, mine.text);
     tutti_error_save(status, &first);
-
-    if (bootstrap->rank != 0)
-        bootstrap_send(bootstrap, 0, &first, sizeof(first), -1);
-    for (int peer = 1; bootstrap->rank == 0 && peer < bootstrap->ranks; peer++) {
-        struct tutti_error theirs = {0};
-        bootstrap_receive(bootstrap, peer, &theirs, sizeof(theirs), NULL);
-        if (!first.status)
-            first = theirs;
-    }
-    const int rc = bootstrap_announce(bootstrap, &first, sizeof(first), NULL, 0);
+    for (struct tutti_branch *child = bootstrap->children; child < bootstrap->end; child++)
+        bootstrap_receive(bootstrap, child,
+                          (struct message){.vote = first.status ? &theirs : &first});
+    const struct message vote = {.vote = &first};
+    const int rc = bootstrap_turn(bootstrap, vote, vote);
     if (status)
         return tutti_error_restore(&mine);
     if (rc)
         return rc;
     return tutti_error_restore(&first) ? TUTTI_ERR_REMOTE : TUTTI_OK;
+}
+
+static int star_create(const struct tutti_patience *patience, const struct tutti_secret *secret,
+                       const struct tutti_circle *circle, struct tutti_bootstrap **bootstrapp)
+{
+    const int branches = circle->index ? 1 : circle->count - 1;
+    int *sockets = malloc((size_t)circle->count * sizeof(*sockets));
+    if (!sockets)
+        return tutti_fail_memory();
+    for (int i = 0; i < circle->count; i++)
+        sockets[i] = -1;
+    int rc = tutti_rendezvous(patience, secret, circle, sockets);
+    if (!rc)
+        rc = bootstrap_allocate(patience, circle->index, circle->count, branches, bootstrapp);
+    for (int i = 0; !rc && i < branches; i++) {
+        const int peer = circle->index ? 0 : i + 1;
+        (*bootstrapp)->branches[i] =
+            (struct tutti_branch){sockets[peer], tutti_circle_rank(circle, peer), peer, 1};
+    }
+    for (int i = 0; rc && i < circle->count; i++)
+        tutti_descriptor_close(&sockets[i]);
+    free(sockets);
+    return rc;
+}
+
+int tutti_bootstrap_create(struct tutti_member *member, const struct tutti_secret *secret,
+                           uint64_t deadline, struct tutti_bootstrap **bootstrapp)
+{
+    const struct tutti_patience patience = {.member = member, .deadline = deadline};
+    const struct tutti_circle all = {NULL, member->ranks, member->rank};
+    return star_create(&patience, secret, &all, bootstrapp);
+}
+
+static int world_check(void *context)
+{
+    struct tutti_bootstrap *world = context;
+    for (struct tutti_branch *branch = world->branches; branch < world->end; branch++) {
+        if (branch_has_hung_up(branch))
+            return branch_mourn(world, branch);
+    }
+    return TUTTI_OK;
+}
+
+int tutti_bootstrap_create_near(struct tutti_bootstrap *world, const struct tutti_secret *secret,
+                                const struct tutti_circle *circle,
+                                struct tutti_bootstrap **bootstrapp)
+{
+    const struct tutti_patience patience = {world->patience.member, world->patience.deadline,
+                                            world_check, world};
+    const int rc = star_create(&patience, secret, circle, bootstrapp);
+    return rc ? bootstrap_break(world, rc) : TUTTI_OK;
+}
+
+int tutti_bootstrap_adopt(const struct tutti_patience *patience, struct tutti_branch *branches,
+                          int count, int status, struct tutti_bootstrap **bootstrapp)
+{
+    const struct tutti_member *member = patience->member;
+    if (!status)
+        status = bootstrap_allocate(patience, member->rank, member->ranks, count, bootstrapp);
+    if (!status) {
+        memcpy((*bootstrapp)->branches, branches, (size_t)count * sizeof(*branches));
+        return TUTTI_OK;
+    }
+    branches_break(member, branches, branches + count, status);
+    for (int i = 0; i < count; i++)
+        tutti_descriptor_close(&branches[i].fd);
+    return status;
 }

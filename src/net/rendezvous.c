@@ -24,6 +24,7 @@ struct hello {
     int32_t version;
     int32_t rank;
     int32_t ranks;
+    int32_t index; /* in the circle */
 };
 
 struct welcome {
@@ -33,6 +34,8 @@ struct welcome {
 
 struct meeting {
     struct tutti_patience patience;
+    const struct tutti_circle *circle;
+    int leader;               /* the circle's first rank */
     struct tutti_secret name; /* anyone can list socket names, so it is apart from the proofs */
     struct tutti_secret guest;
     struct tutti_secret host;
@@ -65,9 +68,9 @@ static int guest_connect(struct meeting *meeting)
         const uint64_t seconds = tutti_stall_due(&meeting->stall, member);
         if (seconds)
             tutti_log(TUTTI_LOG_WARN,
-                      "rank %d has waited %" PRIu64 " s in init for rank 0, which "
-                      "must run on this machine and in this network namespace",
-                      member->rank, seconds);
+                      "rank %d has waited %" PRIu64 " s in init for rank %d on this host; if "
+                      "that runs elsewhere, the process that made commId has ended too early",
+                      member->rank, seconds, meeting->leader);
         tutti_back_off(meeting->stall.since);
     }
 }
@@ -75,20 +78,25 @@ static int guest_connect(struct meeting *meeting)
 static int guest_join(struct meeting *meeting)
 {
     const struct tutti_patience *patience = &meeting->patience;
-    struct hello hello = {{0}, TUTTI_WIRE_VERSION, patience->member->rank, patience->member->ranks};
+    struct hello hello = {{0},
+                          TUTTI_WIRE_VERSION,
+                          patience->member->rank,
+                          patience->member->ranks,
+                          meeting->circle->index};
     struct welcome welcome;
     memcpy(hello.proof, meeting->guest.bytes, sizeof(hello.proof));
     int rc = guest_connect(meeting);
     const int fd = meeting->sockets[0];
     if (!rc)
-        rc = tutti_socket_send(patience, fd, 0, &hello, sizeof(hello), -1);
+        rc = tutti_socket_send(patience, fd, meeting->leader, &hello, sizeof(hello), -1);
     if (!rc)
-        rc = tutti_socket_receive(patience, fd, 0, &welcome, sizeof(welcome), NULL);
+        rc = tutti_socket_receive(patience, fd, meeting->leader, &welcome, sizeof(welcome), NULL);
     if (rc)
         return rc;
     if (!meeting_trusts(fd, welcome.proof, &meeting->host))
         return tutti_fail(TUTTI_ERR_REMOTE,
-                          "the process that answered as rank 0 is not of this job");
+                          "the process that answered as rank %d is not of this job",
+                          meeting->leader);
     return tutti_error_restore(&welcome.error);
 }
 
@@ -97,13 +105,14 @@ static int host_judge(const struct meeting *meeting, const struct hello *hello)
     const int ranks = meeting->patience.member->ranks;
     if (hello->version != TUTTI_WIRE_VERSION)
         return tutti_fail(TUTTI_ERR_USAGE,
-                          "rank %d runs a Tutti with wire version %d, and rank 0 "
+                          "rank %d runs a Tutti with wire version %d, and rank %d "
                           "one with %d; use one release",
-                          hello->rank, hello->version, TUTTI_WIRE_VERSION);
+                          hello->rank, hello->version, meeting->leader, TUTTI_WIRE_VERSION);
     if (hello->ranks != ranks)
-        return tutti_fail(TUTTI_ERR_USAGE, "nranks is %d on rank %d, but %d on rank 0",
-                          hello->ranks, hello->rank, ranks);
-    if (hello->rank < 1 || hello->rank >= ranks || meeting->sockets[hello->rank] >= 0)
+        return tutti_fail(TUTTI_ERR_USAGE, "nranks is %d on rank %d, but %d on rank %d",
+                          hello->ranks, hello->rank, ranks, meeting->leader);
+    if (hello->index < 1 || hello->index >= meeting->circle->count ||
+        meeting->sockets[hello->index] >= 0)
         return tutti_fail(TUTTI_ERR_USAGE, "two callers passed rank %d with the same commId",
                           hello->rank);
     return TUTTI_OK;
@@ -127,7 +136,7 @@ static void host_admit(struct meeting *meeting, int fd)
     meeting->joined++;
     const int rc = host_judge(meeting, &hello);
     if (!rc) {
-        meeting->sockets[hello.rank] = fd;
+        meeting->sockets[hello.index] = fd;
         return;
     }
     /* Stay a little, so that ranks on their way learn the cause too. */
@@ -162,7 +171,7 @@ static int host_serve(struct meeting *meeting)
         return errno == EAGAIN || errno == EINTR || errno == ECONNABORTED
                    ? TUTTI_OK
                    : tutti_fail_errno("accepting a rank");
-    if (meeting->waiting_count == (size_t)meeting->patience.member->ranks + STRAYS)
+    if (meeting->waiting_count == (size_t)meeting->circle->count + STRAYS)
         tutti_descriptor_close(&(int){host_take(meeting, 1)});
     meeting->waiting[meeting->waiting_count++] = (struct pollfd){fd, POLLIN, 0};
     return TUTTI_OK;
@@ -170,23 +179,25 @@ static int host_serve(struct meeting *meeting)
 
 static void host_report_missing(struct meeting *meeting)
 {
-    const struct tutti_member *member = meeting->patience.member;
-    const uint64_t seconds = tutti_stall_due(&meeting->stall, member);
+    const struct tutti_circle *circle = meeting->circle;
+    const uint64_t seconds = tutti_stall_due(&meeting->stall, meeting->patience.member);
     char list[256] = "";
     size_t used = 0;
-    for (int rank = 1; seconds && rank < member->ranks && used < sizeof(list); rank++) {
-        if (meeting->sockets[rank] < 0)
-            used += (size_t)snprintf(list + used, sizeof(list) - used, ", rank %d", rank);
+    for (int i = 1; seconds && i < circle->count && used < sizeof(list); i++) {
+        if (meeting->sockets[i] < 0)
+            used += (size_t)snprintf(list + used, sizeof(list) - used, ", rank %d",
+                                     tutti_circle_rank(circle, i));
     }
     if (used)
-        tutti_log(TUTTI_LOG_WARN, "rank 0 has waited %" PRIu64 " s in init for %d of %d ranks: %s",
-                  seconds, member->ranks - meeting->joined, member->ranks, list + 2);
+        tutti_log(TUTTI_LOG_WARN, "rank %d has waited %" PRIu64 " s in init for %d of %d ranks: %s",
+                  meeting->leader, seconds, circle->count - meeting->joined, circle->count,
+                  list + 2);
 }
 
 /* Takes over the listener. */
 static int host_gather(struct meeting *meeting, int listener)
 {
-    const int ranks = meeting->patience.member->ranks;
+    const int ranks = meeting->circle->count;
     meeting->waiting = calloc((size_t)ranks + STRAYS, sizeof(*meeting->waiting));
     if (!meeting->waiting) {
         tutti_descriptor_close(&listener);
@@ -199,13 +210,14 @@ static int host_gather(struct meeting *meeting, int listener)
         rc = host_serve(meeting);
         host_report_missing(meeting);
     }
-    /* The name is free again before anyone goes on, as NCCL_COMM_ID uses it for each init. */
+    /* The name is free again before anyone goes on, as a program may use its id again. */
     for (size_t i = 0; i < meeting->waiting_count; i++)
         tutti_descriptor_close(&meeting->waiting[i].fd);
     free(meeting->waiting);
     if (!meeting->welcome.error.status && rc)
-        tutti_error_save(tutti_fail(TUTTI_ERR_REMOTE, "rank 0 failed: %s", tutti_error_text()),
-                         &meeting->welcome.error);
+        tutti_error_save(
+            tutti_fail(TUTTI_ERR_REMOTE, "rank %d failed: %s", meeting->leader, tutti_error_text()),
+            &meeting->welcome.error);
     else
         rc = tutti_error_restore(&meeting->welcome.error);
     for (int rank = 1; rank < ranks; rank++) {
@@ -217,10 +229,12 @@ static int host_gather(struct meeting *meeting, int listener)
 
 /* NOLINTNEXTLINE(readability-non-const-parameter): written through the meeting */
 int tutti_rendezvous(const struct tutti_patience *patience, const struct tutti_secret *secret,
-                     int *sockets)
+                     const struct tutti_circle *circle, int *sockets)
 {
     struct meeting meeting = {
         .patience = *patience,
+        .circle = circle,
+        .leader = tutti_circle_rank(circle, 0),
         .name = tutti_secret_derive(secret, "name", "", 0),
         .guest = tutti_secret_derive(secret, "guest", "", 0),
         .host = tutti_secret_derive(secret, "host", "", 0),
@@ -230,7 +244,7 @@ int tutti_rendezvous(const struct tutti_patience *patience, const struct tutti_s
     };
     int listener = -1;
     const int rc =
-        patience->member->rank == 0 ? tutti_socket_listen(meeting.name.bytes, &listener) : TUTTI_OK;
+        circle->index == 0 ? tutti_socket_listen(meeting.name.bytes, &listener) : TUTTI_OK;
     if (rc)
         return rc;
     /* A second rank 0 joins the first as a guest, so that all learn of the mistake. */

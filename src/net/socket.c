@@ -25,7 +25,8 @@ int tutti_patience_check(const struct tutti_patience *patience)
 {
     if (patience->deadline && tutti_now() > patience->deadline)
         return tutti_fail(TUTTI_ERR_REMOTE, "the other ranks did not answer in time");
-    return tutti_member_check(patience->member);
+    const int rc = tutti_member_check(patience->member);
+    return rc || !patience->check ? rc : patience->check(patience->context);
 }
 
 static int socket_open(const unsigned char *key, struct sockaddr_un *address, socklen_t *length)

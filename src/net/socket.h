@@ -11,7 +11,9 @@
 /* What ends a wait early. */
 struct tutti_patience {
     struct tutti_member *member;
-    uint64_t deadline; /* 0 for none */
+    uint64_t deadline;           /* 0 for none */
+    int (*check)(void *context); /* NULL, or looks for a failure elsewhere */
+    void *context;
 };
 
 int tutti_patience_check(const struct tutti_patience *patience);

@@ -1,0 +1,36 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * A rank's place in the binomial tree that joins ranks across hosts: a door, and its neighbours'
+ * addresses. That is all that a communicator keeps; the tree is connected anew for each split.
+ */
+#ifndef TUTTI_NET_TREE_H
+#define TUTTI_NET_TREE_H
+
+#include "net/bootstrap.h"
+
+enum {
+    TUTTI_MOST_NEIGHBOURS = 14,
+    TUTTI_MOST_RANKS = 1 << TUTTI_MOST_NEIGHBOURS, /* which keeps every size in range */
+};
+
+struct tutti_tree;
+
+/* A rank's parent and then its children, and their number. */
+int tutti_tree_neighbours(int rank, int ranks, int neighbours[TUTTI_MOST_NEIGHBOURS]);
+
+/* *address gets where the other ranks can call. */
+int tutti_tree_create(struct tutti_member *member, const struct tutti_secret *secret,
+                      struct tutti_tree **treep, struct tutti_address *address);
+
+/* Accepts NULL. */
+void tutti_tree_destroy(struct tutti_tree *tree);
+
+/* Of the two ends of a branch, exactly one calls. That one must learn before the first round. */
+void tutti_tree_learn(struct tutti_tree *tree, int neighbour, const struct tutti_address *address,
+                      bool calls);
+
+/* Collective. Each round has its own number, and those after the first may run side by side. */
+int tutti_tree_connect(struct tutti_tree *tree, const struct tutti_patience *patience,
+                       uint64_t round, struct tutti_bootstrap **bootstrapp);
+
+#endif
