@@ -4,18 +4,23 @@
 bin_PROGRAMS += src/cmd/tutti
 src_cmd_tutti_SOURCES = \
 	src/cmd/bench/bench.c \
+	src/cmd/bench/courier.c \
+	src/cmd/bench/courier.h \
 	src/cmd/bench/data.c \
 	src/cmd/bench/data.h \
 	src/cmd/bench/device.h \
 	src/cmd/bench/host.c \
 	src/cmd/bench/job.c \
 	src/cmd/bench/job.h \
+	src/cmd/bench/launcher.c \
+	src/cmd/bench/launcher.h \
 	src/cmd/bench/library.c \
 	src/cmd/bench/library.h \
 	src/cmd/bench/machine.c \
 	src/cmd/bench/machine.h \
 	src/cmd/bench/options.c \
 	src/cmd/bench/options.h \
+	src/cmd/bench/pmi.c \
 	src/cmd/bench/point.c \
 	src/cmd/bench/point.h \
 	src/cmd/bench/rank.c \

@@ -5,6 +5,7 @@
 #include "cmd/command.h"
 
 #include <ctype.h>
+#include <dlfcn.h>
 #include <errno.h>
 #include <inttypes.h>
 #include <stdarg.h>
@@ -92,6 +93,22 @@ uint64_t command_parse_number(const char *option, const char *text, uint64_t lea
         command_refuse("%s takes a whole number from %" PRIu64 " to %" PRIu64 ", not '%s'", option,
                        least, most, text);
     return value;
+}
+
+/* FNV-1a. */
+uint64_t command_hash(const void *bytes, size_t count)
+{
+    uint64_t hash = 0xcbf29ce484222325;
+    for (size_t i = 0; i < count; i++)
+        hash = (hash ^ ((const unsigned char *)bytes)[i]) * 0x100000001b3;
+    return hash;
+}
+
+void *command_look_up(void *handle, const char *name, void *pointer)
+{
+    void *address = dlsym(handle, name);
+    memcpy(pointer, (const void *)&address, sizeof(address));
+    return address;
 }
 
 void command_set_variable(const char *name, const char *value)

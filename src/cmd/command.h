@@ -34,6 +34,11 @@ char *command_format(const char *format, ...) COMMAND_PRINTF(1, 2);
 int command_next_option(int argc, char **argv, const char *letters, const struct option *options);
 uint64_t command_parse_number(const char *option, const char *text, uint64_t least, uint64_t most);
 
+/* Not for secrets. */
+uint64_t command_hash(const void *bytes, size_t count);
+/* Stores what dlsym() gives in a pointer to a function, and returns it too. */
+void *command_look_up(void *handle, const char *name, void *pointer);
+
 void command_set_variable(const char *name, const char *value);
 void command_set_number(const char *name, int value);
 

@@ -12,8 +12,10 @@ version=$(variable "$TUTTI_BUILDDIR" TUTTI_BUILD_VERSION)
 out=$scratch/out
 err=$scratch/err
 quick=(--iterations 1 --batches 1)
+open_mpirun=("$(command -v mpirun.openmpi || echo orterun)" --allow-run-as-root --oversubscribe)
 
 unset "${!NCCL_@}" CUDA_DEVICE_MAX_CONNECTIONS CUDA_VISIBLE_DEVICES LD_AUDIT GLIBC_TUNABLES
+unset "${!SLURM_@}" "${!PMI_@}" "${!PMIX_@}" "${!OMPI_COMM_@}" WORLD_SIZE
 export NCCL_CONF_FILE=/dev/null TUTTI_DEVICE=host
 
 # configured MACRO: whether config.h defines it.
@@ -50,6 +52,12 @@ all_right() {
     shift
     exits 0 "$tutti" bench "$@" && has "$out" "# OK: 0 wrong values" &&
         same "$(awk '!/^#/ && $11 == "0"' "$out" | wc -l)" "$points"
+}
+
+# one_report POINTS RANKS LAUNCHER: a launcher's ranks have printed one table, with none wrong.
+one_report() {
+    same "$(grep -c '^# OK: 0 wrong' "$out") $(cells 1 | wc -w)" "1 $1" &&
+        grep -E "^# $2 .*from the launcher \($3\)" "$out"
 }
 
 # eventually COMMAND...

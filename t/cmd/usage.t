@@ -68,9 +68,10 @@ bench --device host --graph|--graph needs GPU ranks
 bench alltoall --in-place|alltoall has no in-place form
 bench --hosts all|--hosts takes a whole number
 bench --hosts 3 -n 4,2|2 ranks cannot fill 3 hosts
-bench --suite network --threads|--threads cannot be on several hosts
+bench --suite network --device host --threads|--threads cannot be on several hosts
 bench --against-env A=1|--against-env needs --against
 bench --against x --against-env A|takes words such as NAME=VALUE, not 'A'
+bench --launcher ssh|unknown launcher 'ssh'
 run|no program to run
 run -n 2 --|no program to run
 run -n two true|--ranks takes

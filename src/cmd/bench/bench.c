@@ -4,9 +4,11 @@
 
 #include <errno.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "cmd/bench/report.h"
 #include "cmd/command.h"
+#include "cmd/redirect.h"
 
 /* Before the run, so that a bad name wastes no time. */
 static FILE *open_json(const char *name)
@@ -38,10 +40,14 @@ static void run_rounds(struct bench_report *report, const struct bench_options *
 static bool run_and_report(struct bench_options *options)
 {
     struct bench_machine machine;
-    bench_machine_probe(&machine, options->memory);
+    const struct bench_launcher *launcher = &options->launcher;
+    struct bench_courier *courier =
+        launcher->ranks ? bench_courier_open(launcher, options->timeout) : NULL;
+    bench_machine_probe(&machine, options->memory, launcher, courier);
     bench_options_complete(options, &machine);
-    FILE *json = open_json(options->json);
-    const bool table = json != stdout;
+    const bool reports = launcher->rank == 0;
+    FILE *json = reports ? open_json(options->json) : NULL;
+    const bool table = reports && json != stdout;
     if (table)
         bench_table_print_machine(&machine);
     struct bench_report report = {
@@ -58,16 +64,33 @@ static bool run_and_report(struct bench_options *options)
 #endif
     if (json && table && fclose(json))
         command_die("cannot write %s: %s", options->json, strerror(errno));
-    if (report.wrong)
+    if (report.wrong && reports)
         command_warn("the results held wrong values");
     for (size_t i = 0; i < report.round_count; i++)
         bench_round_close(&report.rounds[i]);
     free(report.rounds);
-    return report.complete && !report.wrong;
+    fflush(stdout);
+    return bench_courier_close(courier, report.complete && !report.wrong);
+}
+
+/* Under tutti run, the loader would give us Tutti for any libnccl. It decided that at start-up. */
+static void escape_redirection(int argc, char **argv)
+{
+    if (!getenv(REDIRECT_VARIABLE))
+        return;
+    unsetenv(REDIRECT_VARIABLE);
+    char **words = (char **)command_resize(NULL, (size_t)argc + 2, sizeof(*words));
+    words[0] = program_invocation_name;
+    memcpy((void *)&words[1], (const void *)argv, ((size_t)argc + 1) * sizeof(*words));
+    char *executable = realpath("/proc/self/exe", NULL);
+    if (executable)
+        execv(executable, words);
+    command_die("cannot start again without the loader module: %s", strerror(errno));
 }
 
 int bench_main(int argc, char **argv)
 {
+    escape_redirection(argc, argv);
     struct bench_options options;
     const bool good = !bench_options_parse(&options, argc, argv) || run_and_report(&options);
     free(options.ranks);

@@ -83,6 +83,11 @@ void bench_gpu_probe(struct bench_machine *machine, bool required)
             snprintf(machine->gpu + used, sizeof(machine->gpu) - used, "%s%s", i ? ", " : "", name);
         if (cu.cuDeviceGetAttribute(&mps, ATTRIBUTE_MPS_ENABLED, gpu) == CUDA_SUCCESS && !mps)
             machine->lacks_mps = true;
+        if (i == machine->local_rank % machine->gpus) {
+            CUuuid uuid;
+            CHECK(NO_RANK, cu, cuDeviceGetUuid_v2, &uuid, gpu);
+            machine->gpu_hash = command_hash(&uuid, sizeof(uuid));
+        }
     }
 }
 

@@ -45,6 +45,8 @@ static void choose_settings(struct bench_round *round)
     const int sharers = bench_machine_sharers(round->machine, round->ranks, 0);
     if (sharers > 1)
         choose_gpu_settings(round, sharers, foreign);
+    if (round->machine->hosts > 1)
+        return;
     if (round->hosts > 1 || (sharers > 1 && foreign))
         add_setting(round, "NCCL_SOCKET_IFNAME", "lo");
     if (round->hosts > 1)
@@ -56,7 +58,7 @@ void bench_round_open(struct bench_round *round, const struct bench_options *opt
 {
     *round =
         (struct bench_round){.options = options, .machine = machine, .ranks = ranks, .mode = mode};
-    round->hosts = options->hosts == BENCH_HOST_EACH ? ranks : MAX(options->hosts, 1);
+    round->hosts = options->hosts == BENCH_HOST_EACH ? ranks : MAX(options->hosts, machine->hosts);
     round->points = bench_options_points(options, ranks, &round->point_count);
     choose_settings(round);
 }
@@ -119,7 +121,7 @@ static void set_host(const struct bench_round *round, int rank)
     free(name);
 }
 
-static _Noreturn void run_process(const struct bench_job *job, const char *library, int member)
+static _Noreturn void run_process(const struct bench_job *job, const char *library, int rank)
 {
     const struct bench_round *round = job->round;
     /* NCCL_DEBUG writes to standard output, which is the report's. */
@@ -128,33 +130,44 @@ static _Noreturn void run_process(const struct bench_job *job, const char *libra
         command_set_variable(round->settings[i].name, round->settings[i].value);
     command_set_variable("TUTTI_DEVICE", round->machine->gpus ? "gpu" : "host");
     if (round->options->hosts)
-        set_host(round, member);
+        set_host(round, rank);
     if (job->side >= BENCH_FIRST_VARIANT)
         bench_options_each_variable(round->options->variables[job->side], command_set_variable);
     bench_library_load(library);
     if (round->mode == BENCH_THREADS)
         run_threads(job);
     else
-        bench_rank_run(job, member);
+        bench_rank_run(job, rank);
     exit(EXIT_SUCCESS);
 }
 
-/* Returns NULL once all have ended well, or what went wrong. */
-static char *watch(const struct bench_job *job, struct crew *crew)
+/* Under a launcher, a process is one rank. */
+static int rank_of(const struct bench_round *round, int member)
+{
+    return round->options->launcher.rank + member;
+}
+
+/* Returns NULL once all have ended well, or what went wrong, here or as another rank tells. */
+static char *watch(const struct bench_job *job, struct crew *crew, bool *hearsay)
 {
     const struct bench_round *round = job->round;
     const unsigned pause =
         round->options->launches & BENCH_BIT(BENCH_IDLE) ? BENCH_IDLE_SECONDS : 0;
+    struct bench_courier *courier = round->machine->courier;
     unsigned pulse = 0;
     unsigned quiet = 0;
     while (crew->running) {
         const struct crew_event event = crew_wait(crew, 1);
+        char *distant = courier ? bench_courier_fault(courier) : NULL;
+        *hearsay = distant;
+        if (distant)
+            return distant;
         if (event.kind == CREW_ENDED &&
             (event.status || job->record->finished < round->point_count)) {
             char *end = crew_describe_end(&event);
             char *fault = round->mode == BENCH_THREADS
                               ? command_format("the ranks' process %s", end)
-                              : command_format("rank %d %s", event.member, end);
+                              : command_format("rank %d %s", rank_of(round, event.member), end);
             free(end);
             return fault;
         }
@@ -164,13 +177,16 @@ static char *watch(const struct bench_job *job, struct crew *crew)
         if (round->options->timeout && quiet >= round->options->timeout + pause)
             return command_format("the ranks made no progress for %u s (--timeout)", quiet);
     }
-    return NULL;
+    return courier && !bench_courier_meet(courier, 0, NULL) ? bench_courier_fault(courier) : NULL;
 }
 
 static void report_fault(const struct bench_job *job, const char *library, const char *fault)
 {
     const struct bench_round *round = job->round;
     const struct bench_record *record = job->record;
+    struct bench_courier *courier = round->machine->courier;
+    if (courier)
+        bench_courier_fail(courier);
     char *stage = record->started && record->finished < round->point_count
                       ? bench_point_describe(&round->points[record->finished])
                       : command_format("%s", record->started ? "teardown" : "start-up");
@@ -195,14 +211,16 @@ bool bench_round_run(struct bench_round *round, enum bench_side side)
     pthread_barrierattr_destroy(&shared);
 
     struct crew crew;
-    crew_open(&crew, round->mode == BENCH_THREADS ? 1 : round->ranks, (const int[]){0});
+    crew_open(&crew, round->mode == BENCH_THREADS || round->machine->courier ? 1 : round->ranks,
+              (const int[]){0});
     for (int member = 0; member < crew.size; member++)
         if (crew_fork(&crew, member))
-            run_process(&job, library, member);
-    char *fault = watch(&job, &crew);
+            run_process(&job, library, rank_of(round, member));
+    bool hearsay = false;
+    char *fault = watch(&job, &crew, &hearsay);
     crew_close(&crew);
     const bool succeeded = !fault;
-    if (fault)
+    if (fault && (!hearsay || round->options->launcher.rank == 0))
         report_fault(&job, library, fault);
     free(fault);
     munmap(job.votes, vote_bytes);

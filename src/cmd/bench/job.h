@@ -28,7 +28,10 @@ struct bench_cost {
     double gpu_bytes; /* a rank */
 };
 
-/* What the ranks write, in shared memory. The parent reads only the pulse while they run. */
+/*
+ * What the ranks write, in shared memory. The parent reads only the pulse while they run. Under a
+ * launcher, each rank has a parent and a record of its own.
+ */
 struct bench_record {
     pthread_barrier_t barrier;
     atomic_uint pulse;

@@ -171,6 +171,8 @@ void bench_json_write(const struct bench_report *report, FILE *file)
     set(root, "machine", describe_machine(machine));
     set(root, "device", text(machine->gpus ? "gpu" : "host"));
     set(root, "suite", text(options->suite ? options->suite : ""));
+    set(root, "launcher",
+        text(machine->courier ? bench_launcher_names[options->launcher.kind] : ""));
     set(root, "offset", json_integer((json_int_t)options->offset));
     json_t *rounds = json_array();
     for (size_t i = 0; i < report->round_count; i++)

@@ -31,9 +31,9 @@
 /* clang-format on */
 
 #define MEMBER(name) __typeof__(name) *(name);
-#define BIND(name) look_up(handle, #name, (void *)&api.name);
-#define REQUIRE(name)                               \
-    if (!look_up(handle, #name, (void *)&api.name)) \
+#define BIND(name) command_look_up(handle, #name, (void *)&api.name);
+#define REQUIRE(name)                                       \
+    if (!command_look_up(handle, #name, (void *)&api.name)) \
         command_die("%s is no libnccl: it lacks %s", file, #name);
 #define CHECK(rank, call, ...) check(rank, #call, api.call(__VA_ARGS__))
 
@@ -50,13 +50,6 @@ static struct {
 } api;
 
 static char served_by[PATH_MAX];
-
-static void *look_up(void *handle, const char *name, void *member)
-{
-    void *address = dlsym(handle, name);
-    memcpy(member, (const void *)&address, sizeof(address));
-    return address;
-}
 
 void bench_library_load(const char *file)
 {

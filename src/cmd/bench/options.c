@@ -22,7 +22,8 @@
 
 static const char help[] =
     "Usage: tutti bench [COLLECTIVE[,...]] [OPTION...]\n"
-    "Checks and times collectives on this machine. A list may also be 'all'.\n\n"
+    "Checks and times collectives, on this machine or as one rank under mpirun, srun or torchrun.\n"
+    "A list may also be 'all'.\n\n"
     "Collectives: all_reduce (default), reduce, broadcast, all_gather, reduce_scatter,\n"
     "             alltoall, gather, scatter, sendrecv\n\n"
     "  -n, --ranks N[,...]     numbers of ranks (one a GPU and at least 2; 2 to 4 on the host)\n"
@@ -54,6 +55,8 @@ static const char help[] =
     "      --library LIB       time this libnccl in place of Tutti's\n"
     "      --json FILE         write the results as JSON too; '-' replaces the table\n"
     "      --timeout SECONDS   give up on ranks that make no progress; 0 for never (60)\n"
+    "      --launcher NAME     whose rank to take: torchrun, openmpi, pmi, slurm or none (auto)\n"
+    "      --rendezvous HOST   where the launcher's rank 0 is; HOST:PORT names the port too\n"
     "  -h, --help              print this help\n";
 
 enum {
@@ -75,6 +78,8 @@ enum {
     OPTION_LIBRARY,
     OPTION_JSON,
     OPTION_TIMEOUT,
+    OPTION_LAUNCHER,
+    OPTION_RENDEZVOUS,
 };
 
 static const struct option long_options[] = {
@@ -104,6 +109,8 @@ static const struct option long_options[] = {
     {"library", required_argument, NULL, OPTION_LIBRARY},
     {"json", required_argument, NULL, OPTION_JSON},
     {"timeout", required_argument, NULL, OPTION_TIMEOUT},
+    {"launcher", required_argument, NULL, OPTION_LAUNCHER},
+    {"rendezvous", required_argument, NULL, OPTION_RENDEZVOUS},
     {"help", no_argument, NULL, 'h'},
     {0},
 };
@@ -321,8 +328,27 @@ static void parse_option(struct bench_options *options, int option, const char *
         options->libraries[BENCH_OURS] = parse_path("--library", text);
     else if (option == OPTION_JSON)
         options->json = parse_path("--json", text);
+    else if (option == OPTION_LAUNCHER)
+        options->launcher.kind = parse_name("launcher", text, bench_launcher_names);
+    else if (option == OPTION_RENDEZVOUS)
+        options->launcher.rendezvous = *text ? text : NULL;
     else
         parse_point_option(options, option, text);
+}
+
+/* The launcher has decided these, and a suite does not. */
+static void apply_launcher(struct bench_options *options)
+{
+    bench_launcher_find(&options->launcher);
+    const int ranks = options->launcher.ranks;
+    if (!ranks)
+        return;
+    add_ranks(options, ranks);
+    if (options->rank_counts > 1 || options->modes & BENCH_BIT(BENCH_THREADS))
+        command_refuse("the launcher made this one of %d processes, which %s cannot change; "
+                       "--launcher none ignores it",
+                       ranks, options->rank_counts > 1 ? "--ranks" : "--threads");
+    options->modes = BENCH_BIT(BENCH_PROCESSES);
 }
 
 static void apply_preset(struct bench_options *options, const struct preset *preset)
@@ -348,9 +374,7 @@ static void apply_preset(struct bench_options *options, const struct preset *pre
     if (options->memory == BENCH_ANY_MEMORY)
         options->memory = preset->memory;
     options->copy |= preset->copy;
-    options->few_idle = preset->network;
-    if (!options->hosts && preset->network)
-        options->hosts = BENCH_HOST_EACH;
+    options->network = preset->network;
     if (!options->variants_given && preset->network && options->libraries[BENCH_THEIRS])
         add_variant(options, BEST_SOCKETS);
 }
@@ -377,7 +401,11 @@ static void check_places(const struct bench_options *options)
 bool bench_options_parse(struct bench_options *options, int argc, char **argv)
 {
     *options = (struct bench_options){
-        .timeout = 60, .memory = BENCH_ANY_MEMORY, .sides = BENCH_FIRST_VARIANT};
+        .timeout = 60,
+        .memory = BENCH_ANY_MEMORY,
+        .sides = BENCH_FIRST_VARIANT,
+        .launcher.kind = BENCH_ANY_LAUNCHER,
+    };
     /* The leading '-' hands over the collectives in turn, whatever POSIXLY_CORRECT says. */
     for (int option;
          (option = command_next_option(argc, argv, "-:n:d:o:r:b:e:f:i:h", long_options)) >= 0;) {
@@ -392,13 +420,12 @@ bool bench_options_parse(struct bench_options *options, int argc, char **argv)
     }
     for (int i = optind; i < argc; i++)
         options->collectives |= parse_set("collective", argv[i], bench_collective_names);
+    apply_launcher(options);
     const char *suite = options->suite;
     apply_preset(options, suite ? &suites[parse_name("suite", suite, suite_names)] : &no_suite);
     if (options->smallest > options->largest)
         command_refuse("--min-bytes (%zu) is above --max-bytes (%zu)", options->smallest,
                        options->largest);
-    if (options->hosts && options->modes & BENCH_BIT(BENCH_THREADS))
-        command_refuse("--threads cannot be on several hosts: NCCL_HOSTID is that of a process");
     check_places(options);
     check_sides(options);
 #ifndef HAVE_JANSSON
@@ -413,11 +440,23 @@ static unsigned default_launches(const struct bench_options *options,
 {
     return BENCH_BIT(BENCH_ORDINARY) |
            (options->suite && machine->gpus ? BENCH_BIT(BENCH_GRAPH) : 0) |
-           (options->few_idle ? BENCH_BIT(BENCH_IDLE) : 0);
+           (options->network ? BENCH_BIT(BENCH_IDLE) : 0);
+}
+
+static void complete_hosts(struct bench_options *options, const struct bench_machine *machine)
+{
+    if (options->hosts && machine->hosts > 1)
+        command_refuse("--hosts divides one host, and the launcher's ranks are on %d",
+                       machine->hosts);
+    if (!options->hosts && options->network && machine->hosts == 1)
+        options->hosts = BENCH_HOST_EACH;
+    if (options->hosts && options->modes & BENCH_BIT(BENCH_THREADS))
+        command_refuse("--threads cannot be on several hosts: NCCL_HOSTID is that of a process");
 }
 
 void bench_options_complete(struct bench_options *options, const struct bench_machine *machine)
 {
+    complete_hosts(options, machine);
     if (!options->rank_counts)
         add_ranks(options, MAX(MAX(2, options->hosts),
                                machine->gpus ? machine->gpus : MIN(machine->cpus, 4)));
@@ -449,7 +488,7 @@ static void add_sizes(struct point_list *list, const struct bench_options *optio
     point.count = 1;
     const size_t grain = bench_point_bytes(&point);
     point.count = 0;
-    const bool few = options->few_idle && point.launch == BENCH_IDLE;
+    const bool few = options->network && point.launch == BENCH_IDLE;
     const double factor = few ? FEW_SIZES_FACTOR : options->factor;
     for (int step = 0;; step++) {
         const double size = floor((double)options->smallest * pow(factor, step));
@@ -482,7 +521,7 @@ static bool is_chosen(const struct bench_options *options, const struct bench_po
 {
     unsigned collectives = options->collectives;
     unsigned types = options->types;
-    if (options->few_idle && point->launch == BENCH_IDLE) {
+    if (options->network && point->launch == BENCH_IDLE) {
         /* The first of each. */
         collectives &= -collectives;
         types &= -types;

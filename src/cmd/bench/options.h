@@ -40,7 +40,7 @@ struct bench_options {
     unsigned batches;    /* 0: the usual number for the launch */
     unsigned timeout;    /* seconds; 0: none */
     bool copy;           /* time a plain copy beside each point */
-    bool few_idle;       /* idle launches for one collective and type, and few sizes */
+    bool network;        /* that suite */
     enum bench_memory memory;
     const char *suite;
     const char *json;
@@ -48,6 +48,7 @@ struct bench_options {
     const char *variables[BENCH_MOST_SIDES]; /* of each variant, as "A=1 B=2" */
     unsigned sides;
     bool variants_given;
+    struct bench_launcher launcher;
 };
 
 /* Returns false if it printed the help instead. */

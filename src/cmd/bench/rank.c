@@ -36,6 +36,7 @@ struct rank {
     struct bench_device device;
     struct bench_call call;
     int ranks;
+    bool records;  /* writes the results */
     bool copying;  /* a plain copy stands in for the library's call */
     bool singly;   /* a batch is one call, with none to lead it */
     uint64_t seed; /* new for each point, so that stale data in a library's slots is wrong data */
@@ -49,10 +50,22 @@ struct launch {
     unsigned calls;
 };
 
-static void meet(const struct rank *self)
+/* Returns the ranks' votes, valid until they meet again. Also spreads the id that rank 0 made. */
+static const double *meet(const struct rank *self)
 {
-    atomic_fetch_add(&self->job->record->pulse, 1);
-    pthread_barrier_wait(&self->job->record->barrier);
+    struct bench_record *record = self->job->record;
+    struct bench_courier *courier = self->job->round->machine->courier;
+    atomic_fetch_add(&record->pulse, 1);
+    if (!courier) {
+        pthread_barrier_wait(&record->barrier);
+        return self->job->votes;
+    }
+    const double *votes =
+        bench_courier_meet(courier, self->job->votes[self->call.rank], &record->id);
+    /* The parent says why. */
+    if (!votes)
+        _Exit(EXIT_FAILURE);
+    return votes;
 }
 
 /* Afterwards no rank has work in flight. */
@@ -71,9 +84,8 @@ struct tally {
 
 static struct tally vote(const struct rank *self, double value)
 {
-    double *votes = self->job->votes;
-    votes[self->call.rank] = value;
-    meet(self);
+    self->job->votes[self->call.rank] = value;
+    const double *votes = meet(self);
     struct tally tally = {votes[0], 0};
     for (int rank = 0; rank < self->ranks; rank++) {
         tally.largest = MAX(tally.largest, votes[rank]);
@@ -264,7 +276,8 @@ static void rest(struct rank *self)
 {
     sleep(BENCH_IDLE_SECONDS);
     const double start = vote(self, bench_host_seconds()).largest + GATHER_SECONDS;
-    while (bench_host_seconds() < start)
+    /* A launcher's hosts have different clocks. */
+    while (self->job->round->machine->hosts == 1 && bench_host_seconds() < start)
         continue;
 }
 
@@ -375,7 +388,7 @@ static void start(struct rank *self)
     const struct bench_cost second_cost = join(self);
     leave(self);
     self->call.comm = first;
-    if (self->call.rank == 0) {
+    if (self->records) {
         struct bench_record *record = self->job->record;
         bench_library_identify(first, &record->identity);
         record->costs[0] = first_cost;
@@ -402,26 +415,28 @@ void bench_rank_run(const struct bench_job *job, int rank)
         .device.rank = rank,
         .call.rank = rank,
         .ranks = round->ranks,
+        .records = rank == round->options->launcher.rank,
         .expected = command_resize(NULL, BENCH_PERIOD, LARGEST_ELEMENT),
         .times = command_resize(NULL, MAX(round->options->batches, BATCHES), sizeof(*self.times)),
     };
 #ifdef HAVE_CUDA
     if (round->machine->gpus) {
         self.ops = &bench_gpu_ops;
-        self.device.gpu = rank % round->machine->gpus;
+        self.device.gpu =
+            (round->machine->courier ? round->machine->local_rank : rank) % round->machine->gpus;
     }
 #endif
     self.ops->open(&self.device, buffer_bytes(round));
     self.call.stream = self.device.stream;
     start(&self);
     /* Only now, so that the library has seen every processor that the job may use. */
-    if (!round->machine->gpus && round->hosts == 1)
+    if (!round->machine->gpus && round->hosts == 1 && !round->machine->courier)
         bench_host_bind(rank, round->ranks);
     for (size_t i = 0; i < round->point_count; i++) {
         struct bench_result result = run_point(&self, &round->points[i]);
         if (round->options->copy && job->side == BENCH_OURS)
             result.copy_seconds = time_copy(&self, result.iterations);
-        if (rank == 0) {
+        if (self.records) {
             job->record->results[i] = result;
             job->record->finished = i + 1;
         }

@@ -26,17 +26,20 @@ static void print_placement(const struct bench_round *round)
     printf("#\n# %d %s rank%s as %s", round->ranks, machine->gpus ? "GPU" : "host",
            round->ranks == 1 ? "" : "s", bench_mode_names[round->mode]);
     if (round->hosts > 1)
-        printf(" on %d hosts\n# The hosts are values of NCCL_HOSTID on one machine: this measures "
-               "software, not a network",
-               round->hosts);
+        printf(" on %d hosts", round->hosts);
+    if (machine->courier)
+        printf(", from the launcher (%s)", bench_launcher_names[round->options->launcher.kind]);
     putchar('\n');
+    if (round->hosts > machine->hosts)
+        puts("# The hosts are values of NCCL_HOSTID on one machine: this measures software, not a "
+             "network");
     if (sharers > 1)
         printf("# %d ranks share a GPU: this measures launch cost, protocol and memory traffic, "
                "not the links between GPUs\n",
                sharers);
     if (sharers > 1 && round->mode == BENCH_PROCESSES && machine->lacks_mps)
         puts("# MPS is off, so the processes take turns on the GPU: expect milliseconds a call");
-    if (!machine->gpus && round->ranks > machine->cpus)
+    if (!machine->gpus && !machine->courier && round->ranks > machine->cpus)
         puts("# There are more ranks than CPUs");
     for (size_t i = 0; i < round->setting_count; i++)
         printf("%s %s=%s%s", i ? "" : "# Settings:", round->settings[i].name,
