@@ -113,8 +113,9 @@ static int connect_extend(struct verbs_peer *peer)
 static int connect_advance(struct verbs_wire *wire, const struct verbs_end *theirs, bool *changed)
 {
     if (theirs->state == VERBS_DEAD)
-        return wire->mine.state == VERBS_PROVED ? TUTTI_OK
-                                                : tutti_wire_kill(wire, "the peer cannot answer");
+        return wire->mine.state == VERBS_PROVED
+                   ? TUTTI_OK
+                   : tutti_wire_kill(wire, "the peer found no path back");
     if (wire->mine.state == VERBS_NEW) {
         tutti_wire_join(wire, theirs);
         *changed = true;
@@ -198,14 +199,15 @@ int tutti_connect_check(const struct verbs_peer *peer)
     return connect_fail(peer);
 }
 
-/* Rails that fail while others of their round work cost bandwidth. */
+/* Rails that fail while others of their round work cost bandwidth. One side says so. */
 static void connect_report_losses(const struct verbs_peer *peer)
 {
     static atomic_bool warned;
     const struct verbs_wire *lost = connect_find(peer, peer->round, VERBS_DEAD, VERBS_DEAD);
     if (!lost)
         lost = connect_find(peer, peer->round, VERBS_PROVING, VERBS_PROVING);
-    if (!lost || !connect_find(peer, peer->round, VERBS_PROVED, VERBS_PROVED) ||
+    if (!lost || connect_side(peer) ||
+        !connect_find(peer, peer->round, VERBS_PROVED, VERBS_PROVED) ||
         atomic_exchange(&warned, true))
         return;
     tutti_wire_fail(lost);

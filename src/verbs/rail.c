@@ -67,8 +67,9 @@ static size_t rail_read_gids(const struct verbs_rail *rail, const struct ibv_por
                              struct tutti_gid gids[UINT8_MAX + 1])
 {
     const bool is_roce = port->link_layer == IBV_LINK_LAYER_ETHERNET;
-    const long chosen = rail->link->settings->ib_gid_index;
-    const long last = chosen >= 0 ? chosen : is_roce ? UINT8_MAX : 0;
+    /* Scripts set NCCL_IB_GID_INDEX on InfiniBand too, where only the first GID is of use. */
+    const long chosen = is_roce ? rail->link->settings->ib_gid_index : 0;
+    const long last = chosen >= 0 ? chosen : UINT8_MAX;
     struct ifaddrs *interfaces = NULL;
     size_t count = 0;
     if (is_roce && getifaddrs(&interfaces) != 0)

@@ -144,7 +144,6 @@ static struct ibv_ah_attr wire_address(const struct verbs_wire *wire)
 void tutti_wire_join(struct verbs_wire *wire, const struct verbs_end *theirs)
 {
     const struct tutti_settings *settings = wire->rail->link->settings;
-    const uint8_t reads = wire->peer ? 0 : wire->rail->device->reads;
     struct ibv_qp_attr path = {
         .qp_state = IBV_QPS_RTR,
         .path_mtu = tutti_min(wire->from->mtu, wire->to->mtu),
@@ -152,8 +151,8 @@ void tutti_wire_join(struct verbs_wire *wire, const struct verbs_end *theirs)
         .sq_psn = wire->mine.sequence,
         .dest_qp_num = theirs->number,
         .ah_attr = wire_address(wire),
-        .max_rd_atomic = reads,
-        .max_dest_rd_atomic = reads,
+        .max_rd_atomic = wire->rail->device->reads,
+        .max_dest_rd_atomic = wire->rail->device->reads,
         .min_rnr_timer = 12, /* 0.64 ms */
         .timeout = settings->ib_timeout < 32 ? settings->ib_timeout : 0,
         .retry_cnt = tutti_min(settings->ib_retries, 7),
