@@ -267,7 +267,7 @@ static int fabric_tolerate(const struct fabric_job *job, int status, const char 
 static int fabric_try_gpu(const struct fabric_job *job, struct tutti_fabric *fabric)
 {
     const struct tutti_fabric_setup *setup = job->setup;
-    const struct tutti_port *port = tutti_verbs_farthest(fabric->link);
+    const struct tutti_ib_port *port = tutti_verbs_farthest(fabric->link);
     const long level = job->member->settings.gdr_level;
     struct tutti_region region;
     if (!setup->bus || (level != TUTTI_UNSET && port->distance > level))

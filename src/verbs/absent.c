@@ -23,7 +23,7 @@ int tutti_verbs_prove(struct tutti_link *link, int peer)
     return tutti_verbs_sift(NULL);
 }
 
-const struct tutti_port *tutti_verbs_farthest(struct tutti_link *link)
+const struct tutti_ib_port *tutti_verbs_farthest(struct tutti_link *link)
 {
     return NULL;
 }

@@ -77,7 +77,7 @@ static int connect_learn(struct verbs_peer *peer, const struct connect_news *new
     counts[side] = link->gid_count;
     lists[!side] = peer->gids;
     counts[!side] = news->gids;
-    return tutti_routes_list(lists, counts, &peer->routes);
+    return tutti_ib_routes_list(lists, counts, &peer->routes);
 }
 
 static bool connect_can_extend(const struct verbs_peer *peer)
@@ -88,8 +88,8 @@ static bool connect_can_extend(const struct verbs_peer *peer)
 /* Neighbouring wires take different routes, so that the pieces of a small put do too. */
 static int connect_extend(struct verbs_peer *peer)
 {
-    const struct tutti_route *round = peer->routes.all + peer->routes.tried;
-    const size_t routes = tutti_routes_next(&peer->routes);
+    const struct tutti_ib_route *round = peer->routes.all + peer->routes.tried;
+    const size_t routes = tutti_ib_routes_next(&peer->routes);
     const size_t added = routes * peer->lanes;
     const int side = connect_side(peer);
     struct verbs_wire **wires =
@@ -99,9 +99,9 @@ static int connect_extend(struct verbs_peer *peer)
     peer->wires = wires;
     peer->round = peer->wire_count;
     for (size_t i = 0; i < added; i++) {
-        const struct tutti_route *route = &round[i % routes];
-        const int rc = tutti_wire_create(peer->link, peer, route->ends[side], route->ends[!side],
-                                         &wires[peer->wire_count]);
+        const struct tutti_ib_route *route = &round[i % routes];
+        const int rc = tutti_ib_wire_create(peer->link, peer, route->ends[side], route->ends[!side],
+                                            &wires[peer->wire_count]);
         if (rc)
             return rc;
         peer->wire_count++;
@@ -115,9 +115,9 @@ static int connect_advance(struct verbs_wire *wire, const struct verbs_end *thei
     if (theirs->state == VERBS_DEAD)
         return wire->mine.state == VERBS_PROVED
                    ? TUTTI_OK
-                   : tutti_wire_kill(wire, "the peer found no path back");
+                   : tutti_ib_wire_kill(wire, "the peer found no path back");
     if (wire->mine.state == VERBS_NEW) {
-        tutti_wire_join(wire, theirs);
+        tutti_ib_wire_join(wire, theirs);
         *changed = true;
     }
     /* A packet that came before the other end was joined would cost a whole timeout. */
@@ -125,10 +125,10 @@ static int connect_advance(struct verbs_wire *wire, const struct verbs_end *thei
         return TUTTI_OK;
     wire->mine.state = VERBS_PROVING;
     wire->peer->since = tutti_now();
-    return tutti_traffic_signal(wire, IBV_WR_RDMA_WRITE_WITH_IMM);
+    return tutti_ib_traffic_signal(wire, IBV_WR_RDMA_WRITE_WITH_IMM);
 }
 
-int tutti_connect_hear(struct verbs_peer *peer, const struct tutti_letter *letter)
+int tutti_ib_connect_hear(struct verbs_peer *peer, const struct tutti_letter *letter)
 {
     struct connect_news news = {0};
     memcpy(&news, letter->payload, tutti_min(sizeof(news), letter->frame.bytes));
@@ -168,7 +168,7 @@ static bool connect_is_overdue(const struct verbs_peer *peer, uint64_t patience)
             tutti_now() - peer->since > patience);
 }
 
-int tutti_connect_seek(struct verbs_peer *peer)
+int tutti_ib_connect_seek(struct verbs_peer *peer)
 {
     if (!peer->told)
         return connect_tell(peer);
@@ -184,14 +184,14 @@ static int connect_fail(const struct verbs_peer *peer)
         return tutti_fail(TUTTI_ERR_REMOTE,
                           "the RDMA ports of ranks %d and %d have no kind of address in common",
                           peer->link->setup.member->rank, peer->rank);
-    const int rc = tutti_wire_fail(peer->wires[0]);
+    const int rc = tutti_ib_wire_fail(peer->wires[0]);
     if (peer->routes.tried == 1)
         return rc;
     return tutti_fail(rc, "%s; so did %zu other pairs of addresses", tutti_error_text(),
                       peer->routes.tried - 1);
 }
 
-int tutti_connect_check(const struct verbs_peer *peer)
+int tutti_ib_connect_check(const struct verbs_peer *peer)
 {
     if (!peer->gids || connect_find(peer, 0, VERBS_NEW, VERBS_PROVED) ||
         (!peer->proved && connect_can_extend(peer)))
@@ -210,18 +210,18 @@ static void connect_report_losses(const struct verbs_peer *peer)
         !connect_find(peer, peer->round, VERBS_PROVED, VERBS_PROVED) ||
         atomic_exchange(&warned, true))
         return;
-    tutti_wire_fail(lost);
+    tutti_ib_wire_fail(lost);
     tutti_log(TUTTI_LOG_WARN, "%s; going on with fewer rails", tutti_error_text());
 }
 
 int tutti_verbs_prove(struct tutti_link *link, int peer)
 {
     struct verbs_peer *other = NULL;
-    int rc = tutti_peer_get(verbs_of(link), peer, &other);
+    int rc = tutti_ib_peer_get(verbs_of(link), peer, &other);
     if (!rc)
-        rc = tutti_connect_seek(other);
+        rc = tutti_ib_connect_seek(other);
     if (!rc)
-        rc = tutti_connect_check(other);
+        rc = tutti_ib_connect_check(other);
     if (rc)
         return rc;
     if (!other->proved)

@@ -118,7 +118,7 @@ static int device_add(const char *name, struct verbs_device **devicep)
     return TUTTI_OK;
 }
 
-int tutti_device_open(const char *name, struct verbs_device **devicep)
+int tutti_ib_device_open(const char *name, struct verbs_device **devicep)
 {
     pthread_mutex_lock(&lock);
     struct verbs_device *device = LIST_FIRST(&devices);
@@ -134,7 +134,7 @@ int tutti_device_open(const char *name, struct verbs_device **devicep)
     return rc;
 }
 
-void tutti_device_close(struct verbs_device *device)
+void tutti_ib_device_close(struct verbs_device *device)
 {
     pthread_mutex_lock(&lock);
     if (device && --device->users == 0) {

@@ -37,7 +37,7 @@ struct verbs_device {
     LIST_ENTRY(verbs_device) link;
 };
 
-int tutti_device_open(const char *name, struct verbs_device **devicep);
-void tutti_device_close(struct verbs_device *device);
+int tutti_ib_device_open(const char *name, struct verbs_device **devicep);
+void tutti_ib_device_close(struct verbs_device *device);
 
 #endif

@@ -14,7 +14,7 @@ struct verbs_enrolment {
     LIST_ENTRY(verbs_enrolment) link;
 };
 
-int tutti_enrol_fail(const struct verbs_rail *rail, const char *call, size_t bytes)
+int tutti_ib_enrol_fail(const struct verbs_rail *rail, const char *call, size_t bytes)
 {
     /* Each rail pins a region anew, and needs about a mebibyte for its queues and rings. */
     const struct verbs_link *link = rail->link;
@@ -51,8 +51,8 @@ static int enrol_register(const struct verbs_rail *rail, const struct tutti_regi
     if ((*mr = ibv.reg_mr(domain, region->base, region->bytes, base, access)))
         return TUTTI_OK;
     if (!region->on_gpu)
-        return tutti_enrol_fail(rail, "ibv_reg_mr",
-                                region->base == link->setup.host.base ? 0 : region->bytes);
+        return tutti_ib_enrol_fail(rail, "ibv_reg_mr",
+                                   region->base == link->setup.host.base ? 0 : region->bytes);
     return tutti_fail(
         TUTTI_ERR_SYSTEM,
         "%s takes GPU memory neither as a dmabuf (%s) nor plainly (%s); load NVIDIA's "
@@ -104,7 +104,7 @@ static int enrol_create(struct verbs_link *link, const struct tutti_region *regi
     return TUTTI_OK;
 }
 
-int tutti_enrol_add(struct tutti_link *base, const struct tutti_region *region, void **handle)
+int tutti_ib_enrol_add(struct tutti_link *base, const struct tutti_region *region, void **handle)
 {
     struct verbs_link *link = verbs_of(base);
     *handle = NULL;
@@ -119,7 +119,7 @@ int tutti_enrol_add(struct tutti_link *base, const struct tutti_region *region, 
     return cover ? TUTTI_OK : enrol_create(link, region, handle);
 }
 
-bool tutti_enrol_dismiss(struct tutti_link *base, void *handle)
+bool tutti_ib_enrol_dismiss(struct tutti_link *base, void *handle)
 {
     struct verbs_link *link = verbs_of(base);
     pthread_mutex_lock(&link->lock);
@@ -138,7 +138,7 @@ bool tutti_enrol_dismiss(struct tutti_link *base, void *handle)
     return known;
 }
 
-bool tutti_enrol_reaches(struct tutti_link *base, const char *address, size_t bytes)
+bool tutti_ib_enrol_reaches(struct tutti_link *base, const char *address, size_t bytes)
 {
     struct verbs_link *link = verbs_of(base);
     pthread_mutex_lock(&link->lock);
@@ -147,8 +147,8 @@ bool tutti_enrol_reaches(struct tutti_link *base, const char *address, size_t by
     return found;
 }
 
-int tutti_enrol_find(struct verbs_link *link, const char *address, size_t bytes,
-                     uint32_t keys[TUTTI_RAILS], struct verbs_landing *landing)
+int tutti_ib_enrol_find(struct verbs_link *link, const char *address, size_t bytes,
+                        uint32_t keys[TUTTI_RAILS], struct verbs_landing *landing)
 {
     pthread_mutex_lock(&link->lock);
     const struct verbs_enrolment *enrolment = enrol_search(link, address, bytes);
@@ -167,7 +167,7 @@ int tutti_enrol_find(struct verbs_link *link, const char *address, size_t bytes,
                                   (const void *)address);
 }
 
-void tutti_enrol_revoke(struct verbs_link *link)
+void tutti_ib_enrol_revoke(struct verbs_link *link)
 {
     pthread_mutex_lock(&link->lock);
     for (struct verbs_enrolment *enrolment = LIST_FIRST(&link->enrolments); enrolment;
@@ -176,7 +176,7 @@ void tutti_enrol_revoke(struct verbs_link *link)
     pthread_mutex_unlock(&link->lock);
 }
 
-void tutti_enrol_forget(struct verbs_link *link)
+void tutti_ib_enrol_forget(struct verbs_link *link)
 {
     for (struct verbs_enrolment *enrolment = LIST_FIRST(&link->enrolments), *next; enrolment;
          enrolment = next) {

@@ -17,18 +17,18 @@ enum {
 static void loop_add(struct verbs_chain *chain, enum ibv_wr_opcode opcode, const char *host,
                      struct verbs_spot gpu, uint32_t bytes)
 {
-    tutti_chain_add(chain, opcode, (struct verbs_spot){(uintptr_t)host, chain->wire->mr->lkey}, gpu,
-                    bytes, (struct verbs_slip){.vital = true});
+    tutti_ib_chain_add(chain, opcode, (struct verbs_spot){(uintptr_t)host, chain->wire->mr->lkey},
+                       gpu, bytes, (struct verbs_slip){.vital = true});
 }
 
-void tutti_flush_hold(struct verbs_rail *rail, struct tutti_letter *letter)
+void tutti_ib_flush_hold(struct verbs_rail *rail, struct tutti_letter *letter)
 {
     letter->next = NULL;
     *(rail->held ? &rail->held_last->next : &rail->held) = letter;
     rail->held_last = letter;
 }
 
-int tutti_flush_tend(struct verbs_rail *rail)
+int tutti_ib_flush_tend(struct verbs_rail *rail)
 {
     struct verbs_chain chain;
     if (!rail->held || rail->loop->completed < rail->loop->posted)
@@ -48,7 +48,7 @@ int tutti_flush_tend(struct verbs_rail *rail)
         loop_add(&chain, IBV_WR_RDMA_READ, rail->loop->rings, spot, 1);
     }
     rail->reading = chain.count;
-    return tutti_chain_post(&chain);
+    return tutti_ib_chain_post(&chain);
 }
 
 static int loop_move(struct verbs_wire *loop, enum ibv_wr_opcode opcode, const char *host,
@@ -57,13 +57,13 @@ static int loop_move(struct verbs_wire *loop, enum ibv_wr_opcode opcode, const c
     struct tutti_link *link = &loop->rail->link->base;
     struct verbs_chain chain = {.wire = loop};
     loop_add(&chain, opcode, host, gpu, bytes);
-    int rc = tutti_chain_post(&chain);
+    int rc = tutti_ib_chain_post(&chain);
     for (const uint64_t since = tutti_now(); !rc && loop->completed < loop->posted;) {
         const bool late = tutti_now() - since > TEST_PATIENCE;
         tutti_back_off(since);
         rc = link->ops->poll(link);
         if (!rc && late && loop->completed < loop->posted)
-            rc = tutti_wire_kill(loop, "no answer");
+            rc = tutti_ib_wire_kill(loop, "no answer");
     }
     return rc;
 }
@@ -83,12 +83,12 @@ static int loop_write_and_check(struct verbs_wire *loop, struct verbs_spot gpu, 
 /* Changes the first bytes twice, which leaves them as they were. */
 static int loop_test(struct verbs_rail *rail, struct verbs_spot gpu, uint32_t bytes)
 {
-    int rc = tutti_wire_create(rail->link, NULL, rail->best, rail->best, &rail->loop);
+    int rc = tutti_ib_wire_create(rail->link, NULL, rail->best, rail->best, &rail->loop);
     if (rc)
         return rc;
     struct verbs_wire *loop = rail->loop;
-    tutti_wire_join(loop, &loop->mine);
-    rc = loop->fate ? tutti_wire_fail(loop)
+    tutti_ib_wire_join(loop, &loop->mine);
+    rc = loop->fate ? tutti_ib_wire_fail(loop)
                     : loop_move(loop, IBV_WR_RDMA_READ, loop->rings, gpu, bytes);
     for (int pass = 0; pass < 2 && !rc; pass++) {
         for (uint32_t i = 0; i < bytes; i++)
@@ -106,14 +106,14 @@ int tutti_verbs_reach_gpu(struct tutti_link *link, const struct tutti_region *re
     struct verbs_landing landing;
     void *handle = NULL;
     verbs->reaches_gpu = true;
-    int rc = tutti_enrol_add(link, region, &handle);
+    int rc = tutti_ib_enrol_add(link, region, &handle);
     if (!rc)
-        rc = tutti_enrol_find(verbs, region->base, region->bytes, NULL, &landing);
+        rc = tutti_ib_enrol_find(verbs, region->base, region->bytes, NULL, &landing);
     for (size_t i = 0; i < verbs->rail_count && !rc; i++)
         rc = loop_test(&verbs->rails[i], (struct verbs_spot){landing.address, landing.keys[i]},
                        tutti_min(region->bytes, TEST_BYTES));
     if (rc)
-        tutti_enrol_dismiss(link, handle);
+        tutti_ib_enrol_dismiss(link, handle);
     verbs->reaches_gpu = !rc;
     return rc;
 }

@@ -27,14 +27,14 @@ static int link_post(struct tutti_link *base, const struct tutti_frame *frame, c
     if (frame->bytes > VERBS_EAGER)
         return tutti_fail(TUTTI_ERR_INTERNAL, "a post of %u bytes is too large", frame->bytes);
     struct verbs_parcel *parcel = link_wrap(frame, payload, pending, pending ? 0 : frame->bytes);
-    return parcel ? tutti_peer_send(verbs_of(base), parcel) : tutti_fail_memory();
+    return parcel ? tutti_ib_peer_send(verbs_of(base), parcel) : tutti_fail_memory();
 }
 
 static int link_expose(struct tutti_link *base, int peer, char *address, uint32_t bytes,
                        struct tutti_landing *landing)
 {
     struct verbs_landing found = {0};
-    const int rc = tutti_enrol_find(verbs_of(base), address, bytes, NULL, &found);
+    const int rc = tutti_ib_enrol_find(verbs_of(base), address, bytes, NULL, &found);
     (void)peer;
     memcpy(landing, &found, sizeof(found));
     return rc;
@@ -49,9 +49,9 @@ static int link_put(struct tutti_link *base, const struct tutti_frame *frame, co
     parcel->is_put = true;
     parcel->frame.bytes = 0;
     memcpy(&parcel->landing, landing, sizeof(*landing));
-    const int rc = tutti_enrol_find(verbs_of(base), data, frame->landed, parcel->keys, NULL);
+    const int rc = tutti_ib_enrol_find(verbs_of(base), data, frame->landed, parcel->keys, NULL);
     if (!rc)
-        return tutti_peer_send(verbs_of(base), parcel);
+        return tutti_ib_peer_send(verbs_of(base), parcel);
     free(parcel);
     return rc;
 }
@@ -68,7 +68,7 @@ static int link_drain(const struct verbs_queue *queue)
             return tutti_fail(TUTTI_ERR_SYSTEM, "ibv_poll_cq failed on %s",
                               queue->rail->port.device);
         for (int i = 0; i < count; i++) {
-            const int rc = tutti_traffic_complete(&completions[i]);
+            const int rc = tutti_ib_traffic_complete(&completions[i]);
             if (rc && !first.status)
                 tutti_error_save(rc, &first);
         }
@@ -84,8 +84,8 @@ static int link_poll(struct tutti_link *base)
          queue = SLIST_NEXT(queue, link))
         rc = link_drain(queue);
     for (size_t i = 0; link->reaches_gpu && i < link->rail_count && !rc; i++)
-        rc = tutti_flush_tend(&link->rails[i]);
-    return rc ? rc : tutti_peers_tend(link);
+        rc = tutti_ib_flush_tend(&link->rails[i]);
+    return rc ? rc : tutti_ib_peers_tend(link);
 }
 
 static int link_hear(struct tutti_link *base, const struct tutti_letter *letter)
@@ -94,13 +94,13 @@ static int link_hear(struct tutti_link *base, const struct tutti_letter *letter)
     struct verbs_peer *peer = NULL;
     if (!link->peers || letter->frame.number != link->setup.attempt)
         return TUTTI_OK;
-    const int rc = tutti_peer_get(link, letter->frame.source, &peer);
-    return rc ? rc : tutti_connect_hear(peer, letter);
+    const int rc = tutti_ib_peer_get(link, letter->frame.source, &peer);
+    return rc ? rc : tutti_ib_connect_hear(peer, letter);
 }
 
 static void link_stop_rail(struct verbs_rail *rail)
 {
-    tutti_wire_destroy(rail->loop);
+    tutti_ib_wire_destroy(rail->loop);
     rail->loop = NULL;
     for (struct tutti_letter *letter; (letter = rail->held); free(letter))
         rail->held = letter->next;
@@ -111,7 +111,7 @@ static void link_stop(struct tutti_link *base)
 {
     struct verbs_link *link = verbs_of(base);
     for (int rank = 0; link->peers && rank < link->setup.member->ranks; rank++)
-        tutti_peer_destroy(link->peers[rank]);
+        tutti_ib_peer_destroy(link->peers[rank]);
     free(link->peers);
     link->peers = NULL;
     SLIST_INIT(&link->busy);
@@ -121,16 +121,16 @@ static void link_stop(struct tutti_link *base)
         SLIST_REMOVE_HEAD(&link->queues, link);
         ibv.destroy_cq(queue->cq);
     }
-    tutti_enrol_revoke(link);
+    tutti_ib_enrol_revoke(link);
 }
 
 static void link_destroy(struct tutti_link *base)
 {
     struct verbs_link *link = verbs_of(base);
     link_stop(base);
-    tutti_enrol_forget(link);
+    tutti_ib_enrol_forget(link);
     for (size_t i = 0; i < link->rail_count; i++)
-        tutti_device_close(link->rails[i].device);
+        tutti_ib_device_close(link->rails[i].device);
     pthread_mutex_destroy(&link->lock);
     free(link->gids);
     free(link);
@@ -146,9 +146,9 @@ static const struct tutti_link_ops link_ops = {
     .stop = link_stop,
     .destroy = link_destroy,
     .hear = link_hear,
-    .enrol = tutti_enrol_add,
-    .dismiss = tutti_enrol_dismiss,
-    .reaches = tutti_enrol_reaches,
+    .enrol = tutti_ib_enrol_add,
+    .dismiss = tutti_ib_enrol_dismiss,
+    .reaches = tutti_ib_enrol_reaches,
 };
 
 static int link_open_rails(struct verbs_link *link, const struct tutti_survey *survey,
@@ -156,8 +156,8 @@ static int link_open_rails(struct verbs_link *link, const struct tutti_survey *s
 {
     struct tutti_error first = {0};
     for (size_t i = 0; i < survey->count && (i < wanted || !link->rail_count); i++) {
-        const struct tutti_port *port = &survey->ports[i];
-        const int rc = tutti_rail_open(link, port);
+        const struct tutti_ib_port *port = &survey->ports[i];
+        const int rc = tutti_ib_rail_open(link, port);
         if (rc && !first.status)
             tutti_error_save(rc, &first);
         if (rc)
@@ -189,7 +189,7 @@ int tutti_verbs_create(const struct tutti_verbs_setup *setup, const struct tutti
     int rc =
         link->gids && link->peers ? link_open_rails(link, survey, wanted) : tutti_fail_memory();
     if (!rc)
-        rc = tutti_enrol_add(&link->base, &setup->host, &handle);
+        rc = tutti_ib_enrol_add(&link->base, &setup->host, &handle);
     if (rc)
         link_destroy(&link->base);
     else
@@ -197,10 +197,10 @@ int tutti_verbs_create(const struct tutti_verbs_setup *setup, const struct tutti
     return rc;
 }
 
-const struct tutti_port *tutti_verbs_farthest(struct tutti_link *link)
+const struct tutti_ib_port *tutti_verbs_farthest(struct tutti_link *link)
 {
     const struct verbs_link *verbs = verbs_of(link);
-    const struct tutti_port *farthest = &verbs->rails[0].port;
+    const struct tutti_ib_port *farthest = &verbs->rails[0].port;
     for (size_t i = 1; i < verbs->rail_count; i++) {
         if (verbs->rails[i].port.distance > farthest->distance)
             farthest = &verbs->rails[i].port;

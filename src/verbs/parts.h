@@ -30,7 +30,7 @@ enum {
 
 struct verbs_rail {
     struct verbs_link *link;
-    struct tutti_port port;
+    struct tutti_ib_port port;
     struct verbs_device *device;
     const struct tutti_gid *best; /* among the link's */
     uint32_t largest;             /* message */
@@ -137,7 +137,7 @@ struct verbs_peer {
     bool busy;      /* on the link's list */
     uint32_t lanes; /* wires for each route */
     struct tutti_gid *gids;
-    struct tutti_routes routes;
+    struct tutti_ib_routes routes;
     struct verbs_wire **wires;
     size_t wire_count;
     size_t round; /* the first wire of the latest */
@@ -169,67 +169,69 @@ static inline struct verbs_link *verbs_of(struct tutti_link *link)
 }
 
 /* rail.c: opens a port as the link's next rail, and adds its addresses. */
-int tutti_rail_open(struct verbs_link *link, const struct tutti_port *port);
+int tutti_ib_rail_open(struct verbs_link *link, const struct tutti_ib_port *port);
 
 /* enrol.c */
-int tutti_enrol_add(struct tutti_link *base, const struct tutti_region *region, void **handle);
-bool tutti_enrol_dismiss(struct tutti_link *base, void *handle);
-bool tutti_enrol_reaches(struct tutti_link *base, const char *address, size_t bytes);
+int tutti_ib_enrol_add(struct tutti_link *base, const struct tutti_region *region, void **handle);
+bool tutti_ib_enrol_dismiss(struct tutti_link *base, void *handle);
+bool tutti_ib_enrol_reaches(struct tutti_link *base, const char *address, size_t bytes);
 /* Either output may be NULL. */
-int tutti_enrol_find(struct verbs_link *link, const char *address, size_t bytes,
-                     uint32_t keys[TUTTI_RAILS], struct verbs_landing *landing);
+int tutti_ib_enrol_find(struct verbs_link *link, const char *address, size_t bytes,
+                        uint32_t keys[TUTTI_RAILS], struct verbs_landing *landing);
 /* Revokes all keys. Handles stay good for dismissal. */
-void tutti_enrol_revoke(struct verbs_link *link);
-void tutti_enrol_forget(struct verbs_link *link);
+void tutti_ib_enrol_revoke(struct verbs_link *link);
+void tutti_ib_enrol_forget(struct verbs_link *link);
 /* Describes the failure of a call that pins host memory. */
-int tutti_enrol_fail(const struct verbs_rail *rail, const char *call, size_t bytes);
+int tutti_ib_enrol_fail(const struct verbs_rail *rail, const char *call, size_t bytes);
 
 /* wire.c: a queue pair's life. A wire that cannot be joined is dead. */
-int tutti_wire_create(struct verbs_link *link, struct verbs_peer *peer,
-                      const struct tutti_gid *from, const struct tutti_gid *to,
-                      struct verbs_wire **wirep);
-void tutti_wire_join(struct verbs_wire *wire, const struct verbs_end *theirs);
-void tutti_wire_destroy(struct verbs_wire *wire);
-int tutti_wire_expect(struct verbs_wire *wire);
+int tutti_ib_wire_create(struct verbs_link *link, struct verbs_peer *peer,
+                         const struct tutti_gid *from, const struct tutti_gid *to,
+                         struct verbs_wire **wirep);
+void tutti_ib_wire_join(struct verbs_wire *wire, const struct verbs_end *theirs);
+void tutti_ib_wire_destroy(struct verbs_wire *wire);
+int tutti_ib_wire_expect(struct verbs_wire *wire);
 /* Fails only if something vital was in flight. */
-int tutti_wire_kill(struct verbs_wire *wire, const char *fate);
+int tutti_ib_wire_kill(struct verbs_wire *wire, const char *fate);
 /* Describes a dead wire as a failure. */
-int tutti_wire_fail(const struct verbs_wire *wire);
+int tutti_ib_wire_fail(const struct verbs_wire *wire);
 
 /* traffic.c: what passes over a wire. */
-void tutti_chain_add(struct verbs_chain *chain, enum ibv_wr_opcode opcode, struct verbs_spot local,
-                     struct verbs_spot remote, uint32_t bytes, struct verbs_slip slip);
-int tutti_chain_post(struct verbs_chain *chain);
+void tutti_ib_chain_add(struct verbs_chain *chain, enum ibv_wr_opcode opcode,
+                        struct verbs_spot local, struct verbs_spot remote, uint32_t bytes,
+                        struct verbs_slip slip);
+int tutti_ib_chain_post(struct verbs_chain *chain);
 /* Adds a post, or up to share bytes of a put. False if there is no room. */
-bool tutti_chain_load(struct verbs_chain *chain, struct verbs_parcel *parcel, uint32_t share);
+bool tutti_ib_chain_load(struct verbs_chain *chain, struct verbs_parcel *parcel, uint32_t share);
 /* Sends no frame. With the immediate it carries credit; without, the peer sees nothing. */
-int tutti_traffic_signal(struct verbs_wire *wire, enum ibv_wr_opcode opcode);
-int tutti_traffic_complete(const struct ibv_wc *completion);
+int tutti_ib_traffic_signal(struct verbs_wire *wire, enum ibv_wr_opcode opcode);
+int tutti_ib_traffic_complete(const struct ibv_wc *completion);
 
-/* A credit is of no use to a peer that has finished, so only it may be lost. */
+/* A peer may finish, and close its end, while a credit or a probe is on its way to it. */
 static inline bool verbs_is_vital(const struct verbs_parcel *parcel)
 {
-    return parcel->pending || parcel->frame.kind != TUTTI_FRAME_CREDIT;
+    return parcel->pending ||
+           (parcel->frame.kind != TUTTI_FRAME_CREDIT && parcel->frame.kind != TUTTI_FRAME_PROBE);
 }
 
 /* connect.c: finds wires that work. */
-int tutti_connect_hear(struct verbs_peer *peer, const struct tutti_letter *letter);
+int tutti_ib_connect_hear(struct verbs_peer *peer, const struct tutti_letter *letter);
 /* Takes the next step that is due, if no wire has been proved. */
-int tutti_connect_seek(struct verbs_peer *peer);
+int tutti_ib_connect_seek(struct verbs_peer *peer);
 /* Fails if no wire works and none can be added. */
-int tutti_connect_check(const struct verbs_peer *peer);
+int tutti_ib_connect_check(const struct verbs_peer *peer);
 
 /* peer.c: deals parcels to wires. */
-int tutti_peer_get(struct verbs_link *link, int rank, struct verbs_peer **peerp);
-void tutti_peer_destroy(struct verbs_peer *peer);
+int tutti_ib_peer_get(struct verbs_link *link, int rank, struct verbs_peer **peerp);
+void tutti_ib_peer_destroy(struct verbs_peer *peer);
 /* Has the next poll tend the peer. */
-void tutti_peer_wake(struct verbs_peer *peer);
+void tutti_ib_peer_wake(struct verbs_peer *peer);
 /* Takes over the parcel. */
-int tutti_peer_send(struct verbs_link *link, struct verbs_parcel *parcel);
-int tutti_peers_tend(struct verbs_link *link);
+int tutti_ib_peer_send(struct verbs_link *link, struct verbs_parcel *parcel);
+int tutti_ib_peers_tend(struct verbs_link *link);
 
 /* gpudirect.c: a letter's payload is the spot to read before it is delivered. */
-void tutti_flush_hold(struct verbs_rail *rail, struct tutti_letter *letter);
-int tutti_flush_tend(struct verbs_rail *rail);
+void tutti_ib_flush_hold(struct verbs_rail *rail, struct tutti_letter *letter);
+int tutti_ib_flush_tend(struct verbs_rail *rail);
 
 #endif

@@ -13,7 +13,7 @@ enum {
     PIECE_ALIGNMENT = 4 * TUTTI_KIB,
 };
 
-int tutti_peer_get(struct verbs_link *link, int rank, struct verbs_peer **peerp)
+int tutti_ib_peer_get(struct verbs_link *link, int rank, struct verbs_peer **peerp)
 {
     if (!link->peers)
         return tutti_fail(TUTTI_ERR_INTERNAL, "the RDMA link was used after it was stopped");
@@ -36,21 +36,21 @@ static void peer_drop_first(struct verbs_peer *peer)
     free(parcel);
 }
 
-void tutti_peer_destroy(struct verbs_peer *peer)
+void tutti_ib_peer_destroy(struct verbs_peer *peer)
 {
     if (!peer)
         return;
     while (!STAILQ_EMPTY(&peer->parcels))
         peer_drop_first(peer);
     for (size_t i = 0; i < peer->wire_count; i++)
-        tutti_wire_destroy(peer->wires[i]);
+        tutti_ib_wire_destroy(peer->wires[i]);
     free(peer->wires);
     free(peer->routes.all);
     free(peer->gids);
     free(peer);
 }
 
-void tutti_peer_wake(struct verbs_peer *peer)
+void tutti_ib_peer_wake(struct verbs_peer *peer)
 {
     if (!peer->busy)
         SLIST_INSERT_HEAD(&peer->link->busy, peer, next_busy);
@@ -72,7 +72,7 @@ static uint32_t peer_share(const struct verbs_peer *peer, const struct verbs_par
 static void peer_fill(struct verbs_peer *peer, struct verbs_chain *chain)
 {
     for (struct verbs_parcel *parcel; (parcel = STAILQ_FIRST(&peer->parcels));) {
-        if (!tutti_chain_load(chain, parcel, peer_share(peer, parcel)) ||
+        if (!tutti_ib_chain_load(chain, parcel, peer_share(peer, parcel)) ||
             (parcel->is_put && parcel->sent < parcel->frame.landed))
             return;
         if (parcel->pending)
@@ -90,7 +90,7 @@ static int peer_push(struct verbs_peer *peer)
         chain.count = 0;
         peer_fill(peer, &chain);
         full = chain.count ? 0 : full + 1;
-        rc = tutti_chain_post(&chain);
+        rc = tutti_ib_chain_post(&chain);
     }
     return rc;
 }
@@ -105,10 +105,10 @@ static bool peer_has_requests(const struct verbs_peer *peer)
     return false;
 }
 
-int tutti_peer_send(struct verbs_link *link, struct verbs_parcel *parcel)
+int tutti_ib_peer_send(struct verbs_link *link, struct verbs_parcel *parcel)
 {
     struct verbs_peer *peer = NULL;
-    const int rc = tutti_peer_get(link, parcel->frame.target, &peer);
+    const int rc = tutti_ib_peer_get(link, parcel->frame.target, &peer);
     if (rc) {
         free(parcel);
         return rc;
@@ -116,9 +116,9 @@ int tutti_peer_send(struct verbs_link *link, struct verbs_parcel *parcel)
     if (parcel->pending)
         atomic_fetch_add(parcel->pending, 1);
     STAILQ_INSERT_TAIL(&peer->parcels, parcel, link);
-    tutti_peer_wake(peer);
+    tutti_ib_peer_wake(peer);
     if (!peer->proved)
-        return tutti_connect_seek(peer);
+        return tutti_ib_connect_seek(peer);
     /* A caller with a counter is going to poll, so its frames can gather behind one in flight. */
     return parcel->pending && !parcel->is_put && peer_has_requests(peer) ? TUTTI_OK
                                                                          : peer_push(peer);
@@ -132,7 +132,7 @@ static int peer_return_credits(struct verbs_peer *peer)
         struct verbs_wire *wire = peer->wires[i];
         if (wire->read - wire->reported >= VERBS_CREDIT && wire->mine.state != VERBS_DEAD &&
             wire->posted < wire->completed + VERBS_SENDS)
-            rc = tutti_traffic_signal(wire, IBV_WR_RDMA_WRITE_WITH_IMM);
+            rc = tutti_ib_traffic_signal(wire, IBV_WR_RDMA_WRITE_WITH_IMM);
     }
     return rc;
 }
@@ -146,17 +146,17 @@ static int peer_knock(struct verbs_peer *peer)
     peer->since = tutti_now();
     for (size_t i = 0; i < peer->wire_count && !rc; i++) {
         if (peer->wires[i]->mine.state == VERBS_PROVED)
-            rc = tutti_traffic_signal(peer->wires[i], IBV_WR_RDMA_WRITE);
+            rc = tutti_ib_traffic_signal(peer->wires[i], IBV_WR_RDMA_WRITE);
     }
     return rc;
 }
 
 static int peer_unblock(struct verbs_peer *peer)
 {
-    const int rc = peer->proved ? peer_knock(peer) : tutti_connect_seek(peer);
+    const int rc = peer->proved ? peer_knock(peer) : tutti_ib_connect_seek(peer);
     if (rc)
         return rc;
-    const int lost = tutti_connect_check(peer);
+    const int lost = tutti_ib_connect_check(peer);
     while (lost && !STAILQ_EMPTY(&peer->parcels) && !verbs_is_vital(STAILQ_FIRST(&peer->parcels)))
         peer_drop_first(peer);
     return STAILQ_EMPTY(&peer->parcels) ? TUTTI_OK : lost;
@@ -170,7 +170,7 @@ static int peer_tend(struct verbs_peer *peer)
     return rc || STAILQ_EMPTY(&peer->parcels) ? rc : peer_unblock(peer);
 }
 
-int tutti_peers_tend(struct verbs_link *link)
+int tutti_ib_peers_tend(struct verbs_link *link)
 {
     int rc = TUTTI_OK;
     for (struct verbs_peer **at = &SLIST_FIRST(&link->busy), *peer; !rc && (peer = *at);) {

@@ -121,15 +121,15 @@ static int rail_inspect(struct verbs_rail *rail)
     return TUTTI_OK;
 }
 
-int tutti_rail_open(struct verbs_link *link, const struct tutti_port *port)
+int tutti_ib_rail_open(struct verbs_link *link, const struct tutti_ib_port *port)
 {
     struct verbs_rail *rail = &link->rails[link->rail_count];
     *rail = (struct verbs_rail){.link = link, .port = *port, .inlined = 220};
-    int rc = tutti_device_open(port->device, &rail->device);
+    int rc = tutti_ib_device_open(port->device, &rail->device);
     if (!rc)
         rc = rail_inspect(rail);
     if (rc) {
-        tutti_device_close(rail->device);
+        tutti_ib_device_close(rail->device);
         return tutti_fail(rc, "%s:%d cannot be used: %s", port->device, port->number,
                           tutti_error_text());
     }

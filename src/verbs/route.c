@@ -25,23 +25,24 @@ static int route_cost(const struct tutti_gid *a, const struct tutti_gid *b)
     return a->kind + (near ? 0 : TUTTI_GID_KINDS);
 }
 
-int tutti_routes_list(const struct tutti_gid *const gids[2], const size_t counts[2],
-                      struct tutti_routes *routes)
+int tutti_ib_routes_list(const struct tutti_gid *const gids[2], const size_t counts[2],
+                         struct tutti_ib_routes *routes)
 {
-    *routes = (struct tutti_routes){calloc(counts[0] * counts[1] + 1, sizeof(*routes->all)), 0, 0};
+    *routes =
+        (struct tutti_ib_routes){calloc(counts[0] * counts[1] + 1, sizeof(*routes->all)), 0, 0};
     if (!routes->all)
         return tutti_fail_memory();
     for (const struct tutti_gid *a = gids[0]; a < gids[0] + counts[0]; a++) {
         for (const struct tutti_gid *b = gids[1]; b < gids[1] + counts[1]; b++) {
             if (a->kind == b->kind)
-                routes->all[routes->count++] = (struct tutti_route){{a, b}, route_cost(a, b)};
+                routes->all[routes->count++] = (struct tutti_ib_route){{a, b}, route_cost(a, b)};
         }
     }
     return TUTTI_OK;
 }
 
 /* Lower is better: by cost, then by how busy its rails are, then by how alike its ports are. */
-static uint64_t route_rank(const struct tutti_route *route, unsigned uses[2][TUTTI_RAILS])
+static uint64_t route_rank(const struct tutti_ib_route *route, unsigned uses[2][TUTTI_RAILS])
 {
     const struct tutti_gid *a = route->ends[0];
     const struct tutti_gid *b = route->ends[1];
@@ -51,17 +52,17 @@ static uint64_t route_rank(const struct tutti_route *route, unsigned uses[2][TUT
            (uint16_t)(b->ordinal - a->ordinal);
 }
 
-size_t tutti_routes_next(struct tutti_routes *routes)
+size_t tutti_ib_routes_next(struct tutti_ib_routes *routes)
 {
     unsigned uses[2][TUTTI_RAILS] = {0};
     const size_t first = routes->tried;
-    for (struct tutti_route *all = routes->all; routes->tried < routes->count;) {
+    for (struct tutti_ib_route *all = routes->all; routes->tried < routes->count;) {
         size_t best = routes->tried;
         for (size_t i = best + 1; i < routes->count; i++) {
             if (route_rank(&all[i], uses) < route_rank(&all[best], uses))
                 best = i;
         }
-        const struct tutti_route route = all[best];
+        const struct tutti_ib_route route = all[best];
         if (route_rank(&route, uses) == UINT64_MAX ||
             (routes->tried > first && route.cost != all[first].cost))
             break;

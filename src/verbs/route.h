@@ -31,27 +31,27 @@ struct tutti_gid {
     uint8_t unused[6];
 };
 
-struct tutti_route {
+struct tutti_ib_route {
     const struct tutti_gid *ends[2];
     int cost;
 };
 
 /* The routes between two ranks. Each computes the same, with the lower rank as side 0. */
-struct tutti_routes {
-    struct tutti_route *all; /* for free() */
+struct tutti_ib_routes {
+    struct tutti_ib_route *all; /* for free() */
     size_t count;
     size_t tried;
 };
 
 bool tutti_gids_share_subnet(const struct tutti_gid *a, const struct tutti_gid *b);
 
-int tutti_routes_list(const struct tutti_gid *const gids[2], const size_t counts[2],
-                      struct tutti_routes *routes);
+int tutti_ib_routes_list(const struct tutti_gid *const gids[2], const size_t counts[2],
+                         struct tutti_ib_routes *routes);
 
 /*
  * Advances tried over the next round: the cheapest routes that are left, and as few of them as use
  * every rail that they can. Returns their number.
  */
-size_t tutti_routes_next(struct tutti_routes *routes);
+size_t tutti_ib_routes_next(struct tutti_ib_routes *routes);
 
 #endif

@@ -27,13 +27,13 @@ static const char *survey_read(const char *folder, const char *file, char text[3
     return text;
 }
 
-static bool survey_describe(const char *folder, struct tutti_port *port)
+static bool survey_describe(const char *folder, struct tutti_ib_port *port)
 {
     char text[32];
     const char *device = folder + strlen(SURVEY_FOLDER);
     if (!strstr(survey_read(folder, "state", text), ": ACTIVE"))
         return false;
-    *port = (struct tutti_port){.distance = TUTTI_DISTANCE_ANY};
+    *port = (struct tutti_ib_port){.distance = TUTTI_DISTANCE_ANY};
     snprintf(port->device, sizeof(port->device), "%.*s", (int)strcspn(device, "/"), device);
     port->number = (int)strtol(strrchr(folder, '/') + 1, NULL, 10);
     port->rate = (int)strtol(survey_read(folder, "rate", text), NULL, 10);
@@ -42,7 +42,7 @@ static bool survey_describe(const char *folder, struct tutti_port *port)
 }
 
 /* The list is [^][=]DEVICE[:PORT[:...]],... and its names are prefixes unless it has the =. */
-static bool survey_allows(const char *list, const struct tutti_port *port)
+static bool survey_allows(const char *list, const struct tutti_ib_port *port)
 {
     const bool excludes = *list == '^';
     const bool exact = list[excludes] == '=';
@@ -74,7 +74,7 @@ int tutti_survey_take(const struct tutti_settings *settings, struct tutti_survey
     }
     const bool starved = found.gl_pathc && !survey->ports;
     for (size_t i = 0; survey->ports && i < found.gl_pathc; i++) {
-        struct tutti_port *port = &survey->ports[survey->count];
+        struct tutti_ib_port *port = &survey->ports[survey->count];
         if (!survey_describe(found.gl_pathv[i], port))
             continue;
         port->ordinal = (int)i;
@@ -92,7 +92,7 @@ int tutti_survey_take(const struct tutti_settings *settings, struct tutti_survey
     return TUTTI_OK;
 }
 
-static int survey_compare_merits(const struct tutti_port *a, const struct tutti_port *b)
+static int survey_compare_merits(const struct tutti_ib_port *a, const struct tutti_ib_port *b)
 {
     if (a->distance != b->distance)
         return (int)a->distance - (int)b->distance;
@@ -101,8 +101,8 @@ static int survey_compare_merits(const struct tutti_port *a, const struct tutti_
 
 static int survey_compare(const void *first, const void *second)
 {
-    const struct tutti_port *a = first;
-    const struct tutti_port *b = second;
+    const struct tutti_ib_port *a = first;
+    const struct tutti_ib_port *b = second;
     const int order = survey_compare_merits(a, b);
     return order ? order : a->ordinal - b->ordinal;
 }
@@ -135,7 +135,7 @@ size_t tutti_survey_share(struct tutti_survey *survey, size_t index, size_t shar
 {
     size_t taken = 0;
     for (size_t i = index % survey->best; i < survey->best && taken < TUTTI_RAILS; i += sharers) {
-        const struct tutti_port port = survey->ports[i];
+        const struct tutti_ib_port port = survey->ports[i];
         memmove(survey->ports + taken + 1, survey->ports + taken, (i - taken) * sizeof(port));
         survey->ports[taken++] = port;
     }

@@ -14,7 +14,7 @@ enum {
     TUTTI_RAILS = 8
 };
 
-struct tutti_port {
+struct tutti_ib_port {
     char device[64];
     int number;
     int ordinal; /* by name among the host's: equal ordinals are usually cabled together */
@@ -24,7 +24,7 @@ struct tutti_port {
 };
 
 struct tutti_survey {
-    struct tutti_port *ports; /* best first; for free() */
+    struct tutti_ib_port *ports; /* best first; for free() */
     size_t count;
     size_t best;  /* how many are as good as the first */
     bool present; /* the host has an active port, usable or not */

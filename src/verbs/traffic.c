@@ -16,8 +16,9 @@ static size_t traffic_offset(uint64_t units)
     return units % VERBS_UNITS * VERBS_UNIT;
 }
 
-void tutti_chain_add(struct verbs_chain *chain, enum ibv_wr_opcode opcode, struct verbs_spot local,
-                     struct verbs_spot remote, uint32_t bytes, struct verbs_slip slip)
+void tutti_ib_chain_add(struct verbs_chain *chain, enum ibv_wr_opcode opcode,
+                        struct verbs_spot local, struct verbs_spot remote, uint32_t bytes,
+                        struct verbs_slip slip)
 {
     struct verbs_wire *wire = chain->wire;
     struct ibv_send_wr *request = &chain->requests[chain->count];
@@ -39,7 +40,7 @@ void tutti_chain_add(struct verbs_chain *chain, enum ibv_wr_opcode opcode, struc
     wire->slips[wire->posted++ % VERBS_SENDS] = slip;
 }
 
-int tutti_chain_post(struct verbs_chain *chain)
+int tutti_ib_chain_post(struct verbs_chain *chain)
 {
     struct verbs_wire *wire = chain->wire;
     struct ibv_send_wr *refused;
@@ -49,7 +50,7 @@ int tutti_chain_post(struct verbs_chain *chain)
     chain->requests[chain->count - 1].send_flags |= IBV_SEND_SIGNALED;
     wire->slips[(wire->posted - 1) % VERBS_SENDS].last = true;
     const int cause = ibv_post_send(wire->qp, chain->requests, &refused);
-    return cause ? tutti_wire_kill(wire, strerror(cause)) : TUTTI_OK;
+    return cause ? tutti_ib_wire_kill(wire, strerror(cause)) : TUTTI_OK;
 }
 
 static void traffic_add_frame(struct verbs_chain *chain, const struct tutti_frame *frame,
@@ -62,7 +63,7 @@ static void traffic_add_frame(struct verbs_chain *chain, const struct tutti_fram
     if (frame->bytes)
         memcpy(copy + sizeof(*frame), payload, frame->bytes);
     wire->written += traffic_units(frame);
-    tutti_chain_add(
+    tutti_ib_chain_add(
         chain, IBV_WR_RDMA_WRITE_WITH_IMM, (struct verbs_spot){(uintptr_t)copy, wire->mr->lkey},
         (struct verbs_spot){wire->theirs.ring + offset, wire->theirs.key},
         sizeof(*frame) + frame->bytes,
@@ -83,13 +84,13 @@ static void traffic_add_piece(struct verbs_chain *chain, struct verbs_parcel *pa
     frame.spare = parcel->landing.flushes && frame.landed;
     frame.bytes = frame.spare ? sizeof(sink) : 0;
     if (frame.landed)
-        tutti_chain_add(chain, IBV_WR_RDMA_WRITE, source, sink, frame.landed,
-                        (struct verbs_slip){0});
+        tutti_ib_chain_add(chain, IBV_WR_RDMA_WRITE, source, sink, frame.landed,
+                           (struct verbs_slip){0});
     traffic_add_frame(chain, &frame, &sink, parcel);
     parcel->sent += frame.landed;
 }
 
-bool tutti_chain_load(struct verbs_chain *chain, struct verbs_parcel *parcel, uint32_t share)
+bool tutti_ib_chain_load(struct verbs_chain *chain, struct verbs_parcel *parcel, uint32_t share)
 {
     const struct verbs_wire *wire = chain->wire;
     if (wire->mine.state != VERBS_PROVED || chain->count + 2 > VERBS_CHAIN ||
@@ -103,15 +104,15 @@ bool tutti_chain_load(struct verbs_chain *chain, struct verbs_parcel *parcel, ui
     return true;
 }
 
-int tutti_traffic_signal(struct verbs_wire *wire, enum ibv_wr_opcode opcode)
+int tutti_ib_traffic_signal(struct verbs_wire *wire, enum ibv_wr_opcode opcode)
 {
     struct verbs_chain chain;
     chain.wire = wire;
     chain.count = 0;
-    tutti_chain_add(&chain, opcode, (struct verbs_spot){0},
-                    (struct verbs_spot){wire->theirs.ring, wire->theirs.key}, 0,
-                    (struct verbs_slip){0});
-    return tutti_chain_post(&chain);
+    tutti_ib_chain_add(&chain, opcode, (struct verbs_spot){0},
+                       (struct verbs_spot){wire->theirs.ring, wire->theirs.key}, 0,
+                       (struct verbs_slip){0});
+    return tutti_ib_chain_post(&chain);
 }
 
 static int traffic_read_frame(struct verbs_wire *wire)
@@ -127,7 +128,7 @@ static int traffic_read_frame(struct verbs_wire *wire)
     memcpy(letter->payload, at + sizeof(frame), frame.bytes);
     wire->read += traffic_units(&frame);
     if (frame.spare)
-        tutti_flush_hold(wire->rail, letter);
+        tutti_ib_flush_hold(wire->rail, letter);
     else
         tutti_inbox_deliver(wire->rail->link->setup.inbox, letter);
     return TUTTI_OK;
@@ -138,7 +139,7 @@ static int traffic_receive(struct verbs_wire *wire, uint32_t immediate)
     wire->peer->greeted = true;
     wire->credited += immediate / 2;
     const int rc = immediate % 2 ? traffic_read_frame(wire) : TUTTI_OK;
-    return rc ? rc : tutti_wire_expect(wire);
+    return rc ? rc : tutti_ib_wire_expect(wire);
 }
 
 /* The peer's NIC has acknowledged a chain, so it needs nothing more of this process. */
@@ -156,17 +157,17 @@ static void traffic_retire(struct verbs_wire *wire)
     }
 }
 
-int tutti_traffic_complete(const struct ibv_wc *completion)
+int tutti_ib_traffic_complete(const struct ibv_wc *completion)
 {
     struct verbs_wire *wire = (struct verbs_wire *)(uintptr_t)(completion->wr_id & ~1ULL);
     const bool is_receive = completion->wr_id & 1;
     if (wire->peer)
-        tutti_peer_wake(wire->peer);
+        tutti_ib_peer_wake(wire->peer);
     if (completion->status != IBV_WC_SUCCESS) {
         /* The sends of a dying wire may be yet to complete, and they know the cause. */
         if (is_receive && wire->completed < wire->posted)
             return TUTTI_OK;
-        return tutti_wire_kill(wire, ibv.wc_status_str(completion->status));
+        return tutti_ib_wire_kill(wire, ibv.wc_status_str(completion->status));
     }
     if (is_receive)
         return wire->peer ? traffic_receive(wire, be32toh(completion->imm_data)) : TUTTI_OK;

@@ -30,7 +30,7 @@ int tutti_verbs_create(const struct tutti_verbs_setup *setup, const struct tutti
 int tutti_verbs_prove(struct tutti_link *link, int peer);
 
 /* The rail that is farthest from the rank's GPU. */
-const struct tutti_port *tutti_verbs_farthest(struct tutti_link *link);
+const struct tutti_ib_port *tutti_verbs_farthest(struct tutti_link *link);
 
 /* Enrols the GPU's working memory, and tests every rail on it. Other GPU memory can follow. */
 int tutti_verbs_reach_gpu(struct tutti_link *link, const struct tutti_region *region);

@@ -29,7 +29,7 @@ static int wire_find_queue(struct verbs_rail *rail, struct ibv_cq **cq)
         queue->cq =
             ibv.create_cq(rail->device->context, QUEUE_WIRES * WIRE_COMPLETIONS, NULL, NULL, 0);
         if (!queue->cq) {
-            const int rc = tutti_enrol_fail(rail, "ibv_create_cq", 0);
+            const int rc = tutti_ib_enrol_fail(rail, "ibv_create_cq", 0);
             free(queue);
             return rc;
         }
@@ -51,7 +51,7 @@ static int wire_make_rings(struct verbs_wire *wire)
     madvise(rings, 2 * VERBS_RING, MADV_DONTFORK);
     wire->mr = ibv.reg_mr(wire->rail->device->domain, rings, 2 * VERBS_RING, (uintptr_t)rings,
                           IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE);
-    return wire->mr ? TUTTI_OK : tutti_enrol_fail(wire->rail, "ibv_reg_mr", 0);
+    return wire->mr ? TUTTI_OK : tutti_ib_enrol_fail(wire->rail, "ibv_reg_mr", 0);
 }
 
 /* A device tells how much it can inline only by refusing more. */
@@ -68,11 +68,11 @@ static int wire_make_pair(struct verbs_wire *wire, struct ibv_cq *cq)
             return TUTTI_OK;
         }
         if (inlined == 0)
-            return tutti_enrol_fail(rail, "ibv_create_qp", 0);
+            return tutti_ib_enrol_fail(rail, "ibv_create_qp", 0);
     }
 }
 
-int tutti_wire_expect(struct verbs_wire *wire)
+int tutti_ib_wire_expect(struct verbs_wire *wire)
 {
     /* The low bit tells a receive from a send, which a failed completion does not. */
     struct ibv_recv_wr request = {.wr_id = (uintptr_t)wire | 1};
@@ -93,16 +93,16 @@ static int wire_start(struct verbs_wire *wire)
                           IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS);
     int rc = errno ? tutti_fail_errno("ibv_modify_qp") : TUTTI_OK;
     for (int i = 0; i < VERBS_RECEIVES && !rc; i++)
-        rc = tutti_wire_expect(wire);
+        rc = tutti_ib_wire_expect(wire);
     /* The number may have been in use, so stray packets must not fit the sequence. */
     wire->mine = (struct verbs_end){(uintptr_t)wire->rings, wire->mr->rkey, wire->qp->qp_num,
                                     tutti_now() & SEQUENCE_MASK, VERBS_NEW};
     return rc;
 }
 
-int tutti_wire_create(struct verbs_link *link, struct verbs_peer *peer,
-                      const struct tutti_gid *from, const struct tutti_gid *to,
-                      struct verbs_wire **wirep)
+int tutti_ib_wire_create(struct verbs_link *link, struct verbs_peer *peer,
+                         const struct tutti_gid *from, const struct tutti_gid *to,
+                         struct verbs_wire **wirep)
 {
     struct ibv_cq *cq = NULL;
     struct verbs_wire *wire = calloc(1, sizeof(*wire));
@@ -117,7 +117,7 @@ int tutti_wire_create(struct verbs_link *link, struct verbs_peer *peer,
     if (!rc)
         rc = wire_start(wire);
     if (rc)
-        tutti_wire_destroy(wire);
+        tutti_ib_wire_destroy(wire);
     else
         *wirep = wire;
     return rc;
@@ -141,7 +141,7 @@ static struct ibv_ah_attr wire_address(const struct verbs_wire *wire)
 }
 
 /* On RoCE the kernel looks up the route and the neighbour here, and fails if there is none. */
-void tutti_wire_join(struct verbs_wire *wire, const struct verbs_end *theirs)
+void tutti_ib_wire_join(struct verbs_wire *wire, const struct verbs_end *theirs)
 {
     const struct tutti_settings *settings = wire->rail->link->settings;
     struct ibv_qp_attr path = {
@@ -169,10 +169,10 @@ void tutti_wire_join(struct verbs_wire *wire, const struct verbs_end *theirs)
     wire->theirs = *theirs;
     wire->mine.state = VERBS_JOINED;
     if (cause)
-        tutti_wire_kill(wire, strerror(cause));
+        tutti_ib_wire_kill(wire, strerror(cause));
 }
 
-void tutti_wire_destroy(struct verbs_wire *wire)
+void tutti_ib_wire_destroy(struct verbs_wire *wire)
 {
     if (!wire)
         return;
@@ -196,7 +196,7 @@ static const char *wire_name(const struct tutti_gid *gid, char text[INET6_ADDRST
                      INET6_ADDRSTRLEN);
 }
 
-int tutti_wire_fail(const struct verbs_wire *wire)
+int tutti_ib_wire_fail(const struct verbs_wire *wire)
 {
     char from[INET6_ADDRSTRLEN];
     char to[INET6_ADDRSTRLEN];
@@ -208,7 +208,7 @@ int tutti_wire_fail(const struct verbs_wire *wire)
                       wire_name(wire->to, to), wire->fate ? wire->fate : "no answer");
 }
 
-int tutti_wire_kill(struct verbs_wire *wire, const char *fate)
+int tutti_ib_wire_kill(struct verbs_wire *wire, const char *fate)
 {
     bool vital = false;
     if (wire->mine.state == VERBS_DEAD)
@@ -217,7 +217,7 @@ int tutti_wire_kill(struct verbs_wire *wire, const char *fate)
     wire->fate = fate;
     for (uint64_t i = wire->completed; i < wire->posted; i++)
         vital |= wire->slips[i % VERBS_SENDS].vital;
-    const int rc = tutti_wire_fail(wire);
+    const int rc = tutti_ib_wire_fail(wire);
     if (!vital)
         tutti_log(TUTTI_LOG_INFO, "%s", tutti_error_text());
     return vital ? rc : TUTTI_OK;

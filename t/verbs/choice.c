@@ -41,11 +41,11 @@ static void test_routes(const char *name, const char *low, const char *high, con
 {
     struct tutti_gid gids[2][MOST];
     const size_t counts[] = {gids_parse(low, gids[0]), gids_parse(high, gids[1])};
-    struct tutti_routes routes;
+    struct tutti_ib_routes routes;
     char got[256] = "";
-    if (tutti_routes_list((const struct tutti_gid *[]){gids[0], gids[1]}, counts, &routes))
+    if (tutti_ib_routes_list((const struct tutti_gid *[]){gids[0], gids[1]}, counts, &routes))
         abort();
-    for (size_t at = 0; tutti_routes_next(&routes);) {
+    for (size_t at = 0; tutti_ib_routes_next(&routes);) {
         for (; at < routes.tried; at++)
             sprintf(strchr(got, '\0'), "%d%d%c", routes.all[at].ends[0]->index,
                     routes.all[at].ends[1]->index, at + 1 < routes.tried ? ' ' : ';');
@@ -61,13 +61,13 @@ static void test_shares(const char *name, const char *kinds, size_t sharers, con
 {
     char got[256] = "";
     for (size_t index = 0; index < sharers; index++) {
-        struct tutti_port ports[MOST];
+        struct tutti_ib_port ports[MOST];
         struct tutti_survey survey = {.ports = ports, .count = strlen(kinds)};
         for (size_t i = 0; i < survey.count; i++)
-            ports[i] = (struct tutti_port){.ordinal = (int)i,
-                                           .rate = kinds[i] == 's' ? 25 : 400,
-                                           .distance = kinds[i] == 'f' ? TUTTI_DISTANCE_SOCKET
-                                                                       : TUTTI_DISTANCE_SWITCH};
+            ports[i] = (struct tutti_ib_port){.ordinal = (int)i,
+                                              .rate = kinds[i] == 's' ? 25 : 400,
+                                              .distance = kinds[i] == 'f' ? TUTTI_DISTANCE_SOCKET
+                                                                          : TUTTI_DISTANCE_SWITCH};
         tutti_survey_sort(&survey);
         const size_t share = tutti_survey_share(&survey, index, sharers);
         for (size_t i = 0; i < share; i++)
