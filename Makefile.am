@@ -32,6 +32,8 @@ include src/comm/Makefile.inc
 include src/host/fold.inc
 include src/net/Makefile.inc
 include src/plan/Makefile.inc
+include src/span/Makefile.inc
+include src/tcp/Makefile.inc
 include src/verbs/Makefile.inc
 include src/cmd/Makefile.inc
 include t/Makefile.inc

@@ -27,7 +27,6 @@ libnccl_la_SOURCES = \
 	src/host/island.h \
 	src/host/progress.c \
 	src/host/transfer.c \
-	src/span/span.h \
 	src/util/conf.c \
 	src/util/conf.h \
 	src/util/error.c \
@@ -44,6 +43,8 @@ libnccl_la_SOURCES = \
 
 KERNEL_FILES = \
 	src/cuda/kernel/abi.h \
+	src/cuda/kernel/desk.cuh \
+	src/cuda/kernel/desk.h \
 	src/cuda/kernel/device.cuh \
 	src/cuda/kernel/flagged.cuh \
 	src/cuda/kernel/fold.cuh \
@@ -61,11 +62,16 @@ libtutti_driver_la_LIBADD = -ldl
 
 libnccl_la_LIBADD += libtutti-driver.la $(HWLOC_LIBS)
 libnccl_la_SOURCES += \
+	src/cuda/announce.c \
 	src/cuda/buffers.c \
+	src/cuda/cards.c \
 	src/cuda/context.c \
 	src/cuda/context.h \
+	src/cuda/desk.c \
+	src/cuda/desk.h \
 	src/cuda/distance.c \
 	src/cuda/encode.c \
+	src/cuda/engine.c \
 	src/cuda/fatbin.S \
 	src/cuda/gpu.c \
 	src/cuda/launch.c \
@@ -73,6 +79,7 @@ libnccl_la_SOURCES += \
 	src/cuda/memory.c \
 	src/cuda/order.c \
 	src/cuda/rank.h \
+	src/cuda/spanning.c \
 	src/cuda/turnstile.c \
 	src/cuda/watch.c \
 	src/cuda/window.c

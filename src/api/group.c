@@ -6,6 +6,8 @@
 #include <pthread.h>
 #include <stdlib.h>
 
+#include "util/thread.h"
+
 /* A group's calls on one communicator. The handle may end while the group is open. */
 struct share {
     struct tutti_comm *comm;
@@ -25,6 +27,8 @@ struct group {
     size_t share_capacity;
     struct tutti_host **hosts;
     size_t host_capacity;
+    struct tutti_span **spans;
+    size_t span_capacity;
     struct tutti_job *jobs;
     size_t job_count;
     size_t job_capacity;
@@ -40,6 +44,7 @@ static void group_free(void *argument)
         free(group->shares[i].calls);
     free(group->shares);
     free(group->hosts);
+    free(group->spans);
     free(group->jobs);
     *group = (struct group){0};
 }
@@ -87,10 +92,47 @@ static int group_check_streams(const struct share *shares, size_t count)
     return TUTTI_OK;
 }
 
-/* Everything is started before anything is waited for: one thread may drive every rank. */
-static int group_execute(struct share *shares, size_t count, struct tutti_host **hosts)
+/* The host ranks of a group, by their executors. */
+struct callers {
+    struct tutti_host **hosts;
+    struct tutti_span **spans;
+    size_t host_count;
+    size_t span_count;
+    struct tutti_error error; /* of the spans, when they have a thread of their own */
+};
+
+static void *group_finish_spans(void *argument)
 {
-    size_t host_count = 0;
+    struct callers *callers = argument;
+    tutti_error_save(tutti_span_finish(callers->spans, callers->span_count), &callers->error);
+    return NULL;
+}
+
+/* Each executor has its own way to wait, so a group that needs both takes a second thread. */
+static int group_finish(struct callers *callers)
+{
+    pthread_t thread;
+    if (!callers->span_count)
+        return callers->host_count ? tutti_host_finish(callers->hosts, callers->host_count)
+                                   : TUTTI_OK;
+    if (!callers->host_count)
+        return tutti_span_finish(callers->spans, callers->span_count);
+    int rc = tutti_thread_start(group_finish_spans, callers, &thread);
+    if (rc)
+        return rc;
+    rc = tutti_host_finish(callers->hosts, callers->host_count);
+    pthread_join(thread, NULL);
+    return rc ? rc : tutti_error_restore(&callers->error);
+}
+
+/* Everything is started before anything is waited for: one thread may drive every rank. */
+static int group_execute(struct share *shares, size_t count, struct tutti_host **hosts,
+                         struct tutti_span **spans)
+{
+    struct callers callers;
+    callers.hosts = hosts;
+    callers.spans = spans;
+    callers.host_count = callers.span_count = 0;
     int rc = group_check_streams(shares, count);
     for (struct share *share = shares; share < shares + count && !rc; share++)
         rc = tutti_batch_arrange(share->calls, share->count, share->comm->member.rank,
@@ -98,13 +140,16 @@ static int group_execute(struct share *shares, size_t count, struct tutti_host *
     for (struct share *share = shares; share < shares + count && !rc; share++) {
         if (share->comm->gpu) {
             rc = tutti_gpu_start(share->comm->gpu, &share->batch);
+        } else if (share->comm->span) {
+            tutti_span_start(share->comm->span, &share->batch, NULL);
+            spans[callers.span_count++] = share->comm->span;
         } else {
             tutti_host_start(share->comm->host, &share->batch);
-            hosts[host_count++] = share->comm->host;
+            hosts[callers.host_count++] = share->comm->host;
         }
     }
-    if (!rc && host_count)
-        rc = tutti_host_finish(hosts, host_count);
+    if (!rc)
+        rc = group_finish(&callers);
     for (struct share *share = shares; share < shares + count; share++) {
         if (share->comm->gpu)
             rc = tutti_gpu_finish(share->comm->gpu, rc);
@@ -128,12 +173,15 @@ static int group_run_calls(struct group *group)
     size_t entered = 0;
     int rc =
         group_reserve(&group->hosts, &group->host_capacity, group->share_count, sizeof(void *));
+    if (!rc)
+        rc =
+            group_reserve(&group->spans, &group->span_capacity, group->share_count, sizeof(void *));
     while (!rc && entered < group->share_count) {
         rc = group_enter(&group->shares[entered]);
         entered += !rc;
     }
     if (!rc)
-        rc = group_execute(group->shares, group->share_count, group->hosts);
+        rc = group_execute(group->shares, group->share_count, group->hosts, group->spans);
     while (entered > 0)
         tutti_comm_leave(group->shares[--entered].comm);
     return rc;
@@ -184,7 +232,9 @@ int tutti_group_add_call(struct tutti_comm *comm, struct tutti_call *call)
     struct group *group = &current;
     if (group->depth == 0) {
         struct tutti_host *host;
-        return group_execute(&(struct share){.comm = comm, .calls = call, .count = 1}, 1, &host);
+        struct tutti_span *span;
+        return group_execute(&(struct share){.comm = comm, .calls = call, .count = 1}, 1, &host,
+                             &span);
     }
     struct share *share = NULL;
     int rc = group_find_share(group, comm, &share);

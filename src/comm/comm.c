@@ -87,7 +87,12 @@ int tutti_comm_drain(struct tutti_comm *comm)
 static void comm_free(struct tutti_comm *comm, enum tutti_presence how)
 {
     /* Only now has the last of this rank's data been sent, or its buffers withdrawn. */
-    tutti_gpu_destroy(comm->gpu);
+    if (comm->gpu) {
+        tutti_gpu_destroy(comm->gpu, how);
+    } else {
+        tutti_span_close(comm->span, how);
+        tutti_span_destroy(comm->span);
+    }
     tutti_host_destroy(comm->host);
     tutti_roster_depart(comm->member.roster, how, "");
     tutti_roster_destroy(comm->member.roster);
@@ -109,6 +114,8 @@ static void comm_end(struct tutti_comm *comm, enum tutti_presence how)
         tutti_gpu_interrupt(comm->gpu);
     if (before == TUTTI_COMM_STARTED && comm->host)
         tutti_host_interrupt(comm->host);
+    if (before == TUTTI_COMM_STARTED && comm->span)
+        tutti_span_interrupt(comm->span);
     tutti_comm_leave(comm);
     if (before == TUTTI_COMM_ENDED)
         return;
@@ -136,6 +143,8 @@ const char *tutti_comm_path(const struct tutti_comm *comm)
 {
     if (comm->member.ranks == 1)
         return "local";
+    if (comm->span)
+        return tutti_span_path(comm->span);
     if (!comm->gpu)
         return "shared memory";
     return tutti_gpu_has_peer_access(comm->gpu) ? "peer access" : "host memory";

@@ -48,6 +48,7 @@ struct tutti_comm {
     struct tutti_error unfit; /* what is wrong with this rank, for init to tell the others */
     struct tutti_host *host;  /* after init, exactly one of these */
     struct tutti_gpu *gpu;
+    struct tutti_span *span; /* in place of host; or, as the GPU rank's own, beside gpu */
     uint64_t splits;
     bool finalized;
     atomic_bool reported; /* the program has been told of the member's failure */

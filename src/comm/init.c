@@ -149,10 +149,15 @@ static int init_island(struct tutti_comm *comm, struct tutti_bootstrap *star)
 
 static int init_span(struct tutti_comm *comm, const struct tutti_meeting *meeting)
 {
-    (void)comm;
-    (void)meeting;
-    return tutti_fail(TUTTI_ERR_USAGE, "the ranks have met, but this version of Tutti has no "
-                                       "executor for several hosts, or for GPU and host ranks");
+    struct tutti_span *span;
+    int rc = tutti_span_create(meeting, 1, &span);
+    if (rc)
+        return rc;
+    rc = comm->place.context ? tutti_gpu_create_spanning(meeting, comm->place, span, &comm->gpu)
+                             : tutti_span_connect(span, meeting, NULL, TUTTI_OK);
+    if (!rc || !comm->place.context)
+        comm->span = span;
+    return rc;
 }
 
 static int init_settle(struct tutti_comm *comm, struct tutti_bootstrap *world,
@@ -199,7 +204,7 @@ static int init_together(struct tutti_comm *comm)
 static void init_announce(const struct tutti_comm *comm, uint64_t since)
 {
     const struct tutti_member *member = &comm->member;
-    const bool shares = member->ranks > 1 && !(comm->gpu && tutti_gpu_has_peer_access(comm->gpu));
+    const bool shares = strstr(tutti_comm_path(comm), "memory") != NULL;
     if (member->rank == 0)
         tutti_log(TUTTI_LOG_VERSION, "version " TUTTI_BUILD_VERSION);
     if (member->settings.shm_disable && shares && member->rank == 0)

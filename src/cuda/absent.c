@@ -34,7 +34,13 @@ int tutti_gpu_create(struct tutti_member *member, struct tutti_gpu_place place,
     return absent_refuse();
 }
 
-void tutti_gpu_destroy(struct tutti_gpu *gpu)
+int tutti_gpu_create_spanning(const struct tutti_meeting *meeting, struct tutti_gpu_place place,
+                              struct tutti_span *span, struct tutti_gpu **gpup)
+{
+    return absent_refuse();
+}
+
+void tutti_gpu_destroy(struct tutti_gpu *gpu, enum tutti_presence how)
 {
 }
 

@@ -42,8 +42,8 @@ static int buffer_bounce(struct tutti_gpu *gpu, char **buffer, uint64_t bytes, b
 
 int tutti_buffers_admit(struct tutti_gpu *gpu, struct tutti_call *call, CUstream stream)
 {
-    const int rank = gpu->view.rank;
-    const int ranks = gpu->view.ranks;
+    const int rank = gpu->member->rank;
+    const int ranks = gpu->member->ranks;
     if (gpu->reads_pageable)
         return TUTTI_OK;
     const int rc = buffer_bounce(gpu, (char **)&call->input,

@@ -49,11 +49,13 @@ void tutti_scope_leave(struct tutti_scope *scope)
         cu.cuCtxPopCurrent(&popped);
 }
 
-int tutti_kernels_load(int ranks, CUfunction kernels[TUTTI_KERNELS])
+int tutti_kernels_load(int ranks, bool spans, CUfunction kernels[TUTTI_KERNELS])
 {
-    static const char *const singles[] = {"tutti_single_2", "tutti_single_4", "tutti_single_8"};
-    static const char *const batches[] = {"tutti_batch_2", "tutti_batch_4", "tutti_batch_8"};
-    const int width = (ranks > 2) + (ranks > 4);
+    static const char *const singles[] = {"tutti_single_2", "tutti_single_4", "tutti_single_8",
+                                          "tutti_single_desk"};
+    static const char *const batches[] = {"tutti_batch_2", "tutti_batch_4", "tutti_batch_8",
+                                          "tutti_batch_desk"};
+    const int width = spans ? 3 : (ranks > 2) + (ranks > 4);
     const char *const names[TUTTI_KERNELS] = {singles[width], batches[width], "tutti_scale",
                                               "tutti_gate", "tutti_probe"};
     static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;

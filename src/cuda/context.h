@@ -42,7 +42,7 @@ enum tutti_kernel {
 };
 
 /* Loads a rank's kernels into the current context now: a lazy load waits for kernels that spin. */
-int tutti_kernels_load(int ranks, CUfunction kernels[TUTTI_KERNELS]);
+int tutti_kernels_load(int ranks, bool spans, CUfunction kernels[TUTTI_KERNELS]);
 
 /* Launches a kernel of one block, or a plain grid. */
 int tutti_kernel_launch(CUfunction kernel, unsigned blocks, unsigned threads, CUstream stream,

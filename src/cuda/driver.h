@@ -25,6 +25,7 @@
     X(cuStreamCreate) X(cuStreamDestroy) X(cuStreamQuery) X(cuStreamSynchronize) \
     X(cuStreamWaitEvent) X(cuEventCreate) X(cuEventDestroy) X(cuEventRecord) X(cuEventQuery) \
     X(cuThreadExchangeStreamCaptureMode) X(cuGraphAddEventRecordNode) X(cuLaunchKernelEx) \
+    X(cuGraphAddHostNode) \
     X(cuPointerSetAttribute) X(cuMemGetHandleForAddressRange)
 /* clang-format on */
 

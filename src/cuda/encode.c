@@ -22,28 +22,27 @@ static uint64_t encode_one(enum tutti_type type)
     return type == TUTTI_F32 ? tutti_float_bits(1.0F) : tutti_minifloat_narrow(type, 1.0F);
 }
 
-static struct tutti_gpu_fold encode_fold(const struct tutti_call *call)
+struct tutti_gpu_fold tutti_encode_fold(enum tutti_type type, enum tutti_operator op)
 {
-    const unsigned size = tutti_type_size(call->type);
-    const bool real = tutti_type_is_float(call->type);
+    const unsigned size = tutti_type_size(type);
+    const bool real = tutti_type_is_float(type);
     const uint64_t signs = encode_repeat(1ULL << (8 * size - 1), size);
     struct tutti_gpu_fold fold = {
         .identity = real ? signs : 0, /* x + -0 is x for every x, which x + 0 is not */
-        .method =
-            tutti_operator_scales(call->op, call->type) ? TUTTI_METHOD_SCALE : TUTTI_METHOD_ADD,
-        .format = (uint8_t)(real ? TUTTI_FORMAT_F16 + call->type - TUTTI_F16 : size / 4),
-        .type = (uint8_t)call->type,
-        .divides = call->op == TUTTI_AVG && !real,
+        .method = tutti_operator_scales(op, type) ? TUTTI_METHOD_SCALE : TUTTI_METHOD_ADD,
+        .format = (uint8_t)(real ? TUTTI_FORMAT_F16 + type - TUTTI_F16 : size / 4),
+        .type = (uint8_t)type,
+        .divides = op == TUTTI_AVG && !real,
     };
-    if (call->op == TUTTI_PROD) {
+    if (op == TUTTI_PROD) {
         fold.method = TUTTI_METHOD_MULTIPLY;
-        fold.identity = encode_repeat(encode_one(call->type), size);
-    } else if (call->op == TUTTI_MIN || call->op == TUTTI_MAX) {
+        fold.identity = encode_repeat(encode_one(type), size);
+    } else if (op == TUTTI_MIN || op == TUTTI_MAX) {
         /* After the flip, the wanted operand is the least, and the identity the greatest or a NaN.
          */
         fold.method = TUTTI_METHOD_LEAST;
-        fold.flip = tutti_type_is_signed(call->type) ? signs : 0;
-        if (call->op == TUTTI_MAX)
+        fold.flip = tutti_type_is_signed(type) ? signs : 0;
+        if (op == TUTTI_MAX)
             fold.flip ^= real ? signs : UINT64_MAX;
         fold.identity = ~fold.flip;
     }
@@ -62,7 +61,7 @@ void tutti_encode_call(const struct tutti_call *call, struct tutti_gpu_call *op)
         .fold = {.method = TUTTI_METHOD_ADD, .format = TUTTI_FORMAT_64},
     };
     if (tutti_traits[call->kind].reduces)
-        op->fold = encode_fold(call);
+        op->fold = tutti_encode_fold(call->type, call->op);
 }
 
 static void encode_head(const struct tutti_call *call, const struct tutti_plan *plan, size_t size,

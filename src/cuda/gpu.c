@@ -2,66 +2,13 @@
 /* Sets up and tears down a GPU rank. */
 #include "config.h"
 
-#include <sodium.h>
 #include <stdlib.h>
 
-#include "cuda/rank.h"
+#include "cuda/desk.h"
 #include "util/sync.h"
 #include "util/thread.h"
 
-/* Process ids repeat across PID namespaces, so a random number goes with ours. */
-static uint64_t process_token;
-
-static void gpu_draw_token(void)
-{
-    randombytes_buf(&process_token, sizeof(process_token));
-}
-
-static int gpu_describe(const struct tutti_gpu *gpu, struct gpu_card *card)
-{
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    const struct tutti_settings *settings = &gpu->member->settings;
-    const int device = gpu->place.device;
-    pthread_once(&once, gpu_draw_token);
-    memset(card, 0, sizeof(*card));
-    card->process[0] = process_token;
-    card->process[1] = (uint64_t)getpid();
-    card->context = gpu->place.context;
-    card->device = device;
-    card->processors = tutti_device_attribute(device, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
-    card->min_blocks = (int)settings->min_ctas;
-    card->max_blocks = (int)settings->max_ctas;
-    card->p2p_level = settings->p2p_disable ? TUTTI_DISTANCE_NONE : (int)settings->p2p_level;
-    const int rc = TUTTI_CUDA(cuDeviceGetUuid_v2, &card->uuid, device);
-    return rc ? rc : TUTTI_CUDA(cuDeviceGetPCIBusId, card->bus, sizeof(card->bus), device);
-}
-
-static bool gpu_same_process(const struct gpu_card *a, const struct gpu_card *b)
-{
-    return memcmp(a->process, b->process, sizeof(a->process)) == 0;
-}
-
-/* Says once that ranks share a GPU, as that is often a launcher's mistake. */
-static int gpu_check_sharing(struct tutti_gpu *gpu, const struct gpu_card *cards)
-{
-    const struct gpu_card *mine = &cards[gpu->view.rank];
-    int sharing = 0;
-    int first = -1;
-    for (int rank = 0; rank < gpu->view.ranks; rank++) {
-        if (memcmp(&cards[rank].uuid, &mine->uuid, sizeof(mine->uuid)) == 0 && sharing++ == 0)
-            first = rank;
-        gpu->shares_context |= rank != gpu->view.rank && gpu_same_process(&cards[rank], mine) &&
-                               cards[rank].context == mine->context;
-    }
-    if (sharing > mine->processors)
-        return tutti_fail(TUTTI_ERR_USAGE, "%d ranks share the GPU at %s, which has room for %d",
-                          sharing, mine->bus, mine->processors);
-    if (sharing > 1 && first == gpu->view.rank)
-        tutti_log(TUTTI_LOG_INFO, "%d ranks share the GPU at %s", sharing, mine->bus);
-    return TUTTI_OK;
-}
-
-static int gpu_allocate_state(struct tutti_gpu *gpu, size_t bytes, CUstream stream)
+int tutti_gpu_allocate_state(struct tutti_gpu *gpu, size_t bytes, CUstream stream)
 {
     const size_t ranks = (size_t)gpu->view.ranks;
     const size_t pinned = sizeof(*gpu->status) + ranks * sizeof(struct tutti_gpu_peer_status);
@@ -92,7 +39,7 @@ static bool gpu_reach_peers(struct tutti_gpu *gpu, const struct gpu_card *cards)
 {
     const struct gpu_card *mine = &cards[gpu->view.rank];
     for (int rank = 0; rank < gpu->view.ranks; rank++) {
-        if (!gpu_same_process(&cards[rank], mine))
+        if (!tutti_cards_share_process(&cards[rank], mine))
             return false;
     }
     gpu->peer_devices = calloc((unsigned)gpu->view.ranks, sizeof(*gpu->peer_devices));
@@ -112,11 +59,9 @@ static bool gpu_reach_peers(struct tutti_gpu *gpu, const struct gpu_card *cards)
 }
 
 static int gpu_connect(struct tutti_gpu *gpu, const struct gpu_card *cards,
-                       struct tutti_bootstrap *bootstrap, CUstream stream)
+                       struct tutti_bootstrap *bootstrap, CUstream stream, int status)
 {
-    int rc = gpu_check_sharing(gpu, cards);
-    if (!rc)
-        rc = gpu_allocate_state(gpu, tutti_layout_make(gpu, cards), stream);
+    int rc = status ? status : tutti_gpu_allocate_state(gpu, tutti_layout_make(gpu, cards), stream);
     rc = tutti_bootstrap_agree(bootstrap, rc);
     if (!rc)
         rc = tutti_window_create(gpu, cards, bootstrap, stream);
@@ -132,38 +77,20 @@ static int gpu_connect(struct tutti_gpu *gpu, const struct gpu_card *cards,
     return tutti_watch_add(gpu);
 }
 
-/* The stream lasts no longer than init, as each one takes up a share of the hardware's queues. */
 static int gpu_join(struct tutti_gpu *gpu, struct tutti_bootstrap *bootstrap, int status)
 {
-    struct gpu_card card;
-    struct gpu_card *cards = NULL;
-    CUstream stream = NULL;
-    int rc = status;
-    if (!rc && gpu->view.ranks > TUTTI_GPU_RANKS)
-        rc =
-            tutti_fail(TUTTI_ERR_USAGE, "nranks is %d, but a machine can have at most %d GPU ranks",
-                       gpu->view.ranks, TUTTI_GPU_RANKS);
-    if (!rc)
-        rc = gpu_describe(gpu, &card);
-    if (!rc)
-        rc = TUTTI_CUDA(cuStreamCreate, &stream, CU_STREAM_NON_BLOCKING);
-    rc = tutti_bootstrap_agree(bootstrap, rc);
-    if (!rc)
-        rc = tutti_bootstrap_gather(bootstrap, &card, sizeof(card), (void **)&cards);
-    if (!rc)
-        rc = gpu_connect(gpu, cards, bootstrap, stream);
-    if (stream)
-        cu.cuStreamDestroy(stream);
-    free(cards);
+    struct gpu_cards cards = {0};
+    gpu->view.table_length = tutti_gpu_table_length(gpu->view.ranks);
+    int rc = tutti_cards_exchange(gpu, bootstrap, status, &cards);
+    if (cards.all)
+        rc = gpu_connect(gpu, cards.all, bootstrap, cards.stream, rc);
+    tutti_cards_release(&cards);
     return rc;
 }
 
-int tutti_gpu_create(struct tutti_member *member, struct tutti_gpu_place place,
-                     struct tutti_bootstrap *bootstrap, struct tutti_gpu **gpup)
+static void gpu_fill(struct tutti_gpu *gpu, struct tutti_member *member,
+                     struct tutti_gpu_place place)
 {
-    struct tutti_gpu *gpu = calloc(1, sizeof(*gpu));
-    if (!gpu)
-        return tutti_fail_memory();
     gpu->member = member;
     gpu->place = place;
     gpu->view.rank = member->rank;
@@ -177,23 +104,50 @@ int tutti_gpu_create(struct tutti_member *member, struct tutti_gpu_place place,
         tutti_device_attribute(place.device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) >= 9;
     gpu->reads_pageable = tutti_device_attribute(
         place.device, CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS_USES_HOST_PAGE_TABLES);
+}
 
+/* Sets up a rank of an island, given its bootstrap, or else of a span. */
+static int gpu_create(struct tutti_member *member, struct tutti_gpu_place place,
+                      struct tutti_bootstrap *bootstrap, const struct tutti_meeting *meeting,
+                      struct tutti_span *span, struct tutti_gpu **gpup)
+{
+    struct tutti_gpu *gpu = calloc(1, sizeof(*gpu));
+    if (!gpu || (span && !(gpu->desk = calloc(1, sizeof(*gpu->desk))))) {
+        tutti_span_destroy(span);
+        free(gpu);
+        return tutti_fail_memory();
+    }
+    gpu_fill(gpu, member, place);
     struct tutti_scope scope;
     int rc = tutti_scope_enter(&scope, place.context);
     tutti_scope_relax(&scope);
     if (!rc)
-        rc = tutti_kernels_load(member->ranks, gpu->kernels);
+        rc = tutti_kernels_load(member->ranks, span, gpu->kernels);
     if (!rc)
         rc = tutti_order_create(&gpu->order);
-    if (bootstrap)
+    if (span)
+        rc = tutti_desk_create(gpu, meeting, span, rc);
+    else if (bootstrap)
         rc = gpu_join(gpu, bootstrap, rc);
     tutti_scope_leave(&scope);
     if (rc) {
-        tutti_gpu_destroy(gpu);
+        tutti_gpu_destroy(gpu, TUTTI_ABORTED);
         return rc;
     }
     *gpup = gpu;
     return TUTTI_OK;
+}
+
+int tutti_gpu_create(struct tutti_member *member, struct tutti_gpu_place place,
+                     struct tutti_bootstrap *bootstrap, struct tutti_gpu **gpup)
+{
+    return gpu_create(member, place, bootstrap, NULL, NULL, gpup);
+}
+
+int tutti_gpu_create_spanning(const struct tutti_meeting *meeting, struct tutti_gpu_place place,
+                              struct tutti_span *span, struct tutti_gpu **gpup)
+{
+    return gpu_create(meeting->member, place, NULL, meeting, span, gpup);
 }
 
 int tutti_gpu_drain(struct tutti_gpu *gpu)
@@ -238,6 +192,7 @@ static void *gpu_reclaim(void *argument)
         tutti_order_drain(gpu, NULL);
         cu.cuMemFree(tutti_device_pointer(gpu->view.state));
     }
+    tutti_desk_destroy(gpu->desk);
     tutti_window_destroy(gpu);
     if (gpu->status)
         cu.cuMemFreeHost(gpu->status);
@@ -250,7 +205,7 @@ static void *gpu_reclaim(void *argument)
 }
 
 /* A free waits for every kernel of the context, which may be another communicator's, and stuck. */
-void tutti_gpu_destroy(struct tutti_gpu *gpu)
+void tutti_gpu_destroy(struct tutti_gpu *gpu, enum tutti_presence how)
 {
     /* Longer than a kernel takes to withdraw its buffers. */
     enum {
@@ -262,6 +217,7 @@ void tutti_gpu_destroy(struct tutti_gpu *gpu)
         return;
     tutti_watch_remove(gpu);
     tutti_gpu_interrupt(gpu);
+    tutti_desk_close(gpu->desk, how);
     gpu->member = NULL;
     if (tutti_thread_start(gpu_reclaim, gpu, &thread)) {
         gpu_reclaim(gpu);

@@ -5,6 +5,7 @@
 
 #include "net/bootstrap.h"
 #include "plan/batch.h"
+#include "span/span.h"
 
 struct tutti_gpu;
 
@@ -30,8 +31,12 @@ int tutti_gpu_locate(const struct tutti_settings *settings, int device,
 int tutti_gpu_create(struct tutti_member *member, struct tutti_gpu_place place,
                      struct tutti_bootstrap *bootstrap, struct tutti_gpu **gpup);
 
+/* Collective over the world. Takes over the span, which it has yet to connect. */
+int tutti_gpu_create_spanning(const struct tutti_meeting *meeting, struct tutti_gpu_place place,
+                              struct tutti_span *span, struct tutti_gpu **gpup);
+
 /* Stops whatever still runs, and frees the rank. Takes a bounded time. */
-void tutti_gpu_destroy(struct tutti_gpu *gpu);
+void tutti_gpu_destroy(struct tutti_gpu *gpu, enum tutti_presence how);
 
 /* Tells kernels that wait to give up. Safe from any thread. */
 void tutti_gpu_interrupt(struct tutti_gpu *gpu);

@@ -4,7 +4,7 @@
 
 #include <stdlib.h>
 
-#include "cuda/rank.h"
+#include "cuda/desk.h"
 
 struct launcher {
     struct tutti_gpu *gpu;
@@ -14,12 +14,11 @@ struct launcher {
     struct tutti_gpu_batch pending;
 };
 
-static int launch_kernel(struct launcher *launcher, enum tutti_kernel kernel,
-                         struct tutti_gpu_view *parameter)
+int tutti_launch_lanes(struct tutti_gpu *gpu, const struct gpu_turn *turn, enum tutti_kernel kernel,
+                       unsigned lanes, struct tutti_gpu_view *parameter)
 {
-    struct tutti_gpu *gpu = launcher->gpu;
-    const unsigned blocks = (unsigned)tutti_min(launcher->lanes, gpu->blocks);
-    const unsigned teams = (unsigned)tutti_divide_up(launcher->lanes, blocks);
+    const unsigned blocks = (unsigned)tutti_min(lanes, gpu->blocks);
+    const unsigned teams = (unsigned)tutti_divide_up(lanes, blocks);
     CUlaunchAttribute overlap = {.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
                                  .value.programmaticStreamSerializationAllowed = 1};
     const CUlaunchConfig config = {blocks,
@@ -29,16 +28,16 @@ static int launch_kernel(struct launcher *launcher, enum tutti_kernel kernel,
                                    1,
                                    1,
                                    teams * gpu->view.table_length * TUTTI_SHARED_PER_ENTRY,
-                                   launcher->turn.stream,
+                                   turn->stream,
                                    &overlap,
                                    gpu->overlaps};
     *parameter = gpu->view;
-    parameter->counted = !launcher->turn.captured;
-    int rc = tutti_order_begin(gpu, &launcher->turn);
+    parameter->counted = !turn->captured;
+    int rc = tutti_order_begin(gpu, turn);
     if (!rc)
         rc = TUTTI_CUDA(cuLaunchKernelEx, &config, gpu->kernels[kernel], (void *[]){parameter},
                         NULL);
-    return rc ? rc : tutti_order_end(gpu, &launcher->turn, blocks * teams);
+    return rc ? rc : tutti_order_end(gpu, turn, blocks * teams);
 }
 
 static void launch_reset(struct launcher *launcher)
@@ -57,9 +56,11 @@ static int launch_flush(struct launcher *launcher)
     if (launcher->used == sizeof(struct tutti_gpu_flagged) && pending->collective_bytes) {
         struct tutti_gpu_single single;
         memcpy(&single.op, pending->items, sizeof(single.op));
-        rc = launch_kernel(launcher, TUTTI_KERNEL_SINGLE, &single.view);
+        rc = tutti_launch_lanes(launcher->gpu, &launcher->turn, TUTTI_KERNEL_SINGLE,
+                                launcher->lanes, &single.view);
     } else if (launcher->used) {
-        rc = launch_kernel(launcher, TUTTI_KERNEL_BATCH, &pending->view);
+        rc = tutti_launch_lanes(launcher->gpu, &launcher->turn, TUTTI_KERNEL_BATCH, launcher->lanes,
+                                &pending->view);
     }
     launch_reset(launcher);
     return rc;
@@ -166,6 +167,8 @@ static int launch_calls(struct launcher *launcher, struct tutti_batch *batch)
     /* Under capture, memory that the graph itself allocates would look pageable. */
     for (size_t i = 0; i < batch->count && !launcher->turn.captured && !rc; i++)
         rc = tutti_buffers_admit(launcher->gpu, &batch->calls[i], launcher->turn.stream);
+    if (!rc && launcher->gpu->desk)
+        return tutti_desk_launch(launcher->gpu->desk, &launcher->turn, batch);
     for (size_t i = 0; i < (alone ? batch->count : batch->collectives) && !rc; i++)
         rc = alone ? launch_alone(launcher, &batch->calls[i])
                    : launch_add_collective(launcher, &batch->calls[i]);

@@ -2,6 +2,7 @@
 /* Divides a rank's memory budget among lanes and channels. Every rank computes the same layout. */
 #include "config.h"
 
+#include "cuda/kernel/desk.h"
 #include "cuda/rank.h"
 
 /* With the state and the lines, these keep a rank within 32 MiB. */
@@ -33,17 +34,15 @@ static uint64_t layout_blocks_of(const struct gpu_card *cards, int ranks,
     return tutti_max(1, tutti_min(blocks, tutti_min(fitting, MOST_BLOCKS)));
 }
 
-static void layout_lanes(struct tutti_gpu *gpu, const struct gpu_card *cards)
+static void layout_lanes(struct tutti_gpu *gpu, const struct gpu_card *cards, uint64_t blocks)
 {
     struct tutti_shape *shape = &gpu->shape;
-    uint64_t blocks = MOST_BLOCKS;
     uint64_t fewest = 1;
     for (int rank = 0; rank < shape->ranks; rank++) {
         blocks = tutti_min(blocks, layout_blocks_of(cards, shape->ranks, &cards[rank]));
         fewest = tutti_max(fewest, (uint64_t)cards[rank].min_blocks);
     }
     gpu->blocks = (unsigned)blocks;
-    gpu->view.table_length = tutti_gpu_table_length(shape->ranks);
     shape->lanes =
         (uint32_t)(blocks * tutti_min(TUTTI_TEAMS, BLOCK_SHARED / TUTTI_SHARED_PER_ENTRY /
                                                        gpu->view.table_length));
@@ -86,7 +85,7 @@ size_t tutti_layout_make(struct tutti_gpu *gpu, const struct gpu_card *cards)
 {
     const struct tutti_shape *shape = &gpu->shape;
     struct tutti_gpu_view *view = &gpu->view;
-    layout_lanes(gpu, cards);
+    layout_lanes(gpu, cards, MOST_BLOCKS);
     layout_sizes(&gpu->shape);
 
     const uint32_t ranks = (uint32_t)shape->ranks;
@@ -111,4 +110,12 @@ size_t tutti_layout_make(struct tutti_gpu *gpu, const struct gpu_card *cards)
     view->segment = (uint32_t)tutti_round_up(
         gpu->channels.slots_offset + channels * 2 * shape->channel_slot, 2 * TUTTI_MIB);
     return gpu->channels.counts_offset + channels * sizeof(struct tutti_gpu_channel_counts);
+}
+
+/* Half of the teams keep the bus busy. Only the links between GPUs need them all. */
+size_t tutti_layout_desk(struct tutti_gpu *gpu, const struct gpu_card *cards, size_t working)
+{
+    layout_lanes(gpu, cards, TUTTI_DESK_TEAMS / TUTTI_TEAMS / (gpu->shape.ranks > 1 ? 1 : 2));
+    gpu->view.segment = (uint32_t)tutti_round_up(working, 2 * TUTTI_MIB);
+    return sizeof(struct tutti_gpu_state) + TUTTI_DESK_TEAMS * sizeof(struct tutti_gpu_counts);
 }

@@ -4,12 +4,14 @@
 
 #include "cuda/rank.h"
 
-CUmemAllocationProp tutti_memory_properties(int device)
+CUmemAllocationProp tutti_memory_properties(int device, bool for_nics)
 {
+    const CUdevice_attribute capable = CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WITH_CUDA_VMM_SUPPORTED;
     return (CUmemAllocationProp){
         .type = CU_MEM_ALLOCATION_TYPE_PINNED,
         .requestedHandleTypes = CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR,
         .location = {.type = CU_MEM_LOCATION_TYPE_DEVICE, .id = device},
+        .allocFlags.gpuDirectRDMACapable = for_nics && tutti_device_attribute(device, capable),
     };
 }
 
@@ -59,12 +61,10 @@ static int memory_map(int device, CUdeviceptr base, size_t size,
 
 static int memory_allocate(int device, size_t *size, CUdeviceptr *base)
 {
-    CUmemAllocationProp properties = tutti_memory_properties(device);
+    const CUmemAllocationProp properties = tutti_memory_properties(device, true);
     size_t unit;
     if (!memory_is_virtual(device))
         return TUTTI_CUDA(cuMemAlloc, base, *size);
-    properties.allocFlags.gpuDirectRDMACapable = (unsigned char)tutti_device_attribute(
-        device, CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WITH_CUDA_VMM_SUPPORTED);
     int rc = TUTTI_CUDA(cuMemGetAllocationGranularity, &unit, &properties,
                         CU_MEM_ALLOC_GRANULARITY_RECOMMENDED);
     if (rc)

@@ -12,7 +12,7 @@
 
 #include <stdlib.h>
 
-#include "cuda/rank.h"
+#include "cuda/desk.h"
 #include "util/sync.h"
 
 /* Launches in a row on one stream that end the use of the event. It also keeps gates few. */
@@ -133,6 +133,16 @@ static int order_follow(CUstream stream, CUgraphNode node)
                     "cuStreamUpdateCaptureDependencies");
 }
 
+/* Nothing in the graph waits for this node. */
+static int order_add_waker(CUstream stream)
+{
+    const CUDA_HOST_NODE_PARAMS waker = {tutti_engine_wake_all, NULL};
+    CUgraphNode node;
+    CUgraph graph;
+    const int rc = order_tail(stream, &graph, NULL, NULL);
+    return rc ? rc : TUTTI_CUDA(cuGraphAddHostNode, &node, graph, NULL, 0, &waker);
+}
+
 static int order_begin_capture(struct tutti_gpu *gpu, const struct gpu_turn *turn)
 {
     struct gpu_order *order = &gpu->order;
@@ -144,9 +154,10 @@ static int order_begin_capture(struct tutti_gpu *gpu, const struct gpu_turn *tur
         return tutti_fail_memory();
     capture->id = turn->capture;
     SLIST_INSERT_HEAD(&order->captures, capture, link);
-    if (!gpu->member->settings.graph_mixing)
-        return TUTTI_OK;
-    const int rc = order_catch_up(gpu);
+    int rc = gpu->desk ? order_add_waker(turn->stream) : TUTTI_OK;
+    if (rc || !gpu->member->settings.graph_mixing)
+        return rc;
+    rc = order_catch_up(gpu);
     order->mixed |= !rc;
     return rc ? rc
               : TUTTI_CUDA(cuStreamWaitEvent, turn->stream, order->event, CU_EVENT_WAIT_EXTERNAL);

@@ -87,7 +87,8 @@ struct tutti_gpu {
     bool shares_context; /* with another rank */
     bool congested;      /* the last launch blocked */
     CUstream last_stream;
-    uint64_t last_launch; /* when */
+    uint64_t last_launch;  /* when */
+    struct gpu_desk *desk; /* NULL unless the rank spans islands; view is then of its host */
     struct gpu_window window;
     struct gpu_order order;
     SLIST_HEAD(, gpu_bounce) bounces;
@@ -100,8 +101,28 @@ struct tutti_gpu {
     LIST_ENTRY(tutti_gpu) link;
 };
 
-/* layout.c: sets everything from shape to blocks. Returns the bytes of the state. */
+/* What init has at hand once the ranks of the view have described themselves. */
+struct gpu_cards {
+    struct gpu_card *all;
+    CUstream stream;
+};
+
+/* cards.c: collective, unless bootstrap is NULL. The cards are released after a failure too. */
+int tutti_cards_exchange(struct tutti_gpu *gpu, struct tutti_bootstrap *bootstrap, int status,
+                         struct gpu_cards *cards);
+void tutti_cards_release(struct gpu_cards *cards);
+bool tutti_cards_share_process(const struct gpu_card *a, const struct gpu_card *b);
+
+/* gpu.c */
+int tutti_gpu_allocate_state(struct tutti_gpu *gpu, size_t bytes, CUstream stream);
+
+/* layout.c: each sets everything from shape to blocks, and returns the bytes of the state. */
 size_t tutti_layout_make(struct tutti_gpu *gpu, const struct gpu_card *cards);
+size_t tutti_layout_desk(struct tutti_gpu *gpu, const struct gpu_card *cards, size_t working);
+
+/* launch.c: the parameter starts with room for the view. */
+int tutti_launch_lanes(struct tutti_gpu *gpu, const struct gpu_turn *turn, enum tutti_kernel kernel,
+                       unsigned lanes, struct tutti_gpu_view *parameter);
 
 /* distance.c: whether all pairs are as near as every rank's NCCL_P2P_LEVEL asks. */
 bool tutti_distance_permits(const struct gpu_card *cards, int ranks, int rank);
@@ -109,10 +130,13 @@ bool tutti_distance_permits(const struct gpu_card *cards, int ranks, int rank);
 /* window.c. Creation is collective. */
 int tutti_window_create(struct tutti_gpu *gpu, const struct gpu_card *cards,
                         struct tutti_bootstrap *bootstrap, CUstream stream);
+/* Leaves the rank without a window if there is no peer access. */
+int tutti_window_try(struct tutti_gpu *gpu, const struct gpu_card *cards,
+                     struct tutti_bootstrap *bootstrap, CUstream stream);
 void tutti_window_destroy(struct tutti_gpu *gpu);
 
 /* memory.c */
-CUmemAllocationProp tutti_memory_properties(int device);
+CUmemAllocationProp tutti_memory_properties(int device, bool for_nics);
 CUmemAccessDesc tutti_memory_access(int device);
 
 /* buffers.c: gives pageable buffers a stand-in, and says whether every peer can reach a call's. */
@@ -142,6 +166,7 @@ int tutti_watch_add(struct tutti_gpu *gpu);
 void tutti_watch_remove(struct tutti_gpu *gpu);
 
 /* encode.c: a call as the kernels take it. */
+struct tutti_gpu_fold tutti_encode_fold(enum tutti_type type, enum tutti_operator op);
 void tutti_encode_call(const struct tutti_call *call, struct tutti_gpu_call *op);
 void tutti_encode_flagged(const struct tutti_gpu *gpu, const struct tutti_call *call,
                           const struct tutti_plan *plan, struct tutti_gpu_flagged *op);

@@ -73,7 +73,7 @@ static void watch_hold(struct tutti_gpu *gpu)
     tutti_log(TUTTI_LOG_WARN,
               "rank %d was not aborted within TUTTI_HOLD_TIMEOUT (%ld s) of its "
               "failure, so its stream now fails with a CUDA error",
-              gpu->view.rank, limit);
+              gpu->member->rank, limit);
     tutti_release(&gpu->status->verdict, TUTTI_TRAP);
 }
 

@@ -43,7 +43,7 @@ static int window_map(struct window_maker *maker, int rank, CUmemGenericAllocati
 static int window_export(struct window_maker *maker, int *fd)
 {
     struct tutti_gpu *gpu = maker->gpu;
-    const CUmemAllocationProp properties = tutti_memory_properties(gpu->place.device);
+    const CUmemAllocationProp properties = tutti_memory_properties(gpu->place.device, gpu->desk);
     CUmemGenericAllocationHandle handle;
     gpu->window.mapped = calloc((size_t)gpu->view.ranks, sizeof(bool));
     if (!gpu->window.mapped)
@@ -156,20 +156,20 @@ static int window_poll(struct window_maker *maker, bool *yes)
     return TUTTI_OK;
 }
 
-/* Succeeds without a window if the ranks are to use host memory. */
-static int window_try_peers(struct window_maker *maker, const struct gpu_card *cards)
+int tutti_window_try(struct tutti_gpu *gpu, const struct gpu_card *cards,
+                     struct tutti_bootstrap *bootstrap, CUstream stream)
 {
-    struct tutti_gpu *gpu = maker->gpu;
+    struct window_maker maker = {gpu, bootstrap, stream, false};
     bool forbidden = !tutti_distance_permits(cards, gpu->view.ranks, gpu->view.rank);
-    int rc = window_poll(maker, &forbidden);
+    int rc = window_poll(&maker, &forbidden);
     if (rc || forbidden)
         return rc;
-    rc = window_prove(maker, window_exchange(maker));
-    if (!rc || tutti_bootstrap_is_broken(maker->bootstrap))
+    rc = window_prove(&maker, window_exchange(&maker));
+    if (!rc || tutti_bootstrap_is_broken(bootstrap))
         return rc;
-    rc = window_poll(maker, &maker->denied);
+    rc = window_poll(&maker, &maker.denied);
     if (!rc && gpu->view.rank == 0)
-        tutti_log(maker->denied ? TUTTI_LOG_INFO : TUTTI_LOG_WARN,
+        tutti_log(maker.denied ? TUTTI_LOG_INFO : TUTTI_LOG_WARN,
                   "no peer access, so the GPUs talk through host memory: %s", tutti_error_text());
     tutti_window_destroy(gpu);
     return rc;
@@ -179,7 +179,7 @@ int tutti_window_create(struct tutti_gpu *gpu, const struct gpu_card *cards,
                         struct tutti_bootstrap *bootstrap, CUstream stream)
 {
     struct window_maker maker = {gpu, bootstrap, stream, false};
-    const int rc = window_try_peers(&maker, cards);
+    const int rc = tutti_window_try(gpu, cards, bootstrap, stream);
     return rc || gpu->window.reserved ? rc : window_pin(&maker);
 }
 
@@ -197,6 +197,7 @@ void tutti_window_destroy(struct tutti_gpu *gpu)
     tutti_segment_unmap(&window->host);
     free(window->mapped);
     *window = (struct gpu_window){0};
+    gpu->view.window = NULL;
 }
 
 bool tutti_gpu_has_peer_access(const struct tutti_gpu *gpu)

@@ -188,7 +188,7 @@ static void fold_run(const struct fold_isa *isa, const struct tutti_fold *fold)
     if (tutti_operator_scales(fold->op, fold->type))
         pass.scales = fold->scales;
     else if (fold->op == TUTTI_AVG)
-        pass.divisor = fold_divisor_of(fold->type, fold->operands);
+        pass.divisor = fold_divisor_of(fold->type, fold->divisor ? fold->divisor : fold->operands);
 
     size_t bytes = fold_vectors(isa, fold, &pass, fold->count * tutti_type_size(fold->type));
     if (isa->narrower) {

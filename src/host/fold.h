@@ -16,6 +16,7 @@ struct tutti_fold {
     void *result;               /* may be exactly one of the sources */
     void *copy;                 /* a second place for the result, or NULL */
     size_t count;               /* elements */
+    int divisor; /* of an integer Avg, if that is not the number of operands; else 0 */
 };
 
 typedef void (*tutti_fold_fn)(const struct tutti_fold *fold);
@@ -25,5 +26,9 @@ typedef void (*tutti_fold_fn)(const struct tutti_fold *fold);
  * that this processor has ("auto"). NULL if the processor or the build lacks it.
  */
 tutti_fold_fn tutti_fold_select(const char *isa);
+
+/* Between an 8- or 16-bit float type and fp32. */
+void tutti_fold_widen(enum tutti_type type, const void *from, float *to, size_t count);
+void tutti_fold_narrow(enum tutti_type type, const float *from, void *to, size_t count);
 
 #endif

@@ -6,6 +6,7 @@ libtutti_fold_la_CFLAGS = $(AM_CFLAGS) -fvisibility=hidden -ffp-contract=off
 libtutti_fold_la_SOURCES = \
 	src/host/fold.c \
 	src/host/fold.h \
+	src/host/fold_convert.c \
 	src/host/fold_environment.h \
 	src/host/fold_isa.h \
 	src/host/fold_kernels.h \

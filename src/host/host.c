@@ -25,17 +25,17 @@ static void host_shape(const struct tutti_member *member, struct tutti_shape *sh
     };
 }
 
-static int host_select_fold(struct tutti_host *host)
+int tutti_host_select_fold(const char *simd, tutti_fold_fn *fold)
 {
-    char isa[sizeof(host->member->settings.simd)];
+    char isa[sizeof(((struct tutti_settings *)0)->simd)];
     for (size_t i = 0; i < sizeof(isa); i++)
-        isa[i] = (char)tolower((unsigned char)host->member->settings.simd[i]);
-    host->fold = tutti_fold_select(isa);
-    if (!host->fold)
+        isa[i] = (char)tolower((unsigned char)simd[i]);
+    *fold = tutti_fold_select(isa);
+    if (!*fold)
         return tutti_fail(TUTTI_ERR_ARGUMENT,
                           "TUTTI_SIMD is \"%s\", but must be auto, portable, "
                           "or whichever of avx2, avx512 and neon this processor has",
-                          host->member->settings.simd);
+                          simd);
     return TUTTI_OK;
 }
 
@@ -48,25 +48,22 @@ static int host_allocate(struct tutti_host *host)
     host->chains = calloc(2 * ranks, sizeof(*host->chains));
     if (!host->pairs || !host->operands || !host->scales || !host->chains)
         return tutti_fail_memory();
-    return host_select_fold(host);
+    return tutti_host_select_fold(host->member->settings.simd, &host->fold);
 }
 
-/* Launchers often bind each rank to one processor, so count the processors of all ranks together.
- */
-static int host_count_processors(struct tutti_host *host, struct tutti_bootstrap *bootstrap)
+int tutti_host_count_processors(struct tutti_bootstrap *bootstrap, int ranks, int *count)
 {
     cpu_set_t mine;
-    cpu_set_t *all;
+    cpu_set_t *all = NULL;
     if (sched_getaffinity(0, sizeof(mine), &mine) != 0)
         memset(&mine, 0xff, sizeof(mine));
-    const int rc = tutti_bootstrap_gather(bootstrap, &mine, sizeof(mine), (void **)&all);
-    if (rc)
-        return rc;
-    for (int rank = 0; rank < host->member->ranks; rank++)
+    const int rc = bootstrap ? tutti_bootstrap_gather(bootstrap, &mine, sizeof(mine), (void **)&all)
+                             : TUTTI_OK;
+    for (int rank = 0; all && rank < ranks; rank++)
         CPU_OR(&mine, &mine, &all[rank]);
-    host->crowded = CPU_COUNT(&mine) < host->member->ranks;
+    *count = CPU_COUNT(&mine);
     free(all);
-    return TUTTI_OK;
+    return rc;
 }
 
 /* Pages are touched on first use, so the channels of pairs that never talk cost nothing. */
@@ -98,9 +95,11 @@ int tutti_host_create(struct tutti_member *member, struct tutti_bootstrap *boots
     host_shape(member, &host->shape);
     int rc = host_allocate(host);
     if (bootstrap) {
+        int processors = 0;
         rc = tutti_bootstrap_agree(bootstrap, rc);
         if (!rc)
-            rc = host_count_processors(host, bootstrap);
+            rc = tutti_host_count_processors(bootstrap, member->ranks, &processors);
+        host->crowded = processors < member->ranks;
         if (!rc)
             rc = host_map(host, bootstrap);
     }

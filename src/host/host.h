@@ -3,10 +3,17 @@
 #ifndef TUTTI_HOST_HOST_H
 #define TUTTI_HOST_HOST_H
 
+#include "host/fold.h"
 #include "net/bootstrap.h"
 #include "plan/batch.h"
 
 struct tutti_host;
+
+/* simd is the setting of that name. */
+int tutti_host_select_fold(const char *simd, tutti_fold_fn *fold);
+
+/* Launchers often bind each rank to one processor, so this counts those of all ranks together. */
+int tutti_host_count_processors(struct tutti_bootstrap *bootstrap, int ranks, int *count);
 
 /* Collective. bootstrap is NULL for one rank. */
 int tutti_host_create(struct tutti_member *member, struct tutti_bootstrap *bootstrap,

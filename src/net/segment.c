@@ -16,13 +16,19 @@ static int segment_create(size_t size, int *fd)
 
 static int segment_map(int fd, size_t size, struct tutti_segment *segment)
 {
-    void *base = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    void *base = mmap(NULL, size, PROT_READ | PROT_WRITE,
+                      fd < 0 ? MAP_PRIVATE | MAP_ANONYMOUS : MAP_SHARED, fd, 0);
     if (base == MAP_FAILED)
         return tutti_fail_errno("mmap of shared memory");
     /* A forked data loader has no use for it, and would keep it alive. */
     madvise(base, size, MADV_DONTFORK);
     *segment = (struct tutti_segment){base, size};
     return TUTTI_OK;
+}
+
+int tutti_segment_create(size_t size, struct tutti_segment *segment)
+{
+    return segment_map(-1, size, segment);
 }
 
 int tutti_segment_share(struct tutti_bootstrap *bootstrap, size_t size,

@@ -10,6 +10,9 @@ struct tutti_segment {
     size_t size;
 };
 
+/* For a rank that has nobody to share it with. */
+int tutti_segment_create(size_t size, struct tutti_segment *segment);
+
 /* Collective. The memory starts as zeros. If fd is not NULL, the caller gets a descriptor to close.
  */
 int tutti_segment_share(struct tutti_bootstrap *bootstrap, size_t size,

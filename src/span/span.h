@@ -4,6 +4,10 @@
 #define TUTTI_SPAN_SPAN_H
 
 #include "net/bootstrap.h"
+#include "net/link.h"
+#include "net/roster.h"
+#include "plan/batch.h"
+#include "span/near.h"
 
 /* What the ranks know once they have met. */
 struct tutti_meeting {
@@ -15,5 +19,63 @@ struct tutti_meeting {
     const bool *on_gpu;                /* by rank */
     int machine_ranks;                 /* that share this rank's processors, on whatever host */
 };
+
+struct tutti_span;
+
+/* What a GPU rank adds to its span. */
+struct tutti_span_gpu {
+    const char *bus;
+    struct tutti_shares window; /* has no base unless all ranks of the host have peer access */
+
+    /* As in tutti_fabric_setup. */
+    int (*device)(void *context, struct tutti_region *region);
+    void *context;
+};
+
+/* The memory that a span shares with the ranks of its host. */
+struct tutti_span_memory {
+    struct tutti_region all;
+    struct tutti_region share; /* this rank's part of it */
+    char *bounce;              /* twice TUTTI_SMALL_BYTES, for a GPU rank's small calls */
+    size_t gpu_bytes;          /* that a GPU rank needs on its GPU */
+};
+
+/* These two are collective over the world. gpu is NULL for a host rank. */
+int tutti_span_create(const struct tutti_meeting *meeting, int pod, struct tutti_span **spanp);
+int tutti_span_connect(struct tutti_span *span, const struct tutti_meeting *meeting,
+                       const struct tutti_span_gpu *gpu, int status);
+
+/* Closing ends all traffic, and leaves the memory until the span is destroyed. Both accept NULL. */
+void tutti_span_close(struct tutti_span *span, enum tutti_presence how);
+void tutti_span_destroy(struct tutti_span *span);
+
+struct tutti_span_memory tutti_span_memory(const struct tutti_span *span);
+struct tutti_link *tutti_span_link(struct tutti_span *span);
+const char *tutti_span_path(const struct tutti_span *span);
+bool tutti_span_is_crowded(const struct tutti_span *span);
+
+/* Whether a call stays in host memory. */
+bool tutti_span_is_small(const struct tutti_span *span, const struct tutti_call *call);
+
+/*
+ * Takes a batch, which must last until the span is no longer busy. Without a mover its buffers are
+ * the processor's.
+ */
+void tutti_span_start(struct tutti_span *span, const struct tutti_batch *batch,
+                      struct tutti_mover *mover);
+bool tutti_span_is_busy(const struct tutti_span *span);
+
+/* Does all that needs no waiting, and sets *moved if that was anything. A failure ends the batch.
+ */
+int tutti_span_advance(struct tutti_span *span, bool *moved);
+
+/* Follows an advance that found nothing to do, and fails as that does. */
+int tutti_span_review(struct tutti_span *span, uint64_t now);
+
+/* Runs the batches of several host ranks side by side until each is done or has failed. */
+int tutti_span_finish(struct tutti_span *const *spans, size_t count);
+
+/* Wakes the thread in tutti_span_finish(), so that it sees an abort. */
+void tutti_span_interrupt(struct tutti_span *span);
 
 #endif

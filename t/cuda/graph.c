@@ -122,6 +122,20 @@ FAKE_API(cuGraphAddEventWaitNode, CUgraphNode *node, CUgraph graph, const CUgrap
                            (struct fake_work){.kind = FAKE_WAIT, .event = event});
 }
 
+FAKE_API(cuGraphAddHostNode, CUgraphNode *node, CUgraph graph, const CUgraphNode *after,
+         size_t count, const CUDA_HOST_NODE_PARAMS *call)
+{
+    FAKE_CALL(FAKE_CURRENT);
+    FAKE_TRY(graph_owns(graph, after, count));
+    FAKE_TRY(fake_valid(call && call->fn));
+    const struct fake_work work = {.kind = FAKE_CALLBACK,
+                                   .context = fake_context_current(),
+                                   .callback = call->fn,
+                                   .argument = call->userData};
+    *node = fake_graph_add(graph, &work, &(struct fake_list){(void **)after, count});
+    return CUDA_SUCCESS;
+}
+
 FAKE_EXACT(cuGraphAddDependencies, CUgraph graph, const CUgraphNode *from, const CUgraphNode *to,
            size_t count)
 {

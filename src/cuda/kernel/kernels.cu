@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* The kernels' entry points. */
+#include "cuda/kernel/desk.cuh"
 #include "cuda/kernel/flagged.cuh"
 #include "cuda/kernel/staged.cuh"
 #include "cuda/kernel/transfer.cuh"
@@ -53,6 +54,20 @@ template <int width> DEV_INLINE void run_batch(const tutti_gpu_batch &args)
 KERNELS_OF_WIDTH(2)
 KERNELS_OF_WIDTH(4)
 KERNELS_OF_WIDTH(8)
+
+/* For ranks that span islands. */
+
+DEV_KERNEL(tutti_single_desk, tutti_desk_single)
+{
+    lane self(args.head.view);
+    desk(self, args.head).run<false>(&args.item);
+}
+
+DEV_KERNEL(tutti_batch_desk, tutti_desk_batch)
+{
+    lane self(args.head.view);
+    desk(self, args.head).run<true>(args.items);
+}
 
 /* PreMulSum with one rank, which has no memory of its own. */
 DEV_KERNEL(tutti_scale, tutti_gpu_call)

@@ -129,33 +129,42 @@ struct move_fold_wide {
     }
 };
 
-static DEV_OUTLINE void move_fold_many(const tutti_gpu_move *table, int writes, folding how)
+/* Folds one vector of each of any number of operands, which load() fetches. */
+template <typename loader>
+DEV_INLINE dev_vector move_fold_vector(const folding &how, int divisor, loader load)
 {
-    const uint64_t policy = dev_policy(false);
     /* A vector opens into at most 64 bytes, and 512 operands need six heights. */
     uint64_t stack[6 * 8];
     move_fold_wide job;
     job.stack = stack;
+    job.result = {0, 0};
+    DEV_LOOP
+    for (job.group = 0; 8 * job.group < how.operands; job.group++) {
+        DEV_UNROLL
+        for (int i = 0; i < 8; i++) {
+            job.operands[i] = {how.fold.identity, how.fold.identity};
+            if (8 * job.group + i < how.operands)
+                job.operands[i] = load(8 * job.group + i);
+        }
+        fold_dispatch(how, job);
+    }
+    if (!how.fold.divides)
+        return job.result;
+    return {fold_divide(job.result.low, (tutti_type)how.fold.type, divisor),
+            fold_divide(job.result.high, (tutti_type)how.fold.type, divisor)};
+}
+
+static DEV_OUTLINE void move_fold_many(const tutti_gpu_move *table, int writes, folding how)
+{
+    const uint64_t policy = dev_policy(false);
     DEV_LOOP
     for (unsigned at = 16 * move_thread(); at < table[0].bytes; at += MOVE_ROW) {
-        job.result = {0, 0};
-        DEV_LOOP
-        for (job.group = 0; 8 * job.group < how.operands; job.group++) {
-            DEV_UNROLL
-            for (int i = 0; i < 8; i++) {
-                job.operands[i] = {how.fold.identity, how.fold.identity};
-                if (8 * job.group + i < how.operands)
-                    job.operands[i] =
-                        dev_load_vector_if(true, table[8 * job.group + i].from + at, policy);
-            }
-            fold_dispatch(how, job);
-        }
-        if (how.fold.divides)
-            job.result = {fold_divide(job.result.low, (tutti_type)how.fold.type, how.operands),
-                          fold_divide(job.result.high, (tutti_type)how.fold.type, how.operands)};
+        const dev_vector folded = move_fold_vector(how, how.operands, [&](int operand) {
+            return dev_load_vector_if(true, table[operand].from + at, policy);
+        });
         DEV_LOOP
         for (int result = 0; result < writes; result++)
-            dev_store_vector_if(true, table[result].to + at, job.result, policy);
+            dev_store_vector_if(true, table[result].to + at, folded, policy);
     }
 }
 

@@ -1,0 +1,145 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Serves a rank's kernels: takes the calls that they announce, and gives them the GPU's works. */
+#include "config.h"
+
+#include "cuda/desk.h"
+
+#include <stdlib.h>
+
+#include "util/sync.h"
+
+_Static_assert(sizeof(struct tutti_desk_command) == 128, "a team fetches whole commands");
+_Static_assert(sizeof(struct tutti_desk_batch) <= 4096, "kernels take 4 KiB of parameters");
+
+static void desk_post(struct gpu_desk *desk, bool ends)
+{
+    /* Pairs with the acquire in desk::await(). */
+    tutti_release(desk->board->posted, 2 * ++desk->number + ends);
+}
+
+static bool desk_has_reached(const struct gpu_desk *desk, uint64_t number, uint32_t teams)
+{
+    for (uint32_t team = 0; team < teams; team++) {
+        /* Pairs with the release in desk::report(). */
+        if (tutti_acquire(desk->board->done[team]) < number)
+            return false;
+    }
+    return true;
+}
+
+static void desk_encode_fold(const struct gpu_desk *desk, const struct tutti_work *work,
+                             struct tutti_desk_command *command)
+{
+    const bool wide = work->flags & (TUTTI_FOLD_FROM_WIDE | TUTTI_FOLD_TO_WIDE);
+    command->fold = tutti_encode_fold(wide ? TUTTI_F32 : work->call->type, work->op);
+    command->folds = true;
+    command->type = (uint8_t)work->call->type;
+    command->widens = wide && !(work->flags & TUTTI_FOLD_FROM_WIDE);
+    command->narrows = wide && !(work->flags & TUTTI_FOLD_TO_WIDE);
+    command->operand = work->operand;
+    command->own = tutti_desk_translate(desk, work->own);
+    command->divisor = desk->gpu->member->ranks;
+    if (work->flags & TUTTI_FOLD_SCALES)
+        command->scales = (const uint64_t *)tutti_desk_translate(desk, work->scales);
+}
+
+static uint64_t desk_submit(struct tutti_mover *mover, const struct tutti_work *work)
+{
+    struct gpu_desk *desk = (struct gpu_desk *)mover;
+    if (desk->number - mover->finished >= TUTTI_DESK_COMMANDS)
+        return 0;
+    struct tutti_desk_command *command =
+        &desk->board->commands[(desk->number + 1) % TUTTI_DESK_COMMANDS];
+    *command = (struct tutti_desk_command){.from = tutti_desk_translate(desk, work->from),
+                                           .to = tutti_desk_translate(desk, work->to),
+                                           .bytes = work->bytes,
+                                           .from_stride = work->from_stride,
+                                           .to_stride = work->to_stride,
+                                           .rows = work->rows};
+    if (work->call)
+        desk_encode_fold(desk, work, command);
+    desk_post(desk, false);
+    return desk->number;
+}
+
+/* A batch that needs several launches is collected from all of them first. */
+static int desk_collect(struct gpu_desk *desk)
+{
+    struct tutti_batch *batch = &desk->batch;
+    if (batch->count + desk->notice.count > desk->capacity) {
+        const size_t larger = 2 * desk->capacity + TUTTI_DESK_CALLS;
+        struct tutti_call *calls = reallocarray(batch->calls, larger, sizeof(*calls));
+        if (!calls)
+            return tutti_fail_memory();
+        batch->calls = calls;
+        desk->capacity = larger;
+    }
+    for (uint32_t i = 0; i < desk->notice.count; i++) {
+        struct tutti_call *call = &batch->calls[batch->count++];
+        *call = desk->board->calls[i];
+        call->scale_address = NULL;
+        batch->collectives += !tutti_kind_is_transfer(call->kind);
+    }
+    return TUTTI_OK;
+}
+
+static int desk_listen(struct gpu_desk *desk, bool *moved)
+{
+    if (!desk_has_reached(desk, desk->number + 1, 1))
+        return TUTTI_OK;
+    *moved = true;
+    desk->notice = desk->board->notice;
+    if (!desk_has_reached(desk, desk->number + 1, desk->notice.teams))
+        return TUTTI_OK;
+    desk->mover = (struct tutti_mover){desk_submit, ++desk->number};
+    const int rc = desk_collect(desk);
+    desk->serving = !rc && desk->notice.last;
+    if (desk->serving)
+        tutti_span_start(desk->span, &desk->batch, desk->notice.bounced ? NULL : &desk->mover);
+    else if (!rc)
+        desk_post(desk, true);
+    return rc;
+}
+
+static int desk_serve(struct gpu_desk *desk, uint64_t now, bool *moved)
+{
+    bool advanced = false;
+    while (desk->mover.finished < desk->number &&
+           desk_has_reached(desk, desk->mover.finished + 1, desk->notice.teams)) {
+        desk->mover.finished++;
+        *moved = true;
+    }
+    const int rc = tutti_span_advance(desk->span, &advanced);
+    *moved |= advanced;
+    if (rc)
+        return rc;
+    if (tutti_span_is_busy(desk->span))
+        return now && !advanced ? tutti_span_review(desk->span, now) : TUTTI_OK;
+    desk_post(desk, true);
+    desk->serving = false;
+    desk->batch.count = desk->batch.collectives = 0;
+    return TUTTI_OK;
+}
+
+/* The kernel is not told to end, so it holds its stream. */
+static void desk_fail(struct gpu_desk *desk, int status)
+{
+    struct tutti_gpu *gpu = desk->gpu;
+    desk->failed = true;
+    desk->serving = false;
+    if (atomic_load(&gpu->member->aborted))
+        return;
+    tutti_member_fail(gpu->member, status);
+    tutti_error_publish("the stream is held until ncclCommAbort");
+    /* For watch_hold(). */
+    tutti_release(&gpu->status->fault, TUTTI_FAULT_LOST);
+}
+
+void tutti_desk_advance(struct gpu_desk *desk, uint64_t now, bool *moved)
+{
+    int rc = desk->serving || desk->failed ? TUTTI_OK : desk_listen(desk, moved);
+    if (desk->serving)
+        rc = desk_serve(desk, now, moved);
+    if (rc)
+        desk_fail(desk, rc);
+}

@@ -1,0 +1,216 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* A team's side of the board in desk.h. Every team takes its part of every copy and fold. */
+#ifndef TUTTI_CUDA_KERNEL_DESK_CUH
+#define TUTTI_CUDA_KERNEL_DESK_CUH
+
+#include "cuda/kernel/desk.h"
+#include "cuda/kernel/lane.cuh"
+#include "cuda/kernel/move.cuh"
+
+enum {
+    DESK_WORDS = sizeof(tutti_desk_command) / 8,
+    DESK_FETCH = TUTTI_TEAM / DESK_WORDS, /* commands that cross the bus together */
+};
+
+/* Part of a team's shared memory. The scales follow it. */
+struct desk_shared {
+    tutti_desk_command commands[DESK_FETCH];
+    uint64_t posted;
+};
+
+template <tutti_type type> DEV_INLINE dev_vector desk_load_narrow(const char *from)
+{
+    constexpr bool bytes = type == TUTTI_E4M3 || type == TUTTI_E5M2;
+    const uint64_t word = bytes ? dev_load<uint32_t>(from) : dev_load<uint64_t>(from);
+    float v[4];
+    dev_widen_pair<type>(bytes ? (uint16_t)word : (uint32_t)word, v[0], v[1]);
+    dev_widen_pair<type>((uint32_t)(word >> (bytes ? 16 : 32)), v[2], v[3]);
+    return {tutti_float_bits(v[0]) | (uint64_t)tutti_float_bits(v[1]) << 32,
+            tutti_float_bits(v[2]) | (uint64_t)tutti_float_bits(v[3]) << 32};
+}
+
+template <tutti_type type> DEV_INLINE void desk_store_narrow(char *to, dev_vector value)
+{
+    const uint32_t low =
+        dev_narrow_pair<type>(fold_f32::open(value.low), fold_f32::open(value.low >> 32));
+    const uint32_t high =
+        dev_narrow_pair<type>(fold_f32::open(value.high), fold_f32::open(value.high >> 32));
+    if (type == TUTTI_E4M3 || type == TUTTI_E5M2)
+        dev_store<uint32_t>(to, low | high << 16);
+    else
+        dev_store<uint64_t>(to, low | (uint64_t)high << 32);
+}
+
+static DEV_OUTLINE dev_vector desk_widen(unsigned type, const char *from)
+{
+    return type == TUTTI_BF16   ? desk_load_narrow<TUTTI_BF16>(from)
+           : type == TUTTI_F16  ? desk_load_narrow<TUTTI_F16>(from)
+           : type == TUTTI_E4M3 ? desk_load_narrow<TUTTI_E4M3>(from)
+                                : desk_load_narrow<TUTTI_E5M2>(from);
+}
+
+static DEV_OUTLINE void desk_narrow(unsigned type, char *to, dev_vector value)
+{
+    if (type == TUTTI_BF16)
+        desk_store_narrow<TUTTI_BF16>(to, value);
+    else if (type == TUTTI_F16)
+        desk_store_narrow<TUTTI_F16>(to, value);
+    else if (type == TUTTI_E4M3)
+        desk_store_narrow<TUTTI_E4M3>(to, value);
+    else
+        desk_store_narrow<TUTTI_E5M2>(to, value);
+}
+
+struct desk {
+    lane &self;
+    tutti_desk_board *const board;
+    const tutti_desk_notice &notice;
+    desk_shared &shared;
+
+    DEV_INLINE desk(lane &in, const tutti_desk_head &head)
+        : self(in), board(head.board), notice(head.notice),
+          shared(*reinterpret_cast<desk_shared *>(in.scales()))
+    {
+    }
+
+    /* Tiles are dealt to the teams, from a different one for each turn. */
+    DEV_INLINE void copy(tutti_gpu_move first, unsigned rows, uint64_t from_stride,
+                         uint64_t to_stride, unsigned turn) const
+    {
+        const unsigned even = first.bytes / notice.teams * rows;
+        const unsigned tile = (unsigned)tutti_min(even / MOVE_ROW + 1, 8) * MOVE_ROW;
+        const unsigned tiles = (first.bytes + tile - 1) / tile;
+        DEV_LOOP
+        for (unsigned i = (self.index + turn) % notice.teams; i < tiles * rows; i += notice.teams) {
+            const unsigned at = i % tiles * tile;
+            const tutti_gpu_move moves[2] = {{first.from + (int64_t)(i / tiles * from_stride) + at,
+                                              first.to + (int64_t)(i / tiles * to_stride) + at,
+                                              (uint32_t)tutti_min(tile, first.bytes - at)},
+                                             first};
+            mover{moves, dev_policy(false), dev_policy(false)}.copy<2>(1);
+        }
+    }
+
+    DEV_INLINE void bounce(const tutti_desk_item *items, int way) const
+    {
+        DEV_LOOP
+        for (unsigned i = 0; i < notice.count && notice.bounced; i++)
+            copy(items[i].bounces[way], 1, 0, 0, i);
+    }
+
+    DEV_INLINE void fold(const tutti_desk_command &command) const
+    {
+        auto *scales = reinterpret_cast<uint64_t *>(&shared + 1);
+        DEV_LOOP
+        for (int row = self.thread; row < command.rows && command.scales; row += TUTTI_TEAM)
+            scales[row] = dev_peek(command.scales + row);
+        self.sync();
+        const unsigned size = tutti_type_size((tutti_type)command.type);
+        /* A thread takes sixteen bytes as they are folded, which are these many of the type. */
+        const unsigned step = command.fold.type == command.type ? 16 : 4 * size;
+        const unsigned threads = notice.teams * TUTTI_TEAM;
+        DEV_LOOP
+        for (unsigned i = self.index * TUTTI_TEAM + self.thread; (uint64_t)i * step < command.bytes;
+             i += threads) {
+            const uint64_t at = (uint64_t)i * (command.widens ? step : 16);
+            const dev_vector result = move_fold_vector(
+                {command.fold, scales, command.rows}, command.divisor, [&](int row) {
+                    const char *from =
+                        (row == command.operand ? command.own
+                                                : command.from + row * command.from_stride) +
+                        at;
+                    return command.widens ? desk_widen(command.type, from)
+                                          : dev_load_vector_if(true, from, dev_policy(false));
+                });
+            if (command.narrows)
+                desk_narrow(command.type, command.to + (uint64_t)i * step, result);
+            else
+                dev_store_vector_if(true, command.to + 16ULL * i, result, dev_policy(false));
+        }
+    }
+
+    /* Counts one number, once the whole team's loads and stores for it are over. */
+    DEV_INLINE void report()
+    {
+        self.calls++;
+        /* Pairs with the acquires in desk_has_reached(). */
+        if (self.sync() && self.thread == 0)
+            dev_release(board->done[self.index], self.calls);
+    }
+
+    DEV_INLINE void announce(const tutti_desk_item *items)
+    {
+        constexpr unsigned words = sizeof(tutti_call) / 8;
+        if (self.index == 0 && self.thread == 0)
+            dev_store(&board->notice, notice);
+        DEV_LOOP
+        for (unsigned i = self.thread; self.index == 0 && i < notice.count * words;
+             i += TUTTI_TEAM) {
+            const tutti_call &call = items[i / words].call;
+            uint64_t word = reinterpret_cast<const uint64_t *>(&call)[i % words];
+            if (i % words == offsetof(tutti_call, scale) / 8 && call.scale_address)
+                word = scale_load(call.scale_address, call.type);
+            dev_store(reinterpret_cast<uint64_t *>(board->calls) + i, word);
+        }
+        bounce(items, 0);
+        report();
+    }
+
+    /* Returns how many commands there are to do; none at the end, or if the call is given up. */
+    DEV_INLINE unsigned await()
+    {
+        if (self.thread == 0) {
+            const errand call = {self.view.state, self.calls, {}};
+            /* Pairs with the release in desk_post(). */
+            for (patience waiting;
+                 self.alive && (shared.posted = dev_acquire(board->posted)) / 2 <= self.calls;)
+                self.alive = !waiting.is_due() || !errand_is_called_off(call);
+        }
+        return self.sync() && shared.posted % 2 == 0 ? (unsigned)(shared.posted / 2 - self.calls)
+                                                     : 0;
+    }
+
+    DEV_INLINE void serve()
+    {
+        for (unsigned count; (count = (unsigned)tutti_min(await(), DESK_FETCH));) {
+            const unsigned mine = self.thread / DESK_WORDS;
+            const auto *from = reinterpret_cast<const uint64_t *>(
+                &board->commands[(self.calls + 1 + mine) % TUTTI_DESK_COMMANDS]);
+            if (mine < count)
+                reinterpret_cast<uint64_t *>(shared.commands)[self.thread] =
+                    dev_peek(from + self.thread % DESK_WORDS);
+            self.sync();
+            DEV_LOOP
+            for (unsigned i = 0; i < count; i++) {
+                const tutti_desk_command &command = shared.commands[i];
+                if (command.folds)
+                    fold(command);
+                else
+                    copy({command.from, command.to, (uint32_t)command.bytes},
+                         (unsigned)command.rows, command.from_stride, command.to_stride,
+                         (unsigned)self.calls);
+                report();
+            }
+        }
+    }
+
+    /* All teams share the first lane's count, as their number differs from launch to launch. */
+    template <bool serves> DEV_INLINE void run(const tutti_desk_item *items)
+    {
+        self.calls = dev_peek(&reinterpret_cast<tutti_gpu_counts *>(self.view.state + 1)->calls);
+        if (self.sync()) {
+            announce(items);
+            if (serves)
+                serve();
+            else
+                await();
+        }
+        if (self.alive)
+            bounce(items, 1);
+        self.calls++;
+        self.sync();
+        self.leave();
+    }
+};
+
+#endif

@@ -1,0 +1,81 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * What the engine shares with the kernels of a rank that spans islands.
+ *
+ * Such a kernel decides nothing. It announces its calls on a board in pinned memory, carries out
+ * the copies and folds that the engine then posts there, and ends when it is told to.
+ * Announcements, commands and ends are numbered in one sequence. The board is all that the engine
+ * goes by, so the replay of a graph is served as any launch is.
+ */
+#ifndef TUTTI_CUDA_KERNEL_DESK_H
+#define TUTTI_CUDA_KERNEL_DESK_H
+
+#include "cuda/kernel/abi.h"
+
+enum {
+    TUTTI_DESK_TEAMS = 64,
+    TUTTI_DESK_CALLS = 30, /* of one launch */
+    TUTTI_DESK_COMMANDS = 64,
+};
+
+struct tutti_desk_command {
+    const char *from;
+    char *to;
+    const char *own;
+    const uint64_t *scales; /* NULL unless the fold scales */
+    uint64_t bytes;
+    uint64_t from_stride;
+    uint64_t to_stride;
+    struct tutti_gpu_fold fold; /* of fp32, if either side is wide */
+    int32_t rows;
+    int32_t operand;
+    int32_t divisor;
+    uint8_t folds;
+    uint8_t type;
+    uint8_t widens;  /* the operands, on loading them */
+    uint8_t narrows; /* the result */
+    uint64_t unused[4];
+};
+
+struct tutti_desk_notice {
+    uint32_t teams;
+    uint32_t count;
+    uint32_t last;    /* of the batch's launches */
+    uint32_t bounced; /* the calls' buffers are stand-ins in host memory */
+};
+
+struct tutti_desk_board {
+    /* From the engine: twice the latest number, and one more if that is an end. */
+    uint64_t posted[16];
+    /* From each team, in a line of its own: the latest number that it is through with. */
+    uint64_t done[TUTTI_DESK_TEAMS][8];
+    struct tutti_desk_notice notice;
+    struct tutti_call calls[TUTTI_DESK_CALLS];
+    struct tutti_desk_command commands[TUTTI_DESK_COMMANDS];
+};
+
+/* A small call's input is copied out before it is announced, and its output back after the end. */
+struct tutti_desk_item {
+    struct tutti_call call;
+    struct tutti_gpu_move bounces[2];
+};
+
+struct tutti_desk_head {
+    struct tutti_gpu_view view;
+    struct tutti_desk_board *board;
+    struct tutti_desk_notice notice;
+};
+
+/* Parameters, by kernel. The first takes one bounced call. */
+
+struct tutti_desk_single {
+    struct tutti_desk_head head;
+    struct tutti_desk_item item;
+};
+
+struct tutti_desk_batch {
+    struct tutti_desk_head head;
+    struct tutti_desk_item items[TUTTI_DESK_CALLS];
+};
+
+#endif

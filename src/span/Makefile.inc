@@ -1,0 +1,18 @@
+# SPDX-License-Identifier: BSD-3-Clause
+# The executor across islands.
+
+libnccl_la_SOURCES += \
+	src/span/chain.c \
+	src/span/fate.c \
+	src/span/finish.c \
+	src/span/flight.c \
+	src/span/near.c \
+	src/span/near.h \
+	src/span/port.c \
+	src/span/port.h \
+	src/span/rank.h \
+	src/span/run.c \
+	src/span/span.c \
+	src/span/span.h \
+	src/span/work.c \
+	src/span/work.h

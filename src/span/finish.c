@@ -1,0 +1,95 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Drives host ranks to the end of their batches: spinning briefly, then yielding, then asleep. */
+#include "config.h"
+
+#include <sched.h>
+
+#include "span/rank.h"
+#include "tcp/tcp.h"
+#include "util/sync.h"
+
+/* A hop over a network takes longer than one through memory, and so does waking from a sleep. */
+#define SPIN_TIME (50 * TUTTI_MICROSECOND)
+#define YIELD_TIME (2 * TUTTI_MILLISECOND)
+#define SLEEP_TIME (50 * TUTTI_MILLISECOND)
+
+struct doze {
+    struct tutti_span *const *spans;
+    size_t count;
+    struct tutti_error error; /* the first */
+    struct tutti_span *first; /* that is busy */
+    size_t busy;
+    bool moved;
+};
+
+/* now is 0 unless the ranks have been waiting. */
+static void doze_advance(struct doze *doze, uint64_t now)
+{
+    doze->busy = 0;
+    doze->moved = false;
+    for (size_t i = 0; i < doze->count; i++) {
+        struct tutti_span *span = doze->spans[i];
+        int rc = tutti_span_is_busy(span) ? tutti_span_advance(span, &doze->moved) : TUTTI_OK;
+        if (!rc && now && !span->port.moved && tutti_span_is_busy(span))
+            rc = tutti_span_review(span, now);
+        if (rc && !doze->error.status)
+            tutti_error_save(rc, &doze->error);
+        if (tutti_span_is_busy(span) && doze->busy++ == 0)
+            doze->first = span;
+    }
+}
+
+/* A thread sleeps on one rank's bell. If that would not hear everything, it only naps. */
+static void doze_sleep(struct doze *doze, uint64_t now, uint64_t waited)
+{
+    struct tutti_bell *bell = doze->first->port.inbox.bell;
+    const bool hears = doze->busy == 1 && doze->first->port.far->ops->wakes;
+    const unsigned rings = atomic_load(&bell->rings);
+    tutti_tcp_doze(true);
+    atomic_fetch_add(&bell->sleepers, 1);
+    /* Pairs with the fence in tutti_bell_ring(). */
+    tutti_fence();
+    doze_advance(doze, now);
+    if (doze->busy && !doze->moved)
+        tutti_futex_wait(&bell->rings, rings,
+                         hears ? SLEEP_TIME : tutti_min(waited / 32, SLEEP_TIME / 10));
+    atomic_fetch_sub(&bell->sleepers, 1);
+    tutti_tcp_doze(false);
+}
+
+/* Returns once something has moved. */
+static void doze_wait(struct doze *doze)
+{
+    const bool crowded = doze->first->crowded;
+    const uint64_t since = tutti_now();
+    while (doze->busy && !doze->moved) {
+        const uint64_t now = tutti_now();
+        if (now - since >= YIELD_TIME) {
+            doze_sleep(doze, now, now - since);
+            continue;
+        }
+        if (crowded || now - since >= SPIN_TIME)
+            sched_yield();
+        tutti_relax();
+        doze_advance(doze, now);
+    }
+}
+
+int tutti_span_finish(struct tutti_span *const *spans, size_t count)
+{
+    struct doze doze;
+    doze.spans = spans;
+    doze.count = count;
+    doze.error.status = TUTTI_OK;
+    do {
+        doze_advance(&doze, 0);
+        if (doze.busy && !doze.moved)
+            doze_wait(&doze);
+    } while (doze.busy);
+    return doze.error.status ? tutti_error_restore(&doze.error) : TUTTI_OK;
+}
+
+void tutti_span_interrupt(struct tutti_span *span)
+{
+    tutti_futex_ring(&span->port.inbox.bell->rings);
+}

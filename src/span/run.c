@@ -1,0 +1,202 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Takes a batch through its collectives, one by one, and then through its transfers. */
+#include "config.h"
+
+#include "span/rank.h"
+#include "util/sync.h"
+
+/* How often a rank that waits looks for departed peers. Probes grow rarer than that. */
+#define REVIEW_TIME (100 * TUTTI_MILLISECOND)
+#define PROBE_TIME (700 * TUTTI_MILLISECOND)
+
+static bool run_reaches(const struct tutti_span *span, const char *buffer, uint64_t bytes,
+                        bool small)
+{
+    struct tutti_link *far = span->port.far;
+    /* The processor copies an eager message, and TCP any message. */
+    if (span->near.mover && (small || !far->ops->reaches))
+        return false;
+    return !far->ops->reaches || far->ops->reaches(far, buffer, bytes);
+}
+
+struct tutti_seat tutti_span_seat(const struct tutti_span *span, const struct tutti_call *call,
+                                  bool small)
+{
+    const int rank = span->member->rank;
+    const uint64_t read = tutti_call_input_bytes(call, rank, span->map->ranks);
+    const uint64_t written = tutti_call_output_bytes(call, rank, span->map->ranks);
+    const uintptr_t input = (uintptr_t)call->input;
+    const uintptr_t output = (uintptr_t)call->output;
+    return (struct tutti_seat){
+        .rank = rank,
+        .computes = !span->near.mover,
+        .near_reads = !span->near.mover || !small,
+        .far_reads = run_reaches(span, call->input, read, small),
+        .far_writes = run_reaches(span, call->output, written, small),
+        .in_place = read && written && input < output + written && output < input + read,
+        .inner = !small && span->near.gpu.base ? TUTTI_IN_GPU : TUTTI_IN_HOST,
+        .outer = !small && span->reaches_gpu ? TUTTI_IN_GPU : TUTTI_IN_HOST,
+    };
+}
+
+bool tutti_span_is_small(const struct tutti_span *span, const struct tutti_call *call)
+{
+    struct tutti_route route;
+    if (tutti_kind_is_transfer(call->kind))
+        return call->bytes <= TUTTI_SMALL_BYTES;
+    tutti_route_make(span->map, span->wire, call, &route);
+    return route.small;
+}
+
+void tutti_span_start(struct tutti_span *span, const struct tutti_batch *batch,
+                      struct tutti_mover *mover)
+{
+    span->batch = *batch;
+    span->near.mover = mover;
+    span->begun = 0;
+    span->stall.since = 0;
+}
+
+bool tutti_span_is_busy(const struct tutti_span *span)
+{
+    return span->flying || span->chain_count || span->begun < span->batch.count ||
+           span->chunks < span->route.chunks;
+}
+
+static int run_begin(struct tutti_span *span)
+{
+    if (span->begun == span->batch.collectives) {
+        span->begun = span->batch.count;
+        return tutti_chains_create(span);
+    }
+    const struct tutti_call *call = &span->batch.calls[span->begun++];
+    tutti_route_make(span->map, span->wire, call, &span->route);
+    span->seat = tutti_span_seat(span, call, span->route.small);
+    span->chunks = 0;
+    return tutti_port_begin(&span->port, tutti_call_signature(call));
+}
+
+static int run_chunk(struct tutti_span *span)
+{
+    const struct tutti_call *call = &span->batch.calls[span->begun - 1];
+    const uint64_t slot = span->chunks % SPAN_CHUNKS;
+    struct span_flight *flight = &span->flights[slot];
+    tutti_program_collective(&flight->program, &span->route, &span->seat, span->chunks);
+    flight->chain = NULL;
+    flight->model.small = span->route.small;
+    flight->model.frame = (struct tutti_frame){
+        .number = span->port.collectives,
+        .tag = span->chunks++ << TUTTI_TAG_BITS,
+        .signature = tutti_call_signature(call),
+        .value =
+            call->scale_address ? tutti_scale_read(call->type, call->scale_address) : call->scale};
+    const int rc = tutti_flight_start(span, flight, call, slot * span->scratch, span->scratch);
+    return rc ? rc : tutti_flight_advance(span, flight);
+}
+
+static int run_launch(struct tutti_span *span)
+{
+    int rc = TUTTI_OK;
+    if (!span->flying && span->chunks == span->route.chunks && span->begun < span->batch.count)
+        rc = run_begin(span);
+    while (!rc && span->chunks < span->route.chunks &&
+           !(span->flying >> span->chunks % SPAN_CHUNKS & 1))
+        rc = run_chunk(span);
+    return rc || !span->chain_count ? rc : tutti_chains_advance(span);
+}
+
+static int run_step(struct tutti_span *span)
+{
+    int rc = run_launch(span);
+    if (!rc && tutti_span_is_busy(span))
+        rc = tutti_port_poll(&span->port);
+    /* The oldest chunk goes first. */
+    const uint64_t later = span->flying & ((1ULL << span->chunks % SPAN_CHUNKS) - 1);
+    const uint64_t turns[] = {span->flying & ~later, later};
+    for (int turn = 0; turn < 2; turn++) {
+        for (uint64_t left = turns[turn]; left && !rc; left &= left - 1)
+            rc = tutti_flight_advance(span, &span->flights[__builtin_ctzll(left)]);
+    }
+    return rc;
+}
+
+static int run_review_request(struct tutti_span *span, const struct tutti_request *request,
+                              bool probes, uint64_t stalled)
+{
+    const int peer = request->frame.target;
+    if (stalled && span->port.contacts[peer]->reviewed != span->port.reviews)
+        tutti_member_report_stall(span->member, peer, request->frame.signature, stalled);
+    return tutti_port_review(&span->port, request, probes);
+}
+
+static int run_review(struct tutti_span *span, uint64_t waited)
+{
+    const uint64_t stalled = tutti_stall_due(&span->stall, span->member);
+    const bool probes = waited - span->probed >= tutti_min(span->probed / 2, PROBE_TIME);
+    int rc = TUTTI_OK;
+    span->reviewed = waited;
+    span->probed = probes ? waited : span->probed;
+    span->port.reviews++;
+    for (uint64_t left = span->flying; left && !rc; left &= left - 1) {
+        const struct span_flight *flight = &span->flights[__builtin_ctzll(left)];
+        const struct tutti_request *request;
+        /* Receives further down the program are not what holds it up. */
+        for (size_t i = 0; !rc && (request = tutti_flight_waits(flight, &i));)
+            rc = run_review_request(span, request, probes,
+                                    tutti_flight_is_at(flight, i - 1) ? stalled : 0);
+    }
+    for (size_t i = 0; i < span->chain_count && !rc; i++) {
+        const struct span_chain *chain = &span->chains[i];
+        if (chain->opened && chain->call->kind != TUTTI_SELF)
+            rc = run_review_request(span, &chain->next, probes, stalled);
+    }
+    return rc;
+}
+
+static void run_drop(struct tutti_span *span)
+{
+    span->flying = span->chain_count = 0;
+    span->begun = span->batch.count;
+    span->chunks = span->route.chunks;
+}
+
+static int run_fail(struct tutti_span *span, int status)
+{
+    struct tutti_error error;
+    tutti_error_save(status, &error);
+    const bool aborted = atomic_load(&span->member->aborted);
+    if (!aborted)
+        tutti_member_fail(span->member, status);
+    tutti_port_depart(&span->port,
+                      aborted                     ? TUTTI_ABORTED
+                      : status == TUTTI_ERR_USAGE ? TUTTI_DISAGREED
+                                                  : TUTTI_FAILED,
+                      error.text);
+    run_drop(span);
+    return tutti_error_restore(&error);
+}
+
+int tutti_span_advance(struct tutti_span *span, bool *moved)
+{
+    span->port.moved = false;
+    int rc = tutti_member_check(span->member);
+    if (!rc)
+        rc = run_step(span);
+    *moved |= rc || span->port.moved;
+    if (span->port.moved)
+        span->stall.since = 0;
+    return rc ? run_fail(span, rc) : TUTTI_OK;
+}
+
+int tutti_span_review(struct tutti_span *span, uint64_t now)
+{
+    if (!span->stall.since) {
+        span->stall = (struct tutti_stall){.since = now};
+        span->reviewed = span->probed = 0;
+        /* Whoever seemed gone before things moved gets the benefit of the doubt again. */
+        span->port.reviews++;
+    }
+    const uint64_t waited = now - span->stall.since;
+    const int rc = waited - span->reviewed >= REVIEW_TIME ? run_review(span, waited) : TUTTI_OK;
+    return rc ? run_fail(span, rc) : TUTTI_OK;
+}

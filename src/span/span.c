@@ -1,0 +1,209 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Sets up and tears down a rank that spans islands. */
+#include "config.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "host/host.h"
+#include "span/fabric.h"
+#include "span/rank.h"
+#include "tcp/tcp.h"
+
+#define PAGE_BYTES (64 * TUTTI_KIB)
+
+static size_t span_working_bytes(const struct tutti_span *span)
+{
+    return tutti_max(SPAN_CHUNKS * span->scratch, (uint64_t)SPAN_SLOTS * SPAN_PIECE);
+}
+
+/* A share is the working memory, the bounce buffers, and the scales of each chunk. */
+static int span_map(struct tutti_span *span, const struct tutti_meeting *meeting)
+{
+    const struct tutti_map *map = span->map;
+    const int rank = span->member->rank;
+    const int ranks = tutti_map_size(map, map->host_of[rank]);
+    const size_t lines = tutti_round_up(tutti_near_bytes(ranks), PAGE_BYTES);
+    const size_t scales = span_working_bytes(span) + 2 * (size_t)TUTTI_SMALL_BYTES;
+    const size_t stride =
+        tutti_round_up(scales + SPAN_CHUNKS * sizeof(uint64_t) * (size_t)map->widest, PAGE_BYTES);
+    const size_t bytes = lines + (size_t)ranks * stride;
+    const int rc = meeting->near ? tutti_segment_share(meeting->near, bytes, &span->segment, NULL)
+                                 : tutti_segment_create(bytes, &span->segment);
+    if (rc)
+        return rc;
+    span->near = (struct tutti_near_setup){map, rank, &span->port.inbox, span->segment.base,
+                                           .host = {span->segment.base + lines, stride}};
+    span->share = span->near.host.base + (size_t)map->index_of[rank] * stride;
+    span->port.inbox.bell = tutti_near_bell(span->segment.base, map->index_of[rank]);
+    for (size_t i = 0; i < SPAN_CHUNKS; i++)
+        span->flights[i].scales = (uint64_t *)(span->share + scales) + i * (size_t)map->widest;
+    return meeting->near ? tutti_near_create(&span->near, &span->port.near) : TUTTI_OK;
+}
+
+/* The processors that fall to this rank. Several hosts may be on one machine. */
+static int span_count_processors(const struct tutti_span *span, const struct tutti_meeting *meeting,
+                                 int *processors)
+{
+    const int ranks = tutti_map_size(span->map, span->map->host_of[span->member->rank]);
+    const int rc = tutti_host_count_processors(meeting->near, ranks, processors);
+    *processors =
+        (int)tutti_min((uint64_t)(*processors / ranks),
+                       (uint64_t)sysconf(_SC_NPROCESSORS_ONLN) / (uint64_t)meeting->machine_ranks);
+    return rc;
+}
+
+static int span_allocate(struct tutti_span *span, const struct tutti_meeting *meeting, int pod)
+{
+    struct tutti_member *member = meeting->member;
+    const struct tutti_secret name = tutti_secret_derive(meeting->secret, "frames", "", 0);
+    memcpy(&span->port.comm, name.bytes, sizeof(span->port.comm));
+    span->member = span->port.member = member;
+    span->port.map = span->map = tutti_map_create(member->ranks, meeting->host_of, pod);
+    span->port.contacts = calloc((size_t)member->ranks, sizeof(struct tutti_contact *));
+    if (!span->map || !span->port.contacts)
+        return tutti_fail_memory();
+    span->scratch = tutti_route_scratch(span->map);
+    return tutti_bench_create(&span->bench, span->map, member->settings.simd);
+}
+
+static int span_open(struct tutti_span *span, const struct tutti_meeting *meeting)
+{
+    struct tutti_port *port = &span->port;
+    struct tutti_tcp_card card;
+    struct tutti_tcp_card *cards;
+    int processors = 0;
+    int rc = span_count_processors(span, meeting, &processors);
+    span->crowded = processors == 0;
+    if (!rc)
+        rc = span_map(span, meeting);
+    if (!rc)
+        rc = tutti_tcp_create(span->member, port->comm, &port->inbox,
+                              processors > 0 ? processors - 1 : 0, &card, &port->tcp);
+    port->far = port->tcp;
+    rc = tutti_bootstrap_agree(meeting->world, rc);
+    if (!rc)
+        rc = tutti_bootstrap_gather(meeting->world, &card, sizeof(card), (void **)&cards);
+    if (!rc)
+        tutti_tcp_introduce(port->tcp, cards);
+    return rc;
+}
+
+int tutti_span_create(const struct tutti_meeting *meeting, int pod, struct tutti_span **spanp)
+{
+    struct tutti_span *span = calloc(1, sizeof(*span));
+    int rc = span ? span_allocate(span, meeting, pod) : tutti_fail_memory();
+    rc = tutti_bootstrap_agree(meeting->world, rc);
+    if (!rc && span)
+        rc = span_open(span, meeting);
+    if (rc) {
+        tutti_span_destroy(span);
+        return rc;
+    }
+    *spanp = span;
+    return TUTTI_OK;
+}
+
+struct span_lender {
+    struct tutti_span *span;
+    const struct tutti_span_gpu *gpu;
+};
+
+static int span_lend(void *context, struct tutti_region *region)
+{
+    const struct span_lender *lender = context;
+    if (lender->span->port.near && !lender->gpu->window.base)
+        return tutti_fail(TUTTI_ERR_CUDA, "the ranks of its host talk through host memory");
+    const int rc = lender->gpu->device(lender->gpu->context, region);
+    if (!rc)
+        lender->span->gpu_share = region->base;
+    return rc;
+}
+
+int tutti_span_connect(struct tutti_span *span, const struct tutti_meeting *meeting,
+                       const struct tutti_span_gpu *gpu, int status)
+{
+    struct span_lender lender = {span, gpu};
+    struct tutti_fabric fabric = {0};
+    if (gpu && gpu->window.base) {
+        span->near.gpu = gpu->window;
+        span->gpu_share =
+            gpu->window.base + (size_t)span->map->index_of[span->member->rank] * gpu->window.stride;
+    }
+    const struct tutti_fabric_setup setup = {
+        .meeting = meeting,
+        .inbox = &span->port.inbox,
+        .tcp = span->port.tcp,
+        .comm = span->port.comm,
+        .bus = gpu ? gpu->bus : NULL,
+        .host = {.base = span->share, .bytes = span->near.host.stride, .dmabuf = -1},
+        .device = span_lend,
+        .context = &lender};
+    int rc = tutti_bootstrap_agree(meeting->world, status);
+    if (!rc)
+        rc = tutti_fabric_create(&setup, &fabric);
+    span->port.far = fabric.link ? fabric.link : span->port.tcp;
+    span->wire = fabric.link ? &tutti_wire_verbs : &tutti_wire_tcp;
+    span->reaches_gpu = fabric.reaches_gpu;
+    return rc;
+}
+
+void tutti_span_close(struct tutti_span *span, enum tutti_presence how)
+{
+    if (!span || !span->port.tcp)
+        return;
+    struct tutti_port *port = &span->port;
+    tutti_port_depart(port, how, "");
+    if (port->far != port->tcp)
+        port->far->ops->destroy(port->far);
+    port->tcp->ops->destroy(port->tcp);
+    port->far = port->tcp = NULL;
+}
+
+void tutti_span_destroy(struct tutti_span *span)
+{
+    if (!span)
+        return;
+    tutti_span_close(span, TUTTI_ABORTED);
+    if (span->port.near)
+        span->port.near->ops->destroy(span->port.near);
+    tutti_port_clear(&span->port);
+    for (struct span_flight *flight = span->flights; flight < span->flights + SPAN_SLOTS;
+         flight++) {
+        free(flight->program.ops);
+        free(flight->requests);
+        free(flight->tickets);
+    }
+    tutti_bench_destroy(&span->bench);
+    tutti_segment_unmap(&span->segment);
+    free(span->chains);
+    free(span->map);
+    free(span);
+}
+
+struct tutti_span_memory tutti_span_memory(const struct tutti_span *span)
+{
+    char *base = span->near.host.base;
+    return (struct tutti_span_memory){
+        .all = {.base = base, .bytes = (size_t)(span->segment.base + span->segment.size - base)},
+        .share = {.base = span->share, .bytes = span->near.host.stride},
+        .bounce = span->share + span_working_bytes(span),
+        .gpu_bytes = span_working_bytes(span)};
+}
+
+struct tutti_link *tutti_span_link(struct tutti_span *span)
+{
+    return span->port.far;
+}
+
+const char *tutti_span_path(const struct tutti_span *span)
+{
+    if (span->map->hosts == 1)
+        return span->near.gpu.base ? "peer access" : "shared memory";
+    return span->reaches_gpu ? "verbs, GPUDirect" : span->port.far->ops->name;
+}
+
+bool tutti_span_is_crowded(const struct tutti_span *span)
+{
+    return span->crowded;
+}

@@ -1,0 +1,193 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * The sockets of a process, which all its communicators share.
+ *
+ * Each socket carries data one way. A process that exits with unread data resets the socket and
+ * loses what it has yet to send, and an outlet never has any. Lane 0 carries frames and short puts,
+ * and is pumped by whoever waits. Each further lane has a thread, and carries pieces of long puts.
+ *
+ * Locks, outermost first: lanes in order, the list of peers, then an outlet or a link.
+ */
+#ifndef TUTTI_TCP_HUB_H
+#define TUTTI_TCP_HUB_H
+
+#include <pthread.h>
+#include <sys/queue.h>
+
+#include "tcp/tcp.h"
+
+enum {
+    TCP_LANES = 17,
+    TCP_EAGER = 64 * 1024,
+    TCP_INTRODUCTION = 0xff, /* the kind of a socket's first frame, whose payload is a card */
+};
+
+struct tcp_header {
+    struct tutti_frame frame;
+    uint32_t landing;
+    uint32_t offset; /* in the landing */
+};
+
+/* What an epoll event points to. */
+struct tcp_socket {
+    int fd;
+    bool is_outlet;
+};
+
+/* A frame that is not wholly sent. */
+struct tcp_parcel {
+    struct tcp_header header;
+    const char *payload;
+    size_t sent; /* of the two together */
+    char *copy;  /* of the payload, or NULL */
+    atomic_int *pending;
+    struct tutti_inbox *inbox; /* to ring */
+    STAILQ_ENTRY(tcp_parcel) link;
+};
+
+struct tcp_outlet {
+    struct tcp_socket socket; /* has no descriptor until it is dialled */
+    struct tcp_peer *peer;
+    int lane;
+    pthread_mutex_t lock;
+    STAILQ_HEAD(, tcp_parcel) parcels;
+    bool watched; /* by its lane, for room to write */
+    bool dialled; /* so there is a thread to join */
+    pthread_t dialler;
+};
+
+struct tcp_peer {
+    struct tutti_tcp_card card;
+    int users;
+    atomic_bool cancelled;
+    atomic_bool breaking;
+    _Atomic uint64_t broken; /* since when; cause is fixed by then */
+    struct tutti_error cause;
+    atomic_uint turn; /* among the lanes */
+    struct tcp_outlet outlets[TCP_LANES];
+    LIST_ENTRY(tcp_peer) link;
+};
+
+struct tcp_intake {
+    struct tcp_socket socket;
+    int lane;
+    bool introduced;
+    struct tutti_tcp_card card;
+
+    /* The frame whose payload is on its way. */
+    struct tcp_header header;
+    struct tcp_link *owner; /* NULL if it is dropped */
+    struct tutti_letter *letter;
+    char *to;
+    size_t left;
+
+    struct tcp_intake *next_arrival;
+    LIST_ENTRY(tcp_intake) link;
+    size_t buffered;
+    char buffer[17 * 1024];
+};
+
+struct tcp_lane {
+    pthread_mutex_t lock; /* held to pump it, and guards its intakes */
+    int epoll;
+    int kick; /* an eventfd */
+    atomic_bool started;
+    pthread_t thread;
+    LIST_HEAD(, tcp_intake) intakes;
+    int intake_count;
+    atomic_int watched; /* outlets */
+};
+
+struct tcp_landing {
+    char *address;
+    uint32_t bytes;
+    uint32_t left; /* 0 if the entry is free */
+    int peer;
+};
+
+struct tcp_link {
+    struct tutti_link base;
+    uint64_t comm;
+    int rank;
+    int ranks;
+    int lanes; /* beyond lane 0 */
+    struct tutti_inbox *inbox;
+    struct tutti_tcp_card *cards;
+    struct tcp_peer **peers; /* by rank; NULL until first used */
+
+    /* These change only under all lanes' locks. */
+    bool stopped;
+    uint64_t presence;
+    char cause[TUTTI_ERROR_TEXT];
+    LIST_ENTRY(tcp_link) link;
+
+    pthread_mutex_t lock;
+    struct tcp_landing *landings;
+    uint32_t landing_count;
+    uint32_t next_landing;
+};
+
+struct tcp_hub {
+    struct tutti_tcp_card card;
+    struct tcp_lane lanes[TCP_LANES];
+    LIST_HEAD(, tcp_link) links;
+    pthread_mutex_t peers_lock;
+    LIST_HEAD(, tcp_peer) peers;
+    _Atomic(struct tcp_intake *) arrivals; /* from the door, for lane 0 to adopt */
+    atomic_int dozers;                     /* reasons for lane 0's thread to watch its sockets */
+    atomic_int freezers;
+    atomic_bool closing;
+};
+
+extern struct tcp_hub tutti_hub;
+
+TUTTI_INLINE bool tutti_card_equals(const struct tutti_tcp_card *a, const struct tutti_tcp_card *b)
+{
+    return memcmp(a->key, b->key, sizeof(a->key)) == 0;
+}
+
+/* hub.c: the hub is open while any link has joined it. */
+int tutti_hub_join(const struct tutti_settings *settings);
+void tutti_hub_leave(void);
+/* Holds every lane still. */
+void tutti_hub_freeze(void);
+void tutti_hub_thaw(void);
+
+/* lane.c */
+int tutti_lane_start(int lane);
+void tutti_lane_stop(int lane);
+void tutti_lane_kick(int lane);
+/* Says whether anything moved. Does nothing if another thread is at it. */
+bool tutti_lane_pump(int lane);
+int tutti_lane_watch(int lane, int operation, struct tcp_socket *socket, unsigned events);
+
+/* peer.c. A peer that nobody uses stays until the next sweep. */
+struct tcp_peer *tutti_peer_find(const struct tutti_tcp_card *card, bool uses);
+void tutti_peer_release(struct tcp_peer *peer);
+void tutti_peer_sweep(void);
+/* Makes this thread's latest failure the peer's, unless it has one. */
+void tutti_peer_break(struct tcp_peer *peer, int status);
+
+/* outlet.c. A parcel for a broken peer is dropped, and stays pending. */
+void tutti_outlet_send(struct tcp_outlet *outlet, struct tcp_parcel *parcel);
+void tutti_outlet_open(struct tcp_outlet *outlet);
+void tutti_outlet_flush(struct tcp_outlet *outlet);
+/* Makes an inbox's parcels independent of their senders. */
+void tutti_outlet_disown(struct tcp_outlet *outlet, const struct tutti_inbox *inbox);
+void tutti_outlet_close(struct tcp_outlet *outlet);
+
+/* intake.c: all but the first under the lane's lock. */
+void tutti_intake_admit(void *context, int fd);
+void tutti_intake_adopt(void);
+bool tutti_intake_read(struct tcp_intake *intake);
+void tutti_intake_disown(struct tcp_intake *intake);
+void tutti_intake_close(struct tcp_intake *intake);
+
+/* link.c: under a lane's lock. The address is NULL for a piece that fits no landing. */
+struct tcp_link *tutti_link_find(const struct tutti_frame *frame);
+char *tutti_link_land(struct tcp_link *link, const struct tcp_header *header);
+
+/* Sets what every socket needs. */
+void tutti_socket_tune(int fd);
+
+#endif

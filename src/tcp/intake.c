@@ -1,0 +1,200 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The receiving end of a socket. Every frame has a place to go, so none holds up another's. */
+#include "config.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <sys/epoll.h>
+#include <sys/socket.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+#include "net/roster.h"
+#include "tcp/hub.h"
+#include "util/number.h"
+
+void tutti_intake_admit(void *context, int fd)
+{
+    struct tcp_intake *intake = calloc(1, sizeof(*intake));
+    (void)context;
+    if (!intake) {
+        close(fd);
+        return;
+    }
+    intake->socket.fd = fd;
+    tutti_socket_tune(fd);
+    /* Lane 0's thread watches its sockets until this one is introduced. */
+    atomic_fetch_add(&tutti_hub.dozers, 1);
+    intake->next_arrival = atomic_load(&tutti_hub.arrivals);
+    while (!atomic_compare_exchange_weak(&tutti_hub.arrivals, &intake->next_arrival, intake))
+        continue;
+    tutti_lane_kick(0);
+}
+
+/* A socket that cannot be watched ends, which tells its sender. */
+static void intake_enlist(struct tcp_intake *intake)
+{
+    struct tcp_lane *lane = &tutti_hub.lanes[intake->lane];
+    LIST_INSERT_HEAD(&lane->intakes, intake, link);
+    lane->intake_count++;
+    if (tutti_lane_watch(intake->lane, EPOLL_CTL_ADD, &intake->socket, EPOLLIN))
+        shutdown(intake->socket.fd, SHUT_RDWR);
+}
+
+static void intake_delist(struct tcp_intake *intake)
+{
+    LIST_REMOVE(intake, link);
+    tutti_hub.lanes[intake->lane].intake_count--;
+    tutti_lane_watch(intake->lane, EPOLL_CTL_DEL, &intake->socket, 0);
+}
+
+void tutti_intake_adopt(void)
+{
+    if (!atomic_load_explicit(&tutti_hub.arrivals, memory_order_relaxed))
+        return;
+    for (struct tcp_intake *in = atomic_exchange(&tutti_hub.arrivals, NULL); in;
+         in = in->next_arrival)
+        intake_enlist(in);
+}
+
+void tutti_intake_disown(struct tcp_intake *intake)
+{
+    free(intake->letter);
+    intake->letter = NULL;
+    intake->owner = NULL;
+    intake->to = NULL;
+}
+
+void tutti_intake_close(struct tcp_intake *intake)
+{
+    if (!intake->introduced)
+        atomic_fetch_sub(&tutti_hub.dozers, 1);
+    intake_delist(intake);
+    close(intake->socket.fd);
+    free(intake->letter);
+    free(intake);
+}
+
+/* The sender says nothing more until it is answered, so the intake can change lanes. */
+static void intake_introduce(struct tcp_intake *intake)
+{
+    struct tcp_header header;
+    const int fd = intake->socket.fd;
+    memcpy(&header, intake->buffer, sizeof(header));
+    memcpy(&intake->card, intake->buffer + sizeof(header), sizeof(intake->card));
+    const int lane = (int)header.landing;
+    if (header.frame.kind != TCP_INTRODUCTION || header.landing >= TCP_LANES ||
+        (lane > 0 && tutti_lane_start(lane))) {
+        tutti_intake_close(intake);
+        return;
+    }
+    intake->buffered = 0;
+    intake->introduced = true;
+    atomic_fetch_sub(&tutti_hub.dozers, 1);
+    if (lane > 0) {
+        pthread_mutex_lock(&tutti_hub.lanes[lane].lock);
+        intake_delist(intake);
+        intake->lane = lane;
+        intake_enlist(intake);
+    }
+    send(fd, "", 1, MSG_NOSIGNAL);
+    if (lane > 0)
+        pthread_mutex_unlock(&tutti_hub.lanes[lane].lock);
+}
+
+/* Tells a rank that waits for one that has failed or ended. */
+static void intake_answer(const struct tcp_intake *intake, const struct tcp_link *link)
+{
+    const struct tutti_frame *probe = &intake->header.frame;
+    struct tcp_peer *peer = tutti_peer_find(&intake->card, false);
+    struct tcp_parcel parcel = {.header.frame = {.comm = probe->comm,
+                                                 .source = probe->target,
+                                                 .target = probe->source,
+                                                 .kind = TUTTI_FRAME_FAREWELL,
+                                                 .bytes = link ? (uint32_t)strlen(link->cause) : 0,
+                                                 .value = link ? link->presence : TUTTI_DESTROYED},
+                                .payload = link ? link->cause : NULL};
+    if (peer)
+        tutti_outlet_send(&peer->outlets[0], &parcel);
+}
+
+/* Finds the payload's place. Says whether the socket is still of use. */
+static bool intake_begin(struct tcp_intake *intake)
+{
+    struct tutti_frame frame = intake->header.frame;
+    struct tcp_link *link = tutti_link_find(&frame);
+    intake->left = frame.bytes;
+    if (frame.kind == TUTTI_FRAME_PROBE && intake->lane == 0 && (!link || link->presence))
+        intake_answer(intake, link);
+    if (!link || link->stopped)
+        return true;
+    if (frame.kind == TUTTI_FRAME_LANDED) {
+        intake->to = tutti_link_land(link, &intake->header);
+        if (!intake->to)
+            return false;
+        frame.bytes = 0;
+    }
+    intake->owner = link;
+    intake->letter = frame.bytes <= TCP_EAGER ? tutti_letter_create(&frame) : NULL;
+    if (intake->letter && frame.kind != TUTTI_FRAME_LANDED)
+        intake->to = intake->letter->payload;
+    return intake->letter != NULL;
+}
+
+static void intake_advance(struct tcp_intake *intake, size_t bytes)
+{
+    intake->left -= bytes;
+    if (intake->to)
+        intake->to += bytes;
+    if (intake->left > 0)
+        return;
+    if (intake->letter)
+        tutti_inbox_deliver(intake->owner->inbox, intake->letter);
+    intake->letter = NULL;
+    tutti_intake_disown(intake);
+}
+
+static bool intake_parse(struct tcp_intake *intake)
+{
+    size_t at = 0;
+    while (intake->buffered - at >= (intake->left ? 1 : sizeof(intake->header))) {
+        if (!intake->left) {
+            memcpy(&intake->header, intake->buffer + at, sizeof(intake->header));
+            at += sizeof(intake->header);
+            if (!intake_begin(intake))
+                return false;
+        }
+        const size_t bytes = tutti_min(intake->left, intake->buffered - at);
+        if (intake->to)
+            memcpy(intake->to, intake->buffer + at, bytes);
+        at += bytes;
+        intake_advance(intake, bytes);
+    }
+    intake->buffered -= at;
+    memmove(intake->buffer, intake->buffer + at, intake->buffered);
+    return true;
+}
+
+/* A payload goes straight to its place, but for a start that came along with its header. */
+bool tutti_intake_read(struct tcp_intake *intake)
+{
+    const size_t direct = intake->to ? intake->left : 0;
+    const bool headers = intake->lane > 0 && (direct || !intake->left);
+    const size_t room = headers ? sizeof(intake->header) : sizeof(intake->buffer);
+    const struct iovec parts[] = {{intake->to, direct},
+                                  {intake->buffer + intake->buffered, room - intake->buffered}};
+    const ssize_t got = direct ? readv(intake->socket.fd, parts, 2)
+                               : recv(intake->socket.fd, parts[1].iov_base, parts[1].iov_len, 0);
+    if (got < 0 && (errno == EAGAIN || errno == EINTR))
+        return false;
+    if (got > 0 && direct)
+        intake_advance(intake, tutti_min((size_t)got, direct));
+    if (got > 0)
+        intake->buffered += tutti_excess((size_t)got, direct);
+    if (got <= 0 || (intake->introduced && !intake_parse(intake)))
+        tutti_intake_close(intake);
+    else if (!intake->introduced &&
+             intake->buffered >= sizeof(struct tcp_header) + sizeof(struct tutti_tcp_card))
+        intake_introduce(intake);
+    return true;
+}
