@@ -95,7 +95,7 @@ static bool narrows(enum tutti_type type, float value)
     const void *source = &ones[type];
     const uint64_t scale = reference_bits(value);
     fold(&(struct tutti_fold){type, TUTTI_PREMULSUM, 1, &source, &scale, &result, NULL,
-                              LENGTH / size});
+                              .count = LENGTH / size});
     return result.halves[0] == reference_narrow(type, value) * spread &&
            memcmp(result.bytes, result.bytes + 2, LENGTH - 2) == 0;
 }
