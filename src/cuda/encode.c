@@ -169,7 +169,7 @@ void tutti_encode_staged(const struct tutti_gpu *gpu, const struct tutti_call *c
 {
     const int rank = gpu->view.rank;
     const uint64_t ends = (uintptr_t)call->input | (uintptr_t)call->output | plan->piece |
-                          tutti_plan_piece(plan, rank);
+                          tutti_plan_piece(plan, rank, gpu->view.ranks);
     struct tutti_steps steps;
     tutti_steps_staged(plan, rank, gpu->view.ranks, tutti_plan_folds(plan) && ends % 16 != 0,
                        &steps);

@@ -58,7 +58,8 @@ static void collective_step(struct tutti_host *host, enum tutti_stage stage)
     uint32_t bytes = 0;
     for (int i = 0; i < step->reads; i++) {
         const int member = tutti_steps_member(step->from.first, i, host->shape.ranks);
-        bytes = tutti_steps_bytes(step->extent, step->clips ? state->plan.piece : 0, member, at,
+        const int target = tutti_steps_member(step->to.first, i, host->shape.ranks);
+        bytes = tutti_steps_bytes(step->extent, step->clips ? state->plan.piece : 0, target, at,
                                   state->plan.chunk);
         if (bytes == 0)
             continue;
@@ -67,7 +68,7 @@ static void collective_step(struct tutti_host *host, enum tutti_stage stage)
                 ? host->batch.calls[state->index].input + state->steps.own_offset + at
                 : collective_address(host, &step->from, member, at, host->rounds);
         char *to =
-            step->folds ? NULL : collective_address(host, &step->to, member, at, host->rounds + 1);
+            step->folds ? NULL : collective_address(host, &step->to, target, at, host->rounds + 1);
         host->operands[i] = from;
         if (to && to != from)
             memcpy(to, from, bytes);

@@ -18,9 +18,11 @@ static uint64_t plan_relayed_piece(uint64_t bytes, int ranks)
     return tutti_round_up(tutti_divide_up(bytes, (uint64_t)ranks), TUTTI_CHUNK_UNIT);
 }
 
-static void plan_relay(const struct tutti_shape *shape, struct tutti_plan *plan)
+/* spared is the rank that collects nothing, or TUTTI_EVERY_RANK if all collect. */
+static void plan_relay(const struct tutti_shape *shape, int spared, struct tutti_plan *plan)
 {
-    plan->piece = plan_relayed_piece(plan->extent, shape->ranks);
+    plan->piece = plan_relayed_piece(plan->extent, shape->ranks - (spared != TUTTI_EVERY_RANK));
+    plan->first = spared + 1 < shape->ranks ? spared + 1 : 0;
     plan->relays = plan->scatters = plan->gathers = true;
 }
 
@@ -62,7 +64,7 @@ static bool plan_try_flagged(const struct tutti_shape *shape, struct tutti_plan 
         return false;
 
     if (relays)
-        plan_relay(shape, plan);
+        plan_relay(shape, TUTTI_EVERY_RANK, plan);
     plan->flagged = true;
     plan_cut(shape, FLAGGED_GRAIN, slot, plan);
     return true;
@@ -97,8 +99,11 @@ void tutti_plan_make(const struct tutti_shape *shape, const struct tutti_call *c
     if (plan_try_flagged(shape, plan))
         return;
     plan->direct = shape->mapped && shape->forced != TUTTI_PROTOCOL_STAGED;
+    /* Between two ranks, the root's piece adds nothing to its link. */
+    const bool spares =
+        shape->links && shape->ranks > 2 && (traits->root_sends || traits->root_receives);
     if (plan_stages_in_two(shape, plan))
-        plan_relay(shape, plan);
+        plan_relay(shape, spares ? call->peer : TUTTI_EVERY_RANK, plan);
     plan_cut(shape, shape->grain,
              plan->scatters || plan->reduces ? tutti_shape_part(shape) : shape->slot, plan);
 }

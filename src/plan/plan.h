@@ -4,8 +4,9 @@
  *
  * Every collective is one exchange of pieces, from its sources to its sinks. A relayed plan instead
  * cuts the buffer into a piece for each rank, which that rank collects and then passes to the
- * sinks. Pieces are cut again into chunks, dealt in turn to lanes. A lane talks only to the same
- * lane of the other ranks, so lanes need no order among themselves.
+ * sinks. A root whose link carries the whole buffer already gets the last piece, which is empty.
+ * Pieces are cut again into chunks, dealt in turn to lanes. A lane talks only to the same lane of
+ * the other ranks, so lanes need no order among themselves.
  */
 #ifndef TUTTI_PLAN_PLAN_H
 #define TUTTI_PLAN_PLAN_H
@@ -44,8 +45,9 @@ struct tutti_plan {
     uint32_t lanes;
     int32_t source; /* a rank, or TUTTI_EVERY_RANK */
     int32_t sink;
-    bool flagged; /* data travels beside flags; else through slots, or directly */
-    bool direct;  /* ranks first offer their buffers, and use them directly if all do */
+    int32_t first; /* the rank that collects the first piece; the rest follow round */
+    bool flagged;  /* data travels beside flags; else through slots, or directly */
+    bool direct;   /* ranks first offer their buffers, and use them directly if all do */
     bool reduces;
     bool relays;
     bool scatters; /* a source has a piece for each rank, not one for all */
@@ -86,12 +88,19 @@ TUTTI_INLINE bool tutti_plan_includes(int32_t set, int rank)
     return set == TUTTI_EVERY_RANK || set == rank;
 }
 
-/* Bytes in the piece that a rank collects. */
-TUTTI_INLINE uint64_t tutti_plan_piece(const struct tutti_plan *plan, int rank)
+/* Which piece a rank collects. */
+TUTTI_INLINE int tutti_plan_part(const struct tutti_plan *plan, int rank, int ranks)
+{
+    return rank - plan->first + (rank < plan->first ? ranks : 0);
+}
+
+/* And its bytes. */
+TUTTI_INLINE uint64_t tutti_plan_piece(const struct tutti_plan *plan, int rank, int ranks)
 {
     if (!plan->relays)
         return plan->piece;
-    return tutti_min(plan->piece, tutti_excess(plan->extent, (uint64_t)rank * plan->piece));
+    const uint64_t part = (uint64_t)tutti_plan_part(plan, rank, ranks);
+    return tutti_min(plan->piece, tutti_excess(plan->extent, part * plan->piece));
 }
 
 #endif

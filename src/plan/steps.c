@@ -21,6 +21,11 @@ static int steps_first(const struct seat *seat, int32_t set)
     return set == TUTTI_EVERY_RANK ? tutti_steps_member(seat->rank, 1, seat->ranks) : set;
 }
 
+static int steps_part(const struct seat *seat, int rank)
+{
+    return tutti_plan_part(seat->plan, rank, seat->ranks);
+}
+
 /* The order of a reduction's operands is the order of the ranks. */
 static int steps_first_source(const struct seat *seat)
 {
@@ -30,7 +35,7 @@ static int steps_first_source(const struct seat *seat)
 static void steps_post(const struct seat *seat, struct tutti_step *step)
 {
     const struct tutti_plan *plan = seat->plan;
-    const int first = steps_first(seat, TUTTI_EVERY_RANK);
+    const int first = steps_part(seat, steps_first(seat, TUTTI_EVERY_RANK));
     int moves =
         plan->scatters ? seat->ranks - !seat->detours : plan->sink != seat->rank || seat->detours;
     if (!tutti_plan_includes(plan->source, seat->rank))
@@ -51,13 +56,13 @@ static void steps_collect(const struct seat *seat, struct tutti_steps *steps)
     const bool sinks = tutti_plan_includes(plan->sink, seat->rank);
     const int reads = sinks || plan->relays ? steps_count(seat, plan->source) : 0;
     const int first = steps_first_source(seat);
-    const uint64_t part = plan->scatters ? (uint64_t)seat->rank : 0;
+    const uint64_t part = plan->scatters ? (uint64_t)steps_part(seat, seat->rank) : 0;
     struct tutti_step *step = &steps->of[TUTTI_COLLECT];
     *step = (struct tutti_step){reads,
                                 reads,
                                 tutti_plan_folds(plan),
                                 false,
-                                tutti_plan_piece(plan, seat->rank),
+                                tutti_plan_piece(plan, seat->rank, seat->ranks),
                                 {TUTTI_POST_SLOT, true, first, part * plan->chunk, 0},
                                 {TUTTI_OUTPUT, false, first, 0, plan->gathers ? plan->piece : 0}};
     steps->reads_own = !seat->detours;
@@ -77,6 +82,7 @@ static void steps_finish(const struct seat *seat, struct tutti_step *step)
 {
     const struct tutti_plan *plan = seat->plan;
     const int first = steps_first(seat, plan->relays ? TUTTI_EVERY_RANK : seat->rank);
+    const int part = steps_part(seat, first);
     const uint64_t stride = plan->relays ? plan->piece : 0;
     int moves = (plan->relays ? seat->ranks - 1 : 0) + seat->detours;
     if (!tutti_plan_includes(plan->sink, seat->rank))
@@ -87,10 +93,10 @@ static void steps_finish(const struct seat *seat, struct tutti_step *step)
                                 plan->relays,
                                 plan->extent,
                                 {TUTTI_RELAY_SLOT, true, first, 0, 0},
-                                {TUTTI_OUTPUT, false, first, 0, stride}};
+                                {TUTTI_OUTPUT, false, part, 0, stride}};
     /* The root of a broadcast has it all already. */
     if (plan->source == seat->rank)
-        step->from = (struct tutti_side){TUTTI_INPUT, false, first, 0, stride};
+        step->from = (struct tutti_side){TUTTI_INPUT, false, part, 0, stride};
 }
 
 void tutti_steps_staged(const struct tutti_plan *plan, int rank, int ranks, bool detours,
@@ -109,14 +115,14 @@ void tutti_steps_staged(const struct tutti_plan *plan, int rank, int ranks, bool
 void tutti_steps_direct(const struct tutti_plan *plan, int rank, int ranks, struct tutti_step *step)
 {
     const struct seat seat = {plan, rank, ranks, false};
-    const uint64_t mine = (uint64_t)rank * plan->piece;
+    const uint64_t mine = (uint64_t)steps_part(&seat, rank) * plan->piece;
     const int sources = steps_count(&seat, plan->source);
     const int first = steps_first_source(&seat);
     *step = (struct tutti_step){sources,
                                 plan->reduces ? 1 : sources,
                                 tutti_plan_folds(plan),
                                 false,
-                                tutti_plan_piece(plan, rank),
+                                tutti_plan_piece(plan, rank, ranks),
                                 {TUTTI_INPUT, true, first, mine, 0},
                                 {TUTTI_OUTPUT, false, first, 0, plan->gathers ? plan->piece : 0}};
     if (!plan->scatters) {

@@ -45,7 +45,7 @@ struct tutti_step {
     int reads;
     int writes;
     bool folds;
-    bool clips;      /* each member's piece is its own part of the extent */
+    bool clips;      /* each member written to has its own part of the extent */
     uint64_t extent; /* else the size of every piece */
     struct tutti_side from;
     struct tutti_side to;

@@ -139,14 +139,14 @@ template <int width> struct staged {
         DEV_LOOP
         for (int i = self.thread % MOVE_WARP; i < step.entries; i += MOVE_WARP) {
             const int member = tutti_steps_member(step.from.first, i, view.ranks);
+            const int target = tutti_steps_member(step.to.first, i, view.ranks);
             uint64_t from = address(step.from, member, 0, at, read);
-            uint64_t to =
-                address(step.to, tutti_steps_member(step.to.first, i, view.ranks), 1, at, written);
+            uint64_t to = address(step.to, target, 1, at, written);
             if (stage == TUTTI_COLLECT && op.own && member == view.rank)
                 from = op.own + at;
             if (stage == TUTTI_COLLECT && op.relay && i == 1)
                 to = op.relay + written;
-            const uint32_t bytes = tutti_steps_bytes(step.extent, step.clips ? op.piece : 0, member,
+            const uint32_t bytes = tutti_steps_bytes(step.extent, step.clips ? op.piece : 0, target,
                                                      at, schedule.chunk);
             self.table(stage)[i] = {reinterpret_cast<const char *>(from),
                                     reinterpret_cast<char *>(to),
