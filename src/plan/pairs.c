@@ -34,7 +34,7 @@ void tutti_emit_all_to_all(struct tutti_program *program, const struct tutti_rou
     const uint64_t bytes = tutti_min(route->chunk, route->bytes - at);
     const int first = (int)(chunk / pieces) * route->window;
     const int count = (int)tutti_min((uint64_t)route->window, (uint64_t)(ranks - first));
-    struct leg legs[2][TUTTI_HIGH_RADIX];
+    struct leg legs[2][TUTTI_WINDOW];
     for (enum tutti_space side = TUTTI_IN_INPUT; side <= TUTTI_IN_OUTPUT; side++) {
         for (int i = 0; i < count; i++) {
             const int peer = (first + i + ranks - seat->rank) % ranks;

@@ -184,7 +184,7 @@ static void image_side(struct builder *builder, int level, bool down, enum tutti
 
 static bool builder_skips(const struct builder *builder, int level)
 {
-    return (level == TUTTI_LEVEL_POD && builder->route->map->pod == 1) ||
+    return (level == TUTTI_LEVEL_POD && builder->tree.pod == 1) ||
            (level <= TUTTI_LEVEL_HOST && builder->alone);
 }
 
@@ -268,7 +268,7 @@ static void image_deliver(struct builder *builder)
 static int partial_widening(const struct builder *builder, int level)
 {
     const bool wide = level == TUTTI_LEVEL_POD
-                          ? builder->route->map->pod > 1
+                          ? builder->tree.pod > 1
                           : level > TUTTI_LEVEL_HOST && level < tutti_tree_top(&builder->tree);
     return wide ? builder->route->widening : 1;
 }
@@ -276,7 +276,7 @@ static int partial_widening(const struct builder *builder, int level)
 static unsigned partial_flags(const struct builder *builder, int level)
 {
     const struct tutti_route *route = builder->route;
-    const int first = route->map->pod > 1 ? TUTTI_LEVEL_POD : TUTTI_LEVEL_HOST;
+    const int first = route->pod > 1 ? TUTTI_LEVEL_POD : TUTTI_LEVEL_HOST;
     return (route->scales && level == first ? TUTTI_FOLD_SCALES : 0) |
            (route->divides && level == tutti_tree_top(&builder->tree) ? TUTTI_FOLD_DIVIDES : 0) |
            (partial_widening(builder, level - 1) > 1 ? TUTTI_FOLD_FROM_WIDE : 0) |
@@ -392,7 +392,7 @@ static void builder_reduce(struct builder *builder)
 {
     const struct tutti_route *route = builder->route;
     const int top = tutti_tree_top(&builder->tree);
-    int level = route->map->pod > 1                ? TUTTI_LEVEL_RANK
+    int level = route->pod > 1                     ? TUTTI_LEVEL_RANK
                 : builder->alone && !route->scales ? TUTTI_LEVEL_HOST
                                                    : TUTTI_LEVEL_POD;
     if (!route->blocked)
@@ -406,6 +406,8 @@ static void builder_reduce(struct builder *builder)
         store_copy(builder, &builder->held->store, &next, builder->held->role.range);
     if (route->blocked)
         return;
+    /* On the way down, a pod saves bytes only if several of its ranks want them. */
+    builder->tree.pod = route->root < 0 ? route->map->pod : 1;
     image_descend(builder, route->pattern == TUTTI_REPLICATED ? TUTTI_LEVEL_HOST : top);
     image_deliver(builder);
 }
@@ -454,7 +456,8 @@ void tutti_program_collective(struct tutti_program *program, const struct tutti_
         .program = program,
         .route = route,
         .seat = *seat,
-        .tree = {route, seat->rank, piece, piece * (uint64_t)(route->blocked ? map->ranks : 1)},
+        .tree = {route, seat->rank, piece, piece * (uint64_t)(route->blocked ? map->ranks : 1),
+                 route->pod},
         .at = chunk * route->chunk,
         .alone = tutti_map_size(map, map->host_of[seat->rank]) == 1,
         .reachable = map->widest == 1 && route->hops == 1,

@@ -10,12 +10,22 @@ const struct tutti_wire tutti_wire_near = {1000, 200, 200000};
 #define SCRATCH_BYTES (6 * TUTTI_MIB)
 /* Bytes of a flat vector that are worth another rail. */
 #define RAIL_GRAIN (16 * TUTTI_KIB)
+/* A larger vector takes the route with the fewest bytes, whatever the model says. */
+#define LARGE_BYTES (4 * TUTTI_MIB)
 /* Bytes a microsecond that a fold reads. */
 #define FOLD_RATE 20000
 
 enum {
     ONE = 1024, /* a whole vector, as a fraction */
     CHUNK_UNIT = 16,
+    IN_FLIGHT = 4, /* chunks, as the model assumes */
+};
+
+struct cost {
+    uint64_t time;
+    uint64_t inside;   /* of that time, within the host */
+    uint64_t messages; /* on a rail */
+    uint64_t bytes;
 };
 
 static uint64_t route_vector(const struct tutti_route *route)
@@ -29,8 +39,8 @@ static uint64_t route_rail(const struct tutti_route *route)
     const struct tutti_map *map = route->map;
     if (!route->blocked)
         return tutti_divide_up(ONE, (uint64_t)route->rails);
-    const uint64_t blocks = tutti_divide_up((uint64_t)map->widest, (uint64_t)map->rails);
-    return tutti_divide_up(ONE * blocks * (uint64_t)map->hosts, (uint64_t)map->ranks);
+    /* No rail has more blocks than the first. */
+    return tutti_divide_up(ONE * (uint64_t)map->cuts[map->hosts], (uint64_t)map->ranks);
 }
 
 static uint64_t route_move(const struct tutti_wire *wire, uint64_t messages, uint64_t bytes)
@@ -39,40 +49,58 @@ static uint64_t route_move(const struct tutti_wire *wire, uint64_t messages, uin
 }
 
 /* One way between the hosts, of a rail's bytes. Only partial results are wide. */
-static uint64_t route_cross(const struct tutti_route *route, const struct tutti_wire *far,
-                            uint64_t bytes, bool folds)
+static void route_cross(const struct tutti_route *route, const struct tutti_wire *far,
+                        uint64_t bytes, bool folds, struct cost *cost)
 {
     const uint64_t hosts = (uint64_t)route->map->hosts;
-    uint64_t time = 0;
     for (uint64_t below = 1, radix = (uint64_t)route->first_radix; below < hosts;
          below *= radix, radix = TUTTI_RADIX) {
         const uint64_t children = tutti_min(radix, tutti_divide_up(hosts, below));
         const uint64_t wide = bytes * (uint64_t)(folds && below > 1 ? route->widening : 1);
         const uint64_t held = route->pattern == TUTTI_SLICED ? wide / below : wide * children;
-        time += route_move(far, children - 1, held - held / children);
-        time += folds ? held * 1000 / FOLD_RATE : 0;
+        /* A spared root keeps no slice, and past the first hop few hosts keep any of theirs. */
+        const bool keeps = route->pattern != TUTTI_SLICED || (below == 1 && !route->spares);
+        const uint64_t moved = held - (keeps ? held / children : 0);
+        const uint64_t messages = children - (keeps || below == 1);
+        cost->time += route_move(far, messages, moved) + (folds ? held * 1000 / FOLD_RATE : 0);
+        cost->messages += messages;
+        cost->bytes += moved;
     }
-    return time;
+}
+
+/* Of a vector that goes in one chunk. */
+static struct cost route_cost(const struct tutti_route *route, const struct tutti_wire *far,
+                              uint64_t vector)
+{
+    const uint64_t peers = (uint64_t)route->map->widest - 1;
+    const uint64_t rail = vector * route_rail(route) / ONE;
+    const bool climbs = tutti_route_climbs(route);
+    const bool descends = tutti_route_descends(route);
+    struct cost cost = {0};
+    if (peers)
+        cost.time = cost.inside =
+            route_move(&tutti_wire_near, peers, rail * peers) * (climbs + descends);
+    if (climbs)
+        route_cross(route, far, rail, route->traits->reduces, &cost);
+    /* Only slices go both ways. With a root those use different links, so bytes count once. */
+    if (descends && route->pattern == TUTTI_SLICED)
+        route_cross(route, far, route->spares ? 0 : rail, false, &cost);
+    return cost;
 }
 
 uint64_t tutti_route_estimate(const struct tutti_route *route, const struct tutti_wire *far)
 {
     const struct tutti_map *map = route->map;
     const uint64_t vector = route_vector(route);
-    const uint64_t peers = (uint64_t)map->widest - 1;
     if (tutti_route_is_all_to_all(route))
-        return route_move(far, (uint64_t)map->ranks - 1, vector - route->bytes * (peers + 1));
-    const uint64_t rail = vector / ONE * route_rail(route) + vector % ONE * route_rail(route) / ONE;
-    const bool climbs = tutti_route_climbs(route);
-    const bool descends = tutti_route_descends(route);
-    /* With a root and no slices, one of the two ways is within the root. */
-    const bool once = route->pattern != TUTTI_SLICED;
-    const uint64_t up = climbs ? route_cross(route, far, rail, route->traits->reduces) : 0;
-    /* The two ways of a rooted call use different links, so its bytes count once. */
-    const uint64_t down =
-        descends && !once ? route_cross(route, far, route->spares ? 0 : rail, false) : 0;
-    const uint64_t inside = peers ? route_move(&tutti_wire_near, peers, rail * peers) : 0;
-    return up + down + inside * (climbs + descends);
+        return route_move(far,
+                          ((uint64_t)map->ranks - 1) * tutti_divide_up(route->bytes, route->chunk),
+                          vector - route->bytes * (uint64_t)map->widest);
+    /* Each further chunk adds the time of the busiest stage, unless too few are in flight. */
+    const struct cost cost = route_cost(route, far, vector / route->chunks);
+    const uint64_t link = tutti_max(cost.messages * far->gap, cost.bytes * 1000 / far->rate);
+    const uint64_t period = tutti_max(tutti_max(link, cost.inside), cost.time / IN_FLIGHT);
+    return cost.time + (route->chunks - 1) * period;
 }
 
 /* The working memory of a reduction between hosts, as a fraction of a rail's bytes. */
@@ -94,15 +122,15 @@ static uint64_t route_need(const struct tutti_route *route)
 {
     const struct tutti_map *map = route->map;
     const uint64_t rail = route_rail(route);
-    const uint64_t wide = map->pod > 1 ? (uint64_t)route->widening : 1;
+    const uint64_t wide = route->pod > 1 ? (uint64_t)route->widening : 1;
     uint64_t need = ONE + (map->widest > 1 ? rail : 0);
     if (!route->traits->reduces)
         return need;
     need += ONE + (map->hosts > 1 ? rail * route_need_across(route) / ONE : 0);
     if (map->widest > 1)
-        need += ((uint64_t)map->widest * wide / (uint64_t)map->pod + 1) * rail *
+        need += ((uint64_t)map->widest * wide / (uint64_t)route->pod + 1) * rail *
                 (route->spares && map->hosts == 1 ? 2 : 1);
-    if (map->pod > 1)
+    if (route->pod > 1)
         need += ((uint64_t)map->pod + wide) * ONE /
                 tutti_min((uint64_t)map->pod - 1, (uint64_t)route->rails);
     return need;
@@ -123,6 +151,7 @@ uint64_t tutti_route_scratch(const struct tutti_map *map)
                                       .scales = true,
                                       .widening = 4,
                                       .rails = map->rails,
+                                      .pod = map->pod,
                                       .first_radix = TUTTI_RADIX,
                                       .hops = 2};
     const uint64_t least = route_need(&worst) * CHUNK_UNIT * (uint64_t)map->ranks / ONE;
@@ -137,7 +166,7 @@ static void route_cut(struct tutti_route *route)
     uint64_t windows = 1;
     uint64_t most;
     if (tutti_route_is_all_to_all(route)) {
-        route->window = (int)tutti_min(ranks, TUTTI_HIGH_RADIX);
+        route->window = (int)tutti_min(ranks, TUTTI_WINDOW);
         windows = tutti_divide_up(ranks, (uint64_t)route->window);
         most = room / 2 / (uint64_t)route->window;
     } else {
@@ -162,12 +191,29 @@ static void route_shape(struct tutti_route *route, enum tutti_pattern pattern, i
 }
 
 static void route_consider(struct tutti_route *best, const struct tutti_wire *far,
-                           enum tutti_pattern pattern)
+                           enum tutti_pattern pattern, uint64_t *least)
 {
     struct tutti_route other = *best;
     route_shape(&other, pattern, TUTTI_RADIX);
-    if (tutti_route_estimate(&other, far) < tutti_route_estimate(best, far))
+    const uint64_t time = route_cost(&other, far, route_vector(&other)).time;
+    if (time < *least) {
         *best = other;
+        *least = time;
+    }
+}
+
+static void route_choose(struct tutti_route *route, const struct tutti_wire *far)
+{
+    const int hosts = route->map->hosts;
+    /* The hops after the first carry widening / radix of the vector, which must stay small. */
+    route_shape(route, TUTTI_SLICED, route->widening > 2 ? TUTTI_HIGH_RADIX : TUTTI_HIGH_RADIX / 2);
+    if (hosts == 1 || route_vector(route) > LARGE_BYTES || tutti_route_is_all_to_all(route))
+        return;
+    uint64_t least = route_cost(route, far, route_vector(route)).time;
+    if (hosts > TUTTI_RADIX)
+        route_consider(route, far, TUTTI_SLICED, &least);
+    if (!route->blocked)
+        route_consider(route, far, route->root >= 0 ? TUTTI_SINGLE : TUTTI_REPLICATED, &least);
 }
 
 void tutti_route_make(const struct tutti_map *map, const struct tutti_wire *far,
@@ -192,10 +238,7 @@ void tutti_route_make(const struct tutti_map *map, const struct tutti_wire *far,
     if (!route->blocked)
         route->rails =
             (int)tutti_min((uint64_t)map->rails, tutti_divide_up(call->bytes, RAIL_GRAIN));
-    route_shape(route, TUTTI_SLICED, TUTTI_HIGH_RADIX);
-    if (map->hosts > TUTTI_RADIX)
-        route_consider(route, far, TUTTI_SLICED);
-    if (map->hosts > 1 && !route->blocked)
-        route_consider(route, far, route->root >= 0 ? TUTTI_SINGLE : TUTTI_REPLICATED);
+    route->pod = map->pod > route->widening ? map->pod : 1;
+    route_choose(route, far);
     route_cut(route);
 }

@@ -12,7 +12,8 @@
 enum {
     /* Both are powers of two, so that hops nest into the pairwise tree of the arithmetic. */
     TUTTI_RADIX = 4,
-    TUTTI_HIGH_RADIX = 32,
+    TUTTI_HIGH_RADIX = 64, /* at most: only 8-bit floats need more than half of it */
+    TUTTI_WINDOW = 32,     /* the most ranks that a chunk of an all-to-all goes to */
     /* A call whose buffers are no larger is small: it stays in host memory, and may go eagerly. */
     TUTTI_SMALL_BYTES = 256 * 1024,
 };
@@ -46,6 +47,7 @@ struct tutti_route {
 
     enum tutti_pattern pattern;
     int rails;
+    int pod;         /* the map's, or 1 if a pod's partial result is no smaller than its inputs */
     int first_radix; /* of the first hop between hosts */
     int hops;        /* between hosts, on the way up */
     bool spares;     /* the root holds no slice, as its link carries the whole vector already */

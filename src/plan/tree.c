@@ -58,7 +58,7 @@ _Static_assert(TUTTI_RADIX == 1 << 2, "tree_hosts() shifts by the radix");
 
 static struct tutti_node tree_above(const struct tutti_tree *tree, int level, int host, int index)
 {
-    const int ranks = level == TUTTI_LEVEL_RANK ? 1 : tree->route->map->pod;
+    const int ranks = level == TUTTI_LEVEL_RANK ? 1 : tree->pod;
     return (struct tutti_node){level, host & -tree_hosts(tree, level),
                                level < TUTTI_LEVEL_HOST ? index & -ranks : 0};
 }
@@ -88,9 +88,9 @@ int tutti_tree_children(const struct tutti_tree *tree, struct tutti_node parent)
 {
     const struct tutti_map *map = tree->route->map;
     if (parent.level == TUTTI_LEVEL_POD)
-        return map->pod;
+        return tree->pod;
     if (parent.level == TUTTI_LEVEL_HOST)
-        return tutti_map_size(map, parent.host) / map->pod;
+        return tutti_map_size(map, parent.host) / tree->pod;
     return (tree_end(tree, parent) - parent.host - 1) / tree_hosts(tree, parent.level - 1) + 1;
 }
 
@@ -101,8 +101,22 @@ struct tutti_node tutti_tree_child(const struct tutti_tree *tree, struct tutti_n
     if (parent.level > TUTTI_LEVEL_HOST)
         child.host += index * tree_hosts(tree, child.level);
     else
-        child.index += index * (parent.level == TUTTI_LEVEL_HOST ? tree->route->map->pod : 1);
+        child.index += index * (parent.level == TUTTI_LEVEL_HOST ? tree->pod : 1);
     return child;
+}
+
+/*
+ * The fewest hosts that own a node. If the few hosts of a high radix's last node own it alone, each
+ * sends 1 / few of the wide vector. If they borrow, each lender takes in few / radix more.
+ */
+static int tree_fewest_hosts(const struct tutti_tree *tree, struct tutti_node node)
+{
+    const struct tutti_route *route = tree->route;
+    const int few = tree_end(tree, node) - node.host;
+    const int excess = route->widening - 1 + (route->spares && route->traits->reduces);
+    const bool spreads = node.level == TUTTI_LEVEL_HOST + 1 && route->first_radix > TUTTI_RADIX &&
+                         few * few < excess * route->first_radix;
+    return tree_hosts(tree, node.level - (route->pattern == TUTTI_SLICED && !spreads));
 }
 
 static struct run tree_run_of_hosts(const struct tutti_tree *tree, struct tutti_node node)
@@ -112,22 +126,26 @@ static struct run tree_run_of_hosts(const struct tutti_tree *tree, struct tutti_
     const int root = route->root >= 0 ? route->map->host_of[route->root] : -1;
     if (route->pattern == TUTTI_SINGLE)
         return (struct run){root >= node.host && root < end ? root : node.host, 1, 0, 0};
-    const int wanted = tree_hosts(tree, node.level - (route->pattern == TUTTI_SLICED));
+    const int wanted = tree_fewest_hosts(tree, node);
     const int first = least(node.host, end > wanted ? end - wanted : 0);
     const struct run run = {first, end - first, 0, 0};
     return route->spares && node.level == TUTTI_LEVEL_HOST + 1 ? run_without(run, root, 1) : run;
 }
 
-/* Within one of several hosts the root is not spared, as the network is the slower link. */
+/*
+ * Within one of several hosts the root is not spared, as the network is the slower link. Nor is one
+ * of two pods, if that would send all of its wide results to the other.
+ */
 static struct run tree_run_of_ranks(const struct tutti_tree *tree, struct tutti_node node)
 {
     const struct tutti_route *route = tree->route;
     const struct tutti_map *map = route->map;
-    const int sizes[] = {1, map->pod, tutti_map_size(map, node.host)};
+    const int sizes[] = {1, tree->pod, tutti_map_size(map, node.host)};
     const struct run run = {node.index, sizes[node.level], 0, 0};
-    if (!route->spares || map->hosts > 1 || node.level == TUTTI_LEVEL_RANK)
+    const int gap = node.level == TUTTI_LEVEL_HOST ? map->pod : 1;
+    if (!route->spares || map->hosts > 1 || (run.count == 2 * gap && route->widening > 1))
         return run;
-    return run_without(run, route->root & -sizes[node.level - 1], sizes[node.level - 1]);
+    return run_without(run, route->root & -gap, gap);
 }
 
 static struct owners tree_owners(const struct tutti_tree *tree, struct tutti_node node)

@@ -5,7 +5,7 @@
  * and a hop is a message wherever the range of a child's owner overlaps that of its parent's.
  *
  * The last node of a level may cover few hosts. It then borrows those before it as owners, which
- * bounds the messages of every rank. So a rank has at most two roles on a level.
+ * bounds the messages and the bytes of every rank. So a rank has at most two roles on a level.
  */
 #ifndef TUTTI_PLAN_TREE_H
 #define TUTTI_PLAN_TREE_H
@@ -28,6 +28,7 @@ struct tutti_tree {
     int rank;
     uint64_t piece;  /* this chunk's bytes of the count argument */
     uint64_t vector; /* bytes */
+    int pod;         /* the map's, or 1 to go past the pods; it may differ between up and down */
 };
 
 struct tutti_node {
