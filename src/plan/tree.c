@@ -152,7 +152,7 @@ static struct owners tree_owners(const struct tutti_tree *tree, struct tutti_nod
 {
     const struct tutti_route *route = tree->route;
     if (node.level > tutti_tree_top(tree))
-        return (struct owners){node, {0}, route->map->ranks};
+        return (struct owners){node, {.count = 1}, route->map->ranks};
     if (node.level <= TUTTI_LEVEL_HOST) {
         const struct run run = tree_run_of_ranks(tree, node);
         return (struct owners){node, run, least(run.count, route->rails)};
