@@ -6,7 +6,7 @@
 #include "trial.h"
 
 enum {
-    TRIES = 200, /* schedules and seats: a race shows only under some */
+    TRIES = 5000, /* schedules and seats: a race shows only under some */
     VICTIM = 2,
 };
 
