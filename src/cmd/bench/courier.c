@@ -50,7 +50,6 @@ struct request {
  */
 struct bench_courier {
     const struct bench_launcher *launcher;
-    struct crew crew;
     pid_t owner;
     int patience; /* milliseconds, as poll() takes them */
     int socket;
@@ -59,6 +58,9 @@ struct bench_courier {
     ncclUniqueId id;
     double votes[];
 };
+
+/* Of the one courier. It points to the heap, so it is no part of the shared memory. */
+static struct crew crew;
 
 static size_t courier_bytes(const struct bench_launcher *launcher)
 {
@@ -151,8 +153,8 @@ struct bench_courier *bench_courier_open(const struct bench_launcher *launcher, 
     courier->patience = timeout ? (int)timeout * 1000 + 2 * ROUND_MILLISECONDS : -1;
     courier->socket = sockets[0];
     courier->culprit = NOBODY;
-    crew_open(&courier->crew, 1, (const int[]){0});
-    if (crew_fork(&courier->crew, 0)) {
+    crew_open(&crew, 1, (const int[]){0});
+    if (crew_fork(&crew, 0)) {
         close(sockets[0]);
         run_courier(courier, sockets[1]);
     }
@@ -215,11 +217,11 @@ bool bench_courier_close(struct bench_courier *courier, bool good)
     post(courier, (struct note){LEAVING, !good}, NULL);
     struct crew_event event = {.status = EXIT_FAILURE};
     if (!courier->late && await(courier, 0))
-        while (courier->crew.running)
-            event = crew_wait(&courier->crew, 1);
+        while (crew.running)
+            event = crew_wait(&crew, 1);
     if (good && event.status && courier->culprit == NOBODY)
         command_warn("rank %d lost the others at the end", courier->launcher->rank);
-    crew_close(&courier->crew);
+    crew_close(&crew);
     close(courier->socket);
     munmap(courier, courier_bytes(courier->launcher));
     return good && !event.status;
