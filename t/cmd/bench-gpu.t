@@ -28,6 +28,11 @@ suite() {
         has "$out" "8 GPU ranks as threads" "8 GPU ranks as processes" NCCL_MAX_CTAS={32,16}
 }
 
+network() {
+    FAKE_CUDA_GPUS=1 all_right 11 --suite network -n 2 -d bf16 -e 1K "${quick[@]}" &&
+        has "$out" "2 GPU ranks as processes on 2 hosts" "through tcp" " graph " " idle "
+}
+
 copies() {
     all_right 2 sendrecv --suite p2p -n 2 --threads -d float "${small[@]}" && has "$out" " copy" &&
         same "$(awk '!/^#/ && $12 > 0' "$out" | wc -l)" 2
@@ -57,8 +62,8 @@ check "every collective, launch and placement, in both modes" all_right 64 all -
     --threads --processes --ordinary --graph --in-place --out-of-place "${small[@]}"
 check "adapted iterations, past a period of the data" all_right 2 broadcast -n 2 -d int8 \
     -b 100001 -e 100001 --ordinary --graph --batches 1
-check "idle launches" all_right 1 --idle "${small[@]}"
 check "a narrowed suite" suite
+check "the network suite" network
 check "the p2p suite times a copy too" copies
 check "the other library gets the settings, and the user's value wins" peer_settings
 check "without a GPU the default is the host, but a GPU suite fails" no_gpu

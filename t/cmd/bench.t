@@ -198,6 +198,8 @@ check "a library of another kind" refuses "libm.so.6 is no libnccl" \
 check "a slow rank sets the time" slowest_rank_counts
 
 check "ranks are dealt to hosts in blocks" hosts "0:0 1:0 2:0 3:1 4:1" -n 5 --hosts 2
+check "every type and operator, on uneven hosts" all_right 120 all_reduce -d all -o all -n 4,5 \
+    --hosts 3 -b 3001 -e 3001 "${quick[@]}"
 check "a host for each rank" hosts "0:0 1:1 2:2" -n 3 --hosts each
 check "each variant of the other library gets its own variables" variants
 check "the network suite" network_suite
