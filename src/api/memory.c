@@ -1,11 +1,14 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Buffers: allocation, and NCCL's legal way to decline a registration. */
+/* Buffers: allocation and registration. A NULL handle is NCCL's legal way to decline one. */
 #include "config.h"
 
 #include <pthread.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "api/api.h"
+#include "cuda/rdma.h"
+#include "span/span.h"
 #include "util/number.h"
 
 struct allocation {
@@ -101,29 +104,62 @@ static int memory_check_comm(ncclComm_t comm)
     return rc;
 }
 
-static int memory_deregister(ncclComm_t comm, const void *handle, const char *name)
+static int memory_refuse(const char *name)
 {
-    if (handle)
-        return tutti_fail(TUTTI_ERR_USAGE, "%s is not a registration of this communicator", name);
-    return memory_check_comm(comm);
+    return tutti_fail(TUTTI_ERR_USAGE, "%s is not a registration of this communicator", name);
+}
+
+/* The link between hosts, if it has a use for registered memory. */
+static struct tutti_link *memory_find_link(struct tutti_comm *comm)
+{
+    if (atomic_load(&comm->state) != TUTTI_COMM_STARTED || !comm->span)
+        return NULL;
+    struct tutti_link *link = tutti_span_link(comm->span);
+    return link->ops->enrol ? link : NULL;
+}
+
+/* A buffer works unregistered too, so a failure costs only speed. */
+static void *memory_enrol(struct tutti_comm *comm, struct tutti_region region)
+{
+    static atomic_bool warned;
+    struct tutti_link *link = memory_find_link(comm);
+    void *handle = NULL;
+    if (!link || !region.base || !region.bytes ||
+        (comm->place.context && !tutti_rdma_inspect(comm->place, &region)))
+        return NULL;
+    if (link->ops->enrol(link, &region, &handle) && !atomic_exchange(&warned, true))
+        tutti_log(TUTTI_LOG_WARN, "ncclCommRegister declines a buffer, which will be copied: %s",
+                  tutti_error_text());
+    if (region.dmabuf >= 0)
+        close(region.dmabuf);
+    return handle;
 }
 
 ncclResult_t pncclCommRegister(ncclComm_t comm, void *buff, size_t size, void **handle)
 {
-    (void)buff;
-    (void)size;
-    int rc = memory_check_comm(comm);
+    struct tutti_comm *self = tutti_api_comm(comm);
+    int rc = tutti_comm_enter(self);
+    if (rc)
+        return tutti_api_result("ncclCommRegister", rc);
+    rc = tutti_api_require(handle, "handle");
     if (!rc)
-        rc = tutti_api_require(handle, "handle");
-    if (!rc)
-        *handle = NULL;
+        *handle = memory_enrol(self, (struct tutti_region){buff, size, .dmabuf = -1});
+    tutti_comm_leave(self);
     return tutti_api_result("ncclCommRegister", rc);
 }
 TUTTI_EXPORT(ncclCommRegister);
 
 ncclResult_t pncclCommDeregister(ncclComm_t comm, void *handle)
 {
-    return tutti_api_result("ncclCommDeregister", memory_deregister(comm, handle, "handle"));
+    struct tutti_comm *self = tutti_api_comm(comm);
+    int rc = tutti_comm_enter(self);
+    if (rc)
+        return tutti_api_result("ncclCommDeregister", rc);
+    struct tutti_link *link = memory_find_link(self);
+    if (handle && !(link && link->ops->dismiss(link, handle)))
+        rc = memory_refuse("handle");
+    tutti_comm_leave(self);
+    return tutti_api_result("ncclCommDeregister", rc);
 }
 TUTTI_EXPORT(ncclCommDeregister);
 
@@ -146,6 +182,7 @@ TUTTI_EXPORT(ncclCommWindowRegister);
 
 ncclResult_t pncclCommWindowDeregister(ncclComm_t comm, ncclWindow_t win)
 {
-    return tutti_api_result("ncclCommWindowDeregister", memory_deregister(comm, win, "win"));
+    return tutti_api_result("ncclCommWindowDeregister",
+                            win ? memory_refuse("win") : memory_check_comm(comm));
 }
 TUTTI_EXPORT(ncclCommWindowDeregister);

@@ -151,7 +151,7 @@ static void traffic_retire(struct verbs_wire *wire)
             atomic_fetch_sub(slip->pending, 1);
         last = slip->last;
     }
-    if (wire->mine.state == VERBS_PROVING) {
+    if (wire->peer && wire->mine.state == VERBS_PROVING) {
         wire->mine.state = VERBS_PROVED;
         wire->peer->proved = true;
     }
