@@ -92,10 +92,12 @@ check "an architecture before sm_70" refuses "compute_60 is too old" \
 check "one that the toolkit lacks" refuses "CUDA 12.91 offers: 70 80 90" \
     configure --with-cuda="$kits/old" --with-gencode=80,120
 
-check "--without-cuda" gives NVCC "" --without-cuda --without-hwloc --without-jansson
+check "--without-cuda" gives NVCC "" --without-{cuda,hwloc,jansson,verbs}
 check "the version then has no suffix" grep -E 'TUTTI_BUILD_VERSION "[0-9.]+"' config.h
 check "and nothing declined is defined" \
-    same "$(grep -Ec 'undef HAVE_(CUDA|HWLOC|JANSSON) ' config.h)" 3
+    same "$(grep -Ec 'undef HAVE_(CUDA|HWLOC|JANSSON|VERBS) ' config.h)" 4
+check "the cap on RDMA ports has a default" grep -x '#define TUTTI_MAX_IB_DEVS 1024' config.h
+check "and must be a number" refuses "takes a number from 1 up" configure --with-max-ib-devs=0
 mkdir "$scratch/sodium"
 printf 'Name: libsodium\nDescription: mock\nVersion: 1.0.18\n' >"$scratch/sodium/libsodium.pc"
 export PKG_CONFIG_PATH='' PKG_CONFIG_LIBDIR=$scratch/sodium

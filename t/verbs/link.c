@@ -149,8 +149,8 @@ static void put(uint32_t bytes)
 
 static void both_connect(void)
 {
-    side_open(0, "rxe0", 1);
-    side_open(1, "rxe1", 1);
+    side_open(0, "=rxe0", 1);
+    side_open(1, "=rxe1", 1);
     post(0, TUTTI_FRAME_EAGER, 0, true);
     must(POLL(60000, sides[1].letters && !sides[0].pending));
 }

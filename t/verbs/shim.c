@@ -80,7 +80,7 @@ void *dlopen(const char *file, int mode)
 {
     Dl_info self;
     if (file && strcmp(file, "libibverbs.so.1") == 0 && dladdr(&provider, &self))
-        file = gpu_mode_is("unloadable") ? "libibverbs.so.absent" : self.dli_fname;
+        file = self.dli_fname;
     return REAL(dlopen)(file, mode);
 }
 
@@ -232,9 +232,14 @@ struct ibv_qp *ibv_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *qp_init
 int ibv_destroy_qp(struct ibv_qp *qp)
 {
     pthread_mutex_lock(&lock);
-    for (struct item *item;
-         (item = FIND(&landed, it->qp == qp)) || (item = FIND(&pairs, it->qp == qp));)
-        item_drop(item);
+    for (struct item *item = LIST_FIRST(&landed), *next; item; item = next) {
+        next = LIST_NEXT(item, link);
+        if (item->qp == qp)
+            item_drop(item);
+    }
+    struct item *pair = FIND(&pairs, it->qp == qp);
+    if (pair)
+        item_drop(pair);
     pthread_mutex_unlock(&lock);
     return REAL(ibv_destroy_qp)(qp);
 }
@@ -247,8 +252,10 @@ int ibv_query_port(struct ibv_context *context, uint8_t port_num,
     struct ibv_port_attr *port = (struct ibv_port_attr *)port_attr;
     const int result = REAL(ibv_query_port)(context, port_num, port_attr);
     if (result == 0 && getenv("FAKE_VERBS_LID")) {
+        /* This call is also what makes the linker keep the real library behind the shim. */
+        const char *name = ibv_get_device_name(context->device);
         port->link_layer = IBV_LINK_LAYER_INFINIBAND;
-        port->lid = (uint16_t)(strtol(context->device->name + strlen("rxe"), NULL, 10) + 1);
+        port->lid = (uint16_t)(strtol(name + strlen("rxe"), NULL, 10) + 1);
         port->flags = 0;
     }
     return result;
