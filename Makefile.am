@@ -41,6 +41,7 @@ include t/cmd/Makefile.inc
 include t/cuda/Makefile.inc
 include t/fold/Makefile.inc
 include t/plan/Makefile.inc
+include t/meet/Makefile.inc
 include t/verbs/Makefile.inc
 
 BUILD_TESTS = t/build-configure.t t/build-install.t t/build-quickstart.t
