@@ -6,7 +6,6 @@
 #include <inttypes.h>
 #include <pthread.h>
 #include <stdlib.h>
-#include <sys/queue.h>
 
 #include "net/descriptor.h"
 #include "net/dial.h"
@@ -27,7 +26,7 @@ struct note {
 struct call {
     int fd;
     struct note note;
-    LIST_ENTRY(call) link;
+    struct call *next;
 };
 
 struct neighbour {
@@ -45,7 +44,7 @@ struct tutti_tree {
     int ranks[TUTTI_MOST_NEIGHBOURS];
     struct neighbour neighbours[TUTTI_MOST_NEIGHBOURS];
     pthread_mutex_t lock; /* of the calls */
-    LIST_HEAD(, call) calls;
+    struct call *calls;
     atomic_uint arrivals;
 };
 
@@ -80,9 +79,9 @@ static void tree_admit(void *context, int fd, const void *bytes)
         tutti_descriptor_close(&fd);
         return;
     }
-    *call = (struct call){.fd = fd, .note = note};
     pthread_mutex_lock(&tree->lock);
-    LIST_INSERT_HEAD(&tree->calls, call, link);
+    *call = (struct call){fd, note, tree->calls};
+    tree->calls = call;
     pthread_mutex_unlock(&tree->lock);
     tutti_futex_ring(&tree->arrivals);
 }
@@ -116,8 +115,8 @@ void tutti_tree_destroy(struct tutti_tree *tree)
     if (!tree)
         return;
     tutti_door_close(tree->door);
-    for (struct call *call = LIST_FIRST(&tree->calls), *next; call; call = next) {
-        next = LIST_NEXT(call, link);
+    for (struct call *call = tree->calls, *next; call; call = next) {
+        next = call->next;
         tutti_descriptor_close(&call->fd);
         free(call);
     }
@@ -169,13 +168,14 @@ static const struct tutti_branch *tree_claim(struct tutti_tree *tree, uint64_t r
     const struct tutti_branch *missing = NULL;
     pthread_mutex_lock(&tree->lock);
     for (struct tutti_branch *branch = branches; branch < branches + tree->count; branch++) {
-        struct call *call = branch->fd < 0 ? LIST_FIRST(&tree->calls) : NULL;
-        while (call && (call->note.round != round || call->note.rank != branch->rank))
-            call = LIST_NEXT(call, link);
-        if (call) {
+        struct call **link = &tree->calls;
+        while (*link && ((*link)->note.round != round || (*link)->note.rank != branch->rank))
+            link = &(*link)->next;
+        struct call *call = *link;
+        if (call && branch->fd < 0) {
             branch->fd = call->fd;
             tutti_tree_learn(tree, branch->rank, &call->note.address, false);
-            LIST_REMOVE(call, link);
+            *link = call->next;
             free(call);
         }
         if (branch->fd < 0 && !missing)
@@ -228,7 +228,7 @@ static int tree_await(struct tutti_tree *tree, const struct tutti_patience *pati
 int tutti_tree_connect(struct tutti_tree *tree, const struct tutti_patience *patience,
                        uint64_t round, struct tutti_bootstrap **bootstrapp)
 {
-    struct tutti_branch branches[TUTTI_MOST_NEIGHBOURS];
+    struct tutti_branch branches[TUTTI_MOST_NEIGHBOURS] = {0};
     const int count = tree->count;
     int rc = TUTTI_OK;
     for (int i = 0; i < count; i++) {
