@@ -66,6 +66,7 @@ struct tutti_door {
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static LIST_HEAD(, tutti_door) doors;
+static LIST_HEAD(, tutti_door) inherited_doors; /* their owners may still close them */
 static LIST_HEAD(, entrance) entrances;
 static TAILQ_HEAD(, visitor) visitors = TAILQ_HEAD_INITIALIZER(visitors);
 
@@ -375,8 +376,11 @@ static void house_unlock(void)
 /* A forked child has neither the thread nor the sockets, and starts afresh. */
 static void house_disown(void)
 {
-    for (struct tutti_door *door = LIST_FIRST(&doors); door; door = LIST_NEXT(door, link))
+    for (struct tutti_door *door = LIST_FIRST(&doors), *next; door; door = next) {
+        next = LIST_NEXT(door, link);
         door->inherited = true;
+        LIST_INSERT_HEAD(&inherited_doors, door, link);
+    }
     LIST_INIT(&doors);
     LIST_INIT(&entrances);
     TAILQ_INIT(&visitors);
@@ -458,13 +462,10 @@ int tutti_door_open_plan(const struct tutti_settings *settings, const struct tut
 
 void tutti_door_close(struct tutti_door *door)
 {
-    if (!door)
+    if (!door || door->inherited)
         return;
     house_enter();
-    if (door->inherited)
-        free(door);
-    else
-        door_remove(door);
+    door_remove(door);
     house_unlock();
 }
 
