@@ -38,7 +38,7 @@ LT_INIT([disable-static pic-only])
 AC_SEARCH_LIBS([dlopen], [dl])
 PKG_CHECK_MODULES([SODIUM], [libsodium], [],
                   [AC_MSG_ERROR([libsodium is missing: install libsodium-dev or libsodium-devel])])
-TUTTI_OPTIONAL_LIBRARY([hwloc], [HWLOC], [2.0], [PCI distances between GPUs and NICs])
+TUTTI_OPTIONAL_LIBRARY([hwloc], [HWLOC], [2.1], [PCI distances between GPUs and NICs])
 TUTTI_OPTIONAL_LIBRARY([jansson], [JANSSON], [2.11], [the command's JSON output])
 dnl Only the headers are used, of rdma-core 34 or later: the library is loaded at run time.
 TUTTI_OPTIONAL_LIBRARY([verbs], [VERBS], [1.12], [InfiniBand and RoCE], [libibverbs])

@@ -3,6 +3,7 @@
 #include "config.h"
 
 #include <dlfcn.h>
+#include <pthread.h>
 
 #ifdef HAVE_HWLOC
 #include <hwloc.h>
@@ -44,24 +45,33 @@ static bool distance_is_nvlink(const char *bus, const char *other)
 }
 
 #ifdef HAVE_HWLOC
-static void *distance_open(void)
+static hwloc_topology_t machine;
+
+/* sysfs has all that is needed. The rest would rebind the thread, open displays or start GPUs. */
+static void distance_load_once(void)
 {
+    static const char *const unwanted[] = {"x86",  "pci",  "gl",        "opencl", "cuda",
+                                           "nvml", "rsmi", "levelzero", NULL};
     hwloc_topology_t topology;
     if (hwloc_topology_init(&topology) != 0)
-        return NULL;
+        return;
+    for (const char *const *name = unwanted; *name; name++)
+        hwloc_topology_set_components(topology, HWLOC_TOPOLOGY_COMPONENTS_FLAG_BLACKLIST, *name);
     hwloc_topology_set_type_filter(topology, HWLOC_OBJ_PCI_DEVICE, HWLOC_TYPE_FILTER_KEEP_ALL);
     hwloc_topology_set_type_filter(topology, HWLOC_OBJ_BRIDGE, HWLOC_TYPE_FILTER_KEEP_ALL);
     hwloc_topology_set_type_filter(topology, HWLOC_OBJ_OS_DEVICE, HWLOC_TYPE_FILTER_KEEP_IMPORTANT);
     if (hwloc_topology_load(topology) == 0)
-        return topology;
-    hwloc_topology_destroy(topology);
-    return NULL;
+        machine = topology;
+    else
+        hwloc_topology_destroy(topology);
 }
 
-static void distance_close(void *topology)
+/* Loading is slow on a large machine, so a process keeps the result. */
+static void *distance_load(void)
 {
-    if (topology)
-        hwloc_topology_destroy(topology);
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, distance_load_once);
+    return machine;
 }
 
 static bool distance_descends(hwloc_obj_t object, hwloc_obj_t ancestor)
@@ -106,11 +116,11 @@ static enum tutti_distance distance_over_pci(void *topology, const char *bus, hw
     return near ? TUTTI_DISTANCE_SWITCH : TUTTI_DISTANCE_SWITCHES;
 }
 #else
-#define distance_open() NULL
-#define distance_close(topology) ((void)(topology))
+#define distance_load() NULL
 #define distance_find_gpu(topology, bus) (bus)
 #define distance_find_nic(topology, name) (name)
-#define distance_over_pci(topology, bus, other) ((void)(bus), (void)(other), TUTTI_DISTANCE_ANY)
+#define distance_over_pci(topology, bus, other) \
+    ((void)(topology), (void)(bus), (void)(other), TUTTI_DISTANCE_ANY)
 #endif
 
 bool tutti_distance_permits(const struct gpu_card *cards, int ranks, int rank)
@@ -118,7 +128,7 @@ bool tutti_distance_permits(const struct gpu_card *cards, int ranks, int rank)
     const struct gpu_card *mine = &cards[rank];
     if (mine->p2p_level == TUTTI_DISTANCE_NONE || mine->p2p_level == TUTTI_DISTANCE_ANY)
         return mine->p2p_level == TUTTI_DISTANCE_ANY;
-    void *topology = mine->p2p_level > TUTTI_DISTANCE_NVLINK ? distance_open() : NULL;
+    void *topology = mine->p2p_level > TUTTI_DISTANCE_NVLINK ? distance_load() : NULL;
     bool permitted = true;
     for (int peer = 0; peer < ranks && permitted; peer++) {
         const char *bus = cards[peer].bus;
@@ -127,15 +137,13 @@ bool tutti_distance_permits(const struct gpu_card *cards, int ranks, int rank)
                         mine->p2p_level ||
                     distance_is_nvlink(mine->bus, bus);
     }
-    distance_close(topology);
     return permitted;
 }
 
 void tutti_distance_to_nics(const char *bus, const char *const *names, size_t count,
                             enum tutti_distance *distances)
 {
-    void *topology = distance_open();
+    void *topology = distance_load();
     for (size_t i = 0; i < count; i++)
         distances[i] = distance_over_pci(topology, bus, distance_find_nic(topology, names[i]));
-    distance_close(topology);
 }
