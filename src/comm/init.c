@@ -15,7 +15,8 @@ struct terms {
     uint64_t kernel;
     uint16_t protocol; /* these two must be the same on all */
     uint16_t flag_bits;
-    uint32_t on_gpu;
+    uint16_t on_gpu;
+    uint16_t shm_disable;
 };
 
 /* Where the ranks are. The arrays are by rank, but for the circle's. */
@@ -26,6 +27,7 @@ struct census {
     struct tutti_circle near;
     int machine_ranks;
     bool mixed;
+    bool shm_disable; /* on any rank */
 };
 
 static long init_first_set(long a, long b, long c)
@@ -96,6 +98,7 @@ static int census_fill(struct census *census, const struct tutti_member *member,
     for (int rank = 0; !rc && rank < member->ranks; rank++) {
         census->on_gpu[rank] = all[rank].on_gpu;
         census->mixed |= all[rank].on_gpu != mine->on_gpu;
+        census->shm_disable |= all[rank].shm_disable;
         census->machine_ranks += all[rank].kernel == mine->kernel;
         if (rank == member->rank)
             census->near.index = census->near.count;
@@ -110,8 +113,12 @@ static int census_take(struct census *census, struct tutti_comm *comm,
                        struct tutti_bootstrap *world)
 {
     const struct tutti_settings *settings = &comm->member.settings;
-    struct terms mine = {0, 0, settings->protocol, settings->flag_bits,
-                         comm->place.context != NULL};
+    struct terms mine = {0,
+                         0,
+                         settings->protocol,
+                         settings->flag_bits,
+                         comm->place.context != NULL,
+                         settings->shm_disable != 0};
     struct terms *all = NULL;
     memcpy(&mine.host, comm->host_key, sizeof(mine.host));
     tutti_kernel_key((unsigned char *)&mine.kernel);
@@ -138,25 +145,78 @@ static int init_executor(struct tutti_comm *comm, struct tutti_bootstrap *bootst
     return tutti_host_create(&comm->member, bootstrap, &comm->host);
 }
 
-/* All ranks are of one host and one kind, so a split needs no tree. */
 static int init_island(struct tutti_comm *comm, struct tutti_bootstrap *star)
 {
-    tutti_tree_destroy(comm->tree);
-    comm->tree = NULL;
     const int rc = tutti_roster_create(star, comm->member.ranks, &comm->member.roster);
     return rc ? rc : tutti_bootstrap_agree(star, init_executor(comm, star));
 }
 
-static int init_span(struct tutti_comm *comm, const struct tutti_meeting *meeting)
+/* Pods count only if every rank finds one of the same size. */
+static int init_find_pod(struct tutti_comm *comm, const struct tutti_meeting *meeting,
+                         const struct census *census, int *pod)
+{
+    int *all = NULL;
+    *pod = 1;
+    if (census->mixed || !comm->place.context || comm->member.ranks < 4)
+        return TUTTI_OK;
+    int rc = meeting->near ? tutti_gpu_find_pod(comm->place, meeting->near, census->near.count, pod)
+                           : TUTTI_OK;
+    if (!comm->member.settings.pods)
+        *pod = 1;
+    if (!rc)
+        rc = tutti_bootstrap_gather(meeting->world, pod, sizeof(*pod), (void **)&all);
+    for (int rank = 0; !rc && rank < comm->member.ranks; rank++)
+        *pod = all[rank] == all[0] ? *pod : 1;
+    free(all);
+    return rc;
+}
+
+static int init_span(struct tutti_comm *comm, const struct tutti_meeting *meeting, int pod)
 {
     struct tutti_span *span;
-    int rc = tutti_span_create(meeting, 1, &span);
+    int rc = tutti_span_create(meeting, pod, &span);
     if (rc)
         return rc;
     rc = comm->place.context ? tutti_gpu_create_spanning(meeting, comm->place, span, &comm->gpu)
                              : tutti_span_connect(span, meeting, NULL, TUTTI_OK);
     if (!rc || !comm->place.context)
         comm->span = span;
+    return tutti_bootstrap_agree(meeting->world, rc);
+}
+
+/* Undoes a try at the GPU ranks of one host, if it has found no peer access. */
+static bool init_keeps_try(struct tutti_comm *comm)
+{
+    if (tutti_gpu_has_peer_access(comm->gpu))
+        return true;
+    tutti_gpu_destroy(comm->gpu, TUTTI_DESTROYED);
+    comm->gpu = NULL;
+    comm->span = NULL;
+    return false;
+}
+
+/* Ranks of one host and one kind are an island, unless they are in pods or may share no memory. */
+static int init_choose(struct tutti_comm *comm, const struct tutti_meeting *meeting,
+                       const struct census *census)
+{
+    const bool alike = census->near.count == comm->member.ranks && !census->mixed;
+    int pod;
+    int rc = init_find_pod(comm, meeting, census, &pod);
+    if (rc)
+        return rc;
+    if (!alike || pod > 1 || (census->shm_disable && !comm->place.context)) {
+        rc = init_span(comm, meeting, pod);
+        if (rc || !alike || census->shm_disable || init_keeps_try(comm))
+            return rc;
+    }
+    rc = init_island(comm, meeting->near);
+    if (!rc && census->shm_disable && !init_keeps_try(comm))
+        return init_span(comm, meeting, 1);
+    /* A split of an island needs no tree. */
+    if (!rc) {
+        tutti_tree_destroy(comm->tree);
+        comm->tree = NULL;
+    }
     return rc;
 }
 
@@ -176,10 +236,10 @@ static int init_settle(struct tutti_comm *comm, struct tutti_bootstrap *world,
                                           .near = near,
                                           .host_of = census->host_of,
                                           .on_gpu = census->on_gpu,
+                                          .shm_disable = census->shm_disable,
                                           .machine_ranks = census->machine_ranks};
     if (!rc)
-        rc = one_host && !census->mixed ? init_island(comm, near)
-                                        : tutti_bootstrap_agree(world, init_span(comm, &meeting));
+        rc = init_choose(comm, &meeting, census);
     if (near != world)
         tutti_bootstrap_destroy(near);
     return rc;
@@ -204,12 +264,8 @@ static int init_together(struct tutti_comm *comm)
 static void init_announce(const struct tutti_comm *comm, uint64_t since)
 {
     const struct tutti_member *member = &comm->member;
-    const bool shares = strstr(tutti_comm_path(comm), "memory") != NULL;
     if (member->rank == 0)
         tutti_log(TUTTI_LOG_VERSION, "version " TUTTI_BUILD_VERSION);
-    if (member->settings.shm_disable && shares && member->rank == 0)
-        tutti_log(TUTTI_LOG_WARN, "NCCL_SHM_DISABLE is set, but shared memory is the only path "
-                                  "between these ranks, so it is used (it needs no /dev/shm)");
     tutti_log(TUTTI_LOG_INFO,
               "comm %p rank %d nranks %d cudaDev %d path %s - Init COMPLETE in %.1f ms",
               (const void *)comm, member->rank, member->ranks, comm->place.device,

@@ -39,6 +39,12 @@ static bool announce_try_bouncing(const struct gpu_desk *desk, const struct tutt
         items[i].bounces[1] = announce_bounce(
             desk, &items[i].call.output, tutti_call_output_bytes(call, member->rank, member->ranks),
             true, &used[1]);
+        /* A root's own copy need not cross the bus twice. */
+        if (call->kind == TUTTI_BROADCAST && call->peer == member->rank) {
+            items[i].call.output = (char *)items[i].call.input;
+            items[i].bounces[1].from = call->input;
+            items[i].bounces[1].bytes *= call->input != call->output;
+        }
         *bytes = tutti_max(used[0], used[1]);
         if (*bytes > TUTTI_SMALL_BYTES)
             return false;

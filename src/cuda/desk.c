@@ -14,7 +14,7 @@ _Static_assert(sizeof(struct tutti_desk_batch) <= 4096, "kernels take 4 KiB of p
 static void desk_post(struct gpu_desk *desk, bool ends)
 {
     /* Pairs with the acquire in desk::await(). */
-    tutti_release(desk->board->posted, 2 * ++desk->number + ends);
+    tutti_release(desk->board->orders.posted, 2 * ++desk->number + ends);
 }
 
 static bool desk_has_reached(const struct gpu_desk *desk, uint64_t number, uint32_t teams)
@@ -39,8 +39,11 @@ static void desk_encode_fold(const struct gpu_desk *desk, const struct tutti_wor
     command->operand = work->operand;
     command->own = tutti_desk_translate(desk, work->own);
     command->divisor = desk->gpu->member->ranks;
-    if (work->flags & TUTTI_FOLD_SCALES)
-        command->scales = (const uint64_t *)tutti_desk_translate(desk, work->scales);
+    for (int row = 0; row < work->rows && (work->flags & TUTTI_FOLD_SCALES); row++) {
+        command->scale = work->scales[0];
+        if (work->scales[row] != command->scale)
+            command->scales = (const uint64_t *)tutti_desk_translate(desk, work->scales);
+    }
 }
 
 static uint64_t desk_submit(struct tutti_mover *mover, const struct tutti_work *work)
@@ -49,7 +52,7 @@ static uint64_t desk_submit(struct tutti_mover *mover, const struct tutti_work *
     if (desk->number - mover->finished >= TUTTI_DESK_COMMANDS)
         return 0;
     struct tutti_desk_command *command =
-        &desk->board->commands[(desk->number + 1) % TUTTI_DESK_COMMANDS];
+        &desk->board->orders.commands[(desk->number + 1) % TUTTI_DESK_COMMANDS];
     *command = (struct tutti_desk_command){.from = tutti_desk_translate(desk, work->from),
                                            .to = tutti_desk_translate(desk, work->to),
                                            .bytes = work->bytes,
@@ -116,6 +119,7 @@ static int desk_serve(struct gpu_desk *desk, uint64_t now, bool *moved)
     if (tutti_span_is_busy(desk->span))
         return now && !advanced ? tutti_span_review(desk->span, now) : TUTTI_OK;
     desk_post(desk, true);
+    tutti_span_rest(desk->span);
     desk->serving = false;
     desk->batch.count = desk->batch.collectives = 0;
     return TUTTI_OK;

@@ -4,6 +4,7 @@
 
 #include <dlfcn.h>
 #include <pthread.h>
+#include <stdlib.h>
 
 #ifdef HAVE_HWLOC
 #include <hwloc.h>
@@ -12,36 +13,43 @@
 #include "cuda/rank.h"
 #include "cuda/rdma.h"
 
+struct gpu_bus {
+    char id[32];
+};
+
+static struct {
+    int (*init)(void);
+    int (*find)(const char *, void **);
+    int (*status)(void *, void *, int, int *);
+    bool ready;
+} nvml;
+
+/* Starting NVML is slow on a large machine, so a process keeps it. */
+static void distance_start_nvml(void)
+{
+    void *library = dlopen("libnvidia-ml.so.1", RTLD_NOW | RTLD_NODELETE);
+    if (!library)
+        return;
+    *(void **)&nvml.init = dlsym(library, "nvmlInit_v2");
+    *(void **)&nvml.find = dlsym(library, "nvmlDeviceGetHandleByPciBusId_v2");
+    *(void **)&nvml.status = dlsym(library, "nvmlDeviceGetP2PStatus");
+    nvml.ready = nvml.init && nvml.find && nvml.status && nvml.init() == 0;
+    dlclose(library);
+}
+
 /* NVML, unlike CUDA, also knows the GPUs that CUDA_VISIBLE_DEVICES hides. */
 static bool distance_is_nvlink(const char *bus, const char *other)
 {
     enum {
         NVLINK_CAPABILITY = 2
     };
-    struct {
-        int (*init)(void);
-        int (*find)(const char *, void **);
-        int (*status)(void *, void *, int, int *);
-        int (*shutdown)(void);
-    } nvml;
-    void *library = dlopen("libnvidia-ml.so.1", RTLD_NOW | RTLD_NODELETE);
-    if (!library)
-        return false;
-    *(void **)&nvml.init = dlsym(library, "nvmlInit_v2");
-    *(void **)&nvml.find = dlsym(library, "nvmlDeviceGetHandleByPciBusId_v2");
-    *(void **)&nvml.status = dlsym(library, "nvmlDeviceGetP2PStatus");
-    *(void **)&nvml.shutdown = dlsym(library, "nvmlShutdown");
-    bool linked = false;
-    if (nvml.init && nvml.find && nvml.status && nvml.shutdown && nvml.init() == 0) {
-        void *a;
-        void *b;
-        int status;
-        linked = nvml.find(bus, &a) == 0 && nvml.find(other, &b) == 0 &&
-                 nvml.status(a, b, NVLINK_CAPABILITY, &status) == 0 && status == 0;
-        nvml.shutdown();
-    }
-    dlclose(library);
-    return linked;
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    void *a;
+    void *b;
+    int status;
+    pthread_once(&once, distance_start_nvml);
+    return nvml.ready && nvml.find(bus, &a) == 0 && nvml.find(other, &b) == 0 &&
+           nvml.status(a, b, NVLINK_CAPABILITY, &status) == 0 && status == 0;
 }
 
 #ifdef HAVE_HWLOC
@@ -123,21 +131,52 @@ static enum tutti_distance distance_over_pci(void *topology, const char *bus, hw
     ((void)(topology), (void)(bus), (void)(other), TUTTI_DISTANCE_ANY)
 #endif
 
+static enum tutti_distance distance_between(const char *bus, const char *other)
+{
+    if (strcmp(bus, other) == 0 || distance_is_nvlink(bus, other))
+        return TUTTI_DISTANCE_NVLINK;
+    void *topology = distance_load();
+    return distance_over_pci(topology, bus, distance_find_gpu(topology, other));
+}
+
 bool tutti_distance_permits(const struct gpu_card *cards, int ranks, int rank)
 {
     const struct gpu_card *mine = &cards[rank];
-    if (mine->p2p_level == TUTTI_DISTANCE_NONE || mine->p2p_level == TUTTI_DISTANCE_ANY)
-        return mine->p2p_level == TUTTI_DISTANCE_ANY;
-    void *topology = mine->p2p_level > TUTTI_DISTANCE_NVLINK ? distance_load() : NULL;
-    bool permitted = true;
-    for (int peer = 0; peer < ranks && permitted; peer++) {
-        const char *bus = cards[peer].bus;
-        permitted = strcmp(mine->bus, bus) == 0 ||
-                    (int)distance_over_pci(topology, mine->bus, distance_find_gpu(topology, bus)) <=
-                        mine->p2p_level ||
-                    distance_is_nvlink(mine->bus, bus);
-    }
+    bool permitted = mine->p2p_level != TUTTI_DISTANCE_NONE;
+    for (int peer = 0; peer < ranks && permitted && mine->p2p_level != TUTTI_DISTANCE_ANY; peer++)
+        permitted = (int)distance_between(mine->bus, cards[peer].bus) <= mine->p2p_level;
     return permitted;
+}
+
+/* Whether a rank is nearer to all of its aligned run of ranks than to any other. */
+static bool distance_sets_apart(const struct gpu_bus *buses, int ranks, int rank, int run)
+{
+    enum tutti_distance inside = TUTTI_DISTANCE_NVLINK;
+    enum tutti_distance outside = TUTTI_DISTANCE_ANY;
+    for (int peer = 0; peer < ranks && inside < outside; peer++) {
+        const enum tutti_distance distance = distance_between(buses[rank].id, buses[peer].id);
+        if (peer / run == rank / run)
+            inside = distance > inside ? distance : inside;
+        else
+            outside = distance < outside ? distance : outside;
+    }
+    return inside < outside;
+}
+
+int tutti_gpu_find_pod(struct tutti_gpu_place place, struct tutti_bootstrap *bootstrap, int ranks,
+                       int *pod)
+{
+    struct gpu_bus mine = {""};
+    struct gpu_bus *buses = NULL;
+    cu.cuDeviceGetPCIBusId(mine.id, sizeof(mine.id), place.device);
+    const int rc = tutti_bootstrap_gather(bootstrap, &mine, sizeof(mine), (void **)&buses);
+    *pod = 1;
+    for (int run = 2; !rc && run < ranks && ranks % run == 0; run *= 2) {
+        if (distance_sets_apart(buses, ranks, tutti_bootstrap_rank(bootstrap), run))
+            *pod = run;
+    }
+    free(buses);
+    return rc;
 }
 
 void tutti_distance_to_nics(const char *bus, const char *const *names, size_t count,

@@ -27,6 +27,10 @@ enum {
 int tutti_gpu_locate(const struct tutti_settings *settings, int device,
                      struct tutti_gpu_place *place);
 
+/* Collective over the GPU ranks of a host: the size of this rank's pod (plan/map.h), or 1. */
+int tutti_gpu_find_pod(struct tutti_gpu_place place, struct tutti_bootstrap *bootstrap, int ranks,
+                       int *pod);
+
 /* Collective. bootstrap is NULL for one rank. */
 int tutti_gpu_create(struct tutti_member *member, struct tutti_gpu_place place,
                      struct tutti_bootstrap *bootstrap, struct tutti_gpu **gpup);

@@ -112,10 +112,9 @@ size_t tutti_layout_make(struct tutti_gpu *gpu, const struct gpu_card *cards)
     return gpu->channels.counts_offset + channels * sizeof(struct tutti_gpu_channel_counts);
 }
 
-/* Half of the teams keep the bus busy. Only the links between GPUs need them all. */
 size_t tutti_layout_desk(struct tutti_gpu *gpu, const struct gpu_card *cards, size_t working)
 {
-    layout_lanes(gpu, cards, TUTTI_DESK_TEAMS / TUTTI_TEAMS / (gpu->shape.ranks > 1 ? 1 : 2));
+    layout_lanes(gpu, cards, TUTTI_DESK_TEAMS / TUTTI_TEAMS);
     gpu->view.segment = (uint32_t)tutti_round_up(working, 2 * TUTTI_MIB);
-    return sizeof(struct tutti_gpu_state) + TUTTI_DESK_TEAMS * sizeof(struct tutti_gpu_counts);
+    return sizeof(struct tutti_desk_state);
 }

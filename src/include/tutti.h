@@ -18,9 +18,14 @@ const char *tuttiGetVersion(void);
 /*
  * Sets *path to a fixed text that says how comm's ranks reach one another:
  *   "local"          there is only one rank
- *   "shared memory"  host ranks
+ *   "shared memory"  host ranks, perhaps beside GPU ranks
  *   "peer access"    GPU ranks that load and store each other's memory
+ *   "peer access, in pods"
+ *                    the same, where some of them are linked better than the rest
  *   "host memory"    GPU ranks, through pinned host memory
+ *   "tcp", "verbs"   ranks on several hosts
+ *   "verbs, GPUDirect"
+ *                    the same, and this rank's NICs reach its GPU's memory
  */
 ncclResult_t tuttiCommGetPath(ncclComm_t comm, const char **path);
 

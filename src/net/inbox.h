@@ -22,10 +22,11 @@ struct tutti_frame {
     uint64_t comm; /* known only to the communicator's ranks */
     int32_t source;
     int32_t target;
-    uint32_t kind;
-    uint32_t bytes;  /* of the payload that follows */
-    uint64_t number; /* of the collective, or of the message between the two ranks */
-    uint64_t tag;    /* within the call */
+    uint16_t kind;
+    uint16_t company; /* about how many other messages the source sends at the same time */
+    uint32_t bytes;   /* of the payload that follows */
+    uint64_t number;  /* of the collective, or of the message between the two ranks */
+    uint64_t tag;     /* within the call */
     struct tutti_signature signature;
     uint64_t value; /* the source's scale, a credit, or an enum tutti_presence */
     uint32_t landed;

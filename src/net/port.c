@@ -105,9 +105,24 @@ int tutti_port_listen_named(const struct tutti_address *address, bool exact, int
     return tutti_fail_errno("listening at NCCL_COMM_ID");
 }
 
+/*
+ * BBR paces a socket by the rate that it has seen, and collectives come in bursts with rests
+ * between them. Pacing cannot be ended once a socket has connected. Any other choice of the
+ * system's stays.
+ */
+static void port_avoid_pacing(int fd)
+{
+    char name[16] = "";
+    socklen_t length = sizeof(name) - 1;
+    if (fd >= 0 && getsockopt(fd, IPPROTO_TCP, TCP_CONGESTION, name, &length) == 0 &&
+        strncmp(name, "bbr", 3) == 0 && setsockopt(fd, IPPROTO_TCP, TCP_CONGESTION, "cubic", 5))
+        setsockopt(fd, IPPROTO_TCP, TCP_CONGESTION, "reno", 4);
+}
+
 int tutti_port_connect(const union tutti_endpoint *endpoint)
 {
     int fd = port_socket(endpoint->any.sa_family);
+    port_avoid_pacing(fd);
     if (fd >= 0 && connect(fd, &endpoint->any, sizeof(*endpoint)) && errno != EINPROGRESS)
         tutti_descriptor_close(&fd);
     return fd;

@@ -28,7 +28,11 @@ static int segment_map(int fd, size_t size, struct tutti_segment *segment)
 
 int tutti_segment_create(size_t size, struct tutti_segment *segment)
 {
-    return segment_map(-1, size, segment);
+    const int rc = segment_map(-1, size, segment);
+    /* A GPU and a NIC then miss their address translations less often. */
+    if (!rc)
+        madvise(segment->base, size, MADV_HUGEPAGE);
+    return rc;
 }
 
 int tutti_segment_share(struct tutti_bootstrap *bootstrap, size_t size,

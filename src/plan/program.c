@@ -19,6 +19,7 @@ struct store {
 struct holding {
     struct tutti_role role;
     struct store store;
+    const struct store *own; /* has the range that the rank keeps, if that is not in the store */
 };
 
 struct builder {
@@ -32,6 +33,7 @@ struct builder {
     struct store images[2]; /* for hops within the host, and for those above */
     struct holding held[TUTTI_ROLES];
     int holdings;
+    struct store input;
 };
 
 /* One role's side of the messages with one node. */
@@ -97,6 +99,14 @@ static void store_copy(struct builder *builder, const struct store *from, const 
         tutti_emit_copy(builder->program, store_at(builder, from, at), store_at(builder, to, at),
                         (end - at) * (uint64_t)from->widening);
     }
+}
+
+/* Copies the vector, but for a range. */
+static void store_copy_around(struct builder *builder, const struct store *from,
+                              const struct store *to, struct tutti_range hole)
+{
+    store_copy(builder, from, to, (struct tutti_range){0, hole.from});
+    store_copy(builder, from, to, (struct tutti_range){hole.to, builder->tree.vector});
 }
 
 static bool builder_covers_root(const struct builder *builder, struct tutti_node node)
@@ -253,15 +263,20 @@ static void image_create(struct builder *builder)
         store_copy(builder, &caller, &builder->images[0], builder_whole(builder));
 }
 
+/* What the rank gave itself comes from its input, which on a GPU is nearer than the image. */
 static void image_deliver(struct builder *builder)
 {
-    const bool scatters = builder->route->traits->scatters;
+    const struct tutti_traits *traits = builder->route->traits;
     const struct store output = store_of_caller(builder, TUTTI_IN_OUTPUT);
-    const bool gives =
-        builder->route->traits->root_sends && builder->route->root == builder->seat.rank;
-    if (builder_is_sink(builder) && builder->images[0].place.space != TUTTI_IN_OUTPUT)
-        store_copy(builder, &builder->images[scatters && !gives], &output,
-                   scatters ? builder_block(builder) : builder_whole(builder));
+    const bool gives = traits->root_sends && builder->route->root == builder->seat.rank;
+    const struct store *from = gives ? &builder->input : &builder->images[traits->scatters];
+    if (!builder_is_sink(builder) || builder->images[0].place.space == TUTTI_IN_OUTPUT)
+        return;
+    if (traits->gathers)
+        store_copy_around(builder, from, &output, builder_block(builder));
+    else
+        store_copy(builder, from, &output,
+                   traits->scatters ? builder_block(builder) : builder_whole(builder));
 }
 
 /* How wide a level's partial results are. Each host's is rounded, and so is the total. */
@@ -337,7 +352,7 @@ static struct store partial_collect(struct builder *builder, const struct tutti_
         const struct tutti_node child = tutti_tree_child(tree, role->node, hop.operand);
         const struct holding *own = partial_find(builder, child);
         hop.tag = builder_tag(builder, child, false);
-        hop.own = own ? &own->store : NULL;
+        hop.own = !own ? NULL : own->own ? own->own : &own->store;
         hop.store =
             (struct store){tutti_place_after(fold.from, (uint64_t)hop.operand * fold.from_stride),
                            role->range.from, widening, false};
@@ -365,7 +380,7 @@ static void partial_hop(struct builder *builder, int level)
     }
     const int count = tutti_tree_roles(tree, level, roles);
     for (int i = 0; i < count; i++)
-        next[i] = (struct holding){roles[i], partial_collect(builder, &roles[i])};
+        next[i] = (struct holding){roles[i], partial_collect(builder, &roles[i]), NULL};
     memcpy(builder->held, next, (size_t)count * sizeof(*next));
     builder->holdings = count;
 }
@@ -373,19 +388,30 @@ static void partial_hop(struct builder *builder, int level)
 static void partial_start(struct builder *builder, int level)
 {
     const struct tutti_seat *seat = &builder->seat;
-    const struct store input = store_of_caller(builder, TUTTI_IN_INPUT);
+    const struct store input = builder->input;
     /* A replica's total could overwrite an input that is still being sent. */
     const bool clashes = seat->in_place && builder->route->pattern == TUTTI_REPLICATED;
     const bool readable = builder->alone ? seat->far_reads && !clashes : seat->near_reads;
     struct holding *held = builder->held;
     builder->holdings = 1;
     *held = (struct holding){
-        {tutti_tree_node(&builder->tree, level, seat->rank), 0, builder_whole(builder)}, input};
+        {tutti_tree_node(&builder->tree, level, seat->rank), 0, builder_whole(builder)},
+        input,
+        NULL};
     /* Scaling is one fold of the whole vector. */
     if (readable && (!input.blocked || (builder->reachable && !builder->route->scales)))
         return;
     held->store = store_allocate(builder, seat->inner, held->role.range, 1);
-    store_copy(builder, &input, &held->store, held->role.range);
+    /* The slice that a lone rank folds itself need not cross the bus. */
+    struct tutti_role roles[TUTTI_ROLES];
+    struct tutti_range kept = {0, 0};
+    if (level == TUTTI_LEVEL_HOST && seat->computes && builder->reachable &&
+        builder->route->pattern == TUTTI_SLICED &&
+        tutti_tree_roles(&builder->tree, level + 1, roles)) {
+        kept = roles->range;
+        held->own = &builder->input;
+    }
+    store_copy_around(builder, &input, &held->store, kept);
 }
 
 static void builder_reduce(struct builder *builder)
@@ -418,8 +444,10 @@ static void builder_move(struct builder *builder)
     const int top = tutti_tree_top(&builder->tree) + route->blocked;
     image_create(builder);
     if (route->traits->gathers) {
-        const struct store input = store_of_caller(builder, TUTTI_IN_INPUT);
-        store_copy(builder, &input, &builder->images[1], builder_block(builder));
+        const struct store output = store_of_caller(builder, TUTTI_IN_OUTPUT);
+        store_copy(builder, &builder->input, &builder->images[1], builder_block(builder));
+        if (builder_is_sink(builder) && builder->images[1].place.space != TUTTI_IN_OUTPUT)
+            store_copy(builder, &builder->input, &output, builder_block(builder));
     }
     if (tutti_route_climbs(route))
         image_climb(builder, top);
@@ -466,6 +494,7 @@ void tutti_program_collective(struct tutti_program *program, const struct tutti_
         builder.seat.inner = seat->outer;
     if (map->hosts == 1)
         builder.seat.outer = seat->inner;
+    builder.input = store_of_caller(&builder, TUTTI_IN_INPUT);
     builder_greet(&builder, TUTTI_OP_SEND);
     if (route->traits->reduces)
         builder_reduce(&builder);

@@ -7,6 +7,8 @@ const struct tutti_wire tutti_wire_tcp = {10000, 4000, 3000};
 const struct tutti_wire tutti_wire_verbs = {2500, 300, 25000};
 const struct tutti_wire tutti_wire_near = {1000, 200, 200000};
 
+/* Bytes of a message that are worth a chunk of its own. */
+#define MESSAGE_GRAIN (256 * TUTTI_KIB)
 #define SCRATCH_BYTES (6 * TUTTI_MIB)
 /* Bytes of a flat vector that are worth another rail. */
 #define RAIL_GRAIN (16 * TUTTI_KIB)
@@ -158,6 +160,17 @@ uint64_t tutti_route_scratch(const struct tutti_map *map)
     return tutti_max(SCRATCH_BYTES, tutti_round_up(least + route_slack(map), TUTTI_MIB));
 }
 
+/* A call that would fit into few chunks is cut all the same, as long as its messages stay long. */
+static uint64_t route_stage(const struct tutti_route *route)
+{
+    const uint64_t hosts = tutti_min((uint64_t)route->map->hosts, (uint64_t)route->first_radix);
+    const uint64_t least =
+        route->blocked ? MESSAGE_GRAIN : MESSAGE_GRAIN * hosts * (uint64_t)route->rails;
+    if (route_vector(route) <= TUTTI_SMALL_BYTES)
+        return UINT64_MAX;
+    return tutti_max(least, tutti_divide_up(route->bytes, IN_FLIGHT) + CHUNK_UNIT);
+}
+
 static void route_cut(struct tutti_route *route)
 {
     const struct tutti_map *map = route->map;
@@ -173,7 +186,7 @@ static void route_cut(struct tutti_route *route)
         /* Smaller chunks than there is room for keep the pipeline's stages busy together. */
         most = room * ONE / tutti_max(route_need(route), 3ULL * ONE) / (route->blocked ? ranks : 1);
     }
-    most = tutti_max(tutti_round_down(most, CHUNK_UNIT), CHUNK_UNIT);
+    most = tutti_max(tutti_round_down(tutti_min(most, route_stage(route)), CHUNK_UNIT), CHUNK_UNIT);
     const uint64_t even = tutti_divide_up(route->bytes, tutti_divide_up(route->bytes, most));
     route->chunk = tutti_round_up(even, CHUNK_UNIT);
     route->chunks = tutti_divide_up(route->bytes, route->chunk) * windows;

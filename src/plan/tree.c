@@ -289,7 +289,11 @@ static void tree_meet_replicas(const struct tutti_tree *tree, const struct tutti
              role->range);
         return;
     }
-    for (int i = index; i < others->run.count; i += run.count) {
+    /* Owners start after themselves, so that they do not all turn to the same one. */
+    const int count = (others->run.count - index + run.count - 1) / run.count;
+    const int start = (run.first - others->run.first) / run.count + count + 1;
+    for (int turn = 0; turn < count; turn++) {
+        const int i = index + (start + turn) % count * run.count;
         if (run_index(run, run_member(others->run, i)) < 0)
             meet(context, owners_rank(tree, others, rail * others->run.count + i), role->range);
     }

@@ -6,10 +6,10 @@ libnccl_la_SOURCES += \
 	src/span/fate.c \
 	src/span/finish.c \
 	src/span/flight.c \
+	src/span/mail.c \
+	src/span/mail.h \
 	src/span/near.c \
 	src/span/near.h \
-	src/span/port.c \
-	src/span/port.h \
 	src/span/rank.h \
 	src/span/run.c \
 	src/span/span.c \

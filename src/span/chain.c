@@ -62,13 +62,13 @@ static int chain_open(struct tutti_span *span, struct span_chain *chain)
     chain_describe_piece(chain);
     if (call->kind == TUTTI_SELF)
         return TUTTI_OK;
-    const int rc = tutti_port_contact(&span->port, call->peer, &contact);
+    const int rc = tutti_mail_contact(&span->mail, call->peer, &contact);
     if (rc)
         return rc;
-    chain->next.frame.comm = span->port.comm;
+    chain->next.frame.comm = span->mail.comm;
     chain->next.frame.source = span->member->rank;
     chain->next.frame.number = 1 + (chain->next.sends ? contact->sends : contact->receives);
-    return chain->next.sends ? tutti_port_announce(&span->port, &chain->next) : TUTTI_OK;
+    return chain->next.sends ? tutti_mail_announce(&span->mail, &chain->next) : TUTTI_OK;
 }
 
 static int chain_launch(struct tutti_span *span, struct span_chain *chain, int slot)
@@ -79,9 +79,10 @@ static int chain_launch(struct tutti_span *span, struct span_chain *chain, int s
     tutti_program_transfer(&flight->program, span->map, &seat, call, chain->at,
                            chain->next.frame.landed);
     flight->model = chain->next;
+    flight->model.frame.company = (uint16_t)__builtin_popcountll(span->flying >> HALF);
     flight->chain = chain;
     chain->flights++;
-    struct tutti_contact *contact = span->port.contacts[call->peer];
+    struct tutti_contact *contact = span->mail.contacts[call->peer];
     if (call->kind != TUTTI_SELF)
         *(chain->next.sends ? &contact->sends : &contact->receives) = chain->next.frame.number;
     chain->at += chain->next.frame.landed;
@@ -105,7 +106,7 @@ static int chain_advance(struct tutti_span *span, struct span_chain *chain)
         if (!chain->opened)
             rc = chain_open(span, chain);
         if (!rc && !ready)
-            rc = tutti_port_peek(&span->port, &chain->next, &ready);
+            rc = tutti_mail_peek(&span->mail, &chain->next, &ready);
         if (rc || !ready || !(pool & ~span->flying))
             break;
         rc = chain_launch(span, chain, __builtin_ctzll(pool & ~span->flying));

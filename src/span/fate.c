@@ -8,14 +8,14 @@
 
 #include <stdio.h>
 
-#include "span/port.h"
+#include "span/mail.h"
 #include "tcp/tcp.h"
 
 /* Fails with what a peer has said of itself, once all that it sent before is here. */
 static int fate_read_farewell(const struct tutti_contact *contact)
 {
     const struct tutti_frame *frame = &contact->farewell->frame;
-    if (frame->value == TUTTI_DESTROYED && contact->landed < frame->number)
+    if (frame->value == TUTTI_DESTROYED && contact->taken < frame->number)
         return TUTTI_OK;
     if (frame->value < TUTTI_FAILED)
         return tutti_fail(TUTTI_ERR_REMOTE, "rank %d has %s its communicator", contact->rank,
@@ -26,12 +26,12 @@ static int fate_read_farewell(const struct tutti_contact *contact)
                       contact->farewell->payload);
 }
 
-static int fate_inquire(const struct tutti_port *port, const struct tutti_contact *contact)
+static int fate_inquire(const struct tutti_mail *mail, const struct tutti_contact *contact)
 {
     int rc = contact->farewell ? fate_read_farewell(contact) : TUTTI_OK;
     if (rc)
         return rc;
-    rc = tutti_tcp_check(port->tcp, contact->rank);
+    rc = tutti_tcp_check(mail->tcp, contact->rank);
     if (rc == TUTTI_ERR_REMOTE)
         return tutti_fail(rc, "rank %d has exited, was killed or has ended its communicator (%s)",
                           contact->rank, tutti_error_text());
@@ -40,61 +40,61 @@ static int fate_inquire(const struct tutti_port *port, const struct tutti_contac
 }
 
 /* The first cause is what goes on to other ranks, so that the story does not grow with each. */
-static int fate_conclude(struct tutti_port *port, const struct tutti_contact *contact,
+static int fate_conclude(struct tutti_mail *mail, const struct tutti_contact *contact,
                          struct tutti_signature mine)
 {
     char call[TUTTI_SIGNATURE_TEXT];
     const struct tutti_letter *farewell = contact->farewell;
-    const int rc = fate_inquire(port, contact);
+    const int rc = fate_inquire(mail, contact);
     if (!rc)
         return rc;
     if (farewell && farewell->frame.value >= TUTTI_FAILED)
-        snprintf(port->first_cause, sizeof(port->first_cause), "%.*s", (int)farewell->frame.bytes,
+        snprintf(mail->first_cause, sizeof(mail->first_cause), "%.*s", (int)farewell->frame.bytes,
                  farewell->payload);
     else
-        snprintf(port->first_cause, sizeof(port->first_cause), "%s", tutti_error_text());
-    return tutti_fail(rc, "rank %d cannot finish %s, because %s", port->member->rank,
+        snprintf(mail->first_cause, sizeof(mail->first_cause), "%s", tutti_error_text());
+    return tutti_fail(rc, "rank %d cannot finish %s, because %s", mail->member->rank,
                       tutti_signature_describe(mine, call), tutti_error_text());
 }
 
-int tutti_port_review(struct tutti_port *port, const struct tutti_request *request, bool probes)
+int tutti_mail_review(struct tutti_mail *mail, const struct tutti_request *request, bool probes)
 {
-    struct tutti_contact *contact = port->contacts[request->frame.target];
-    if (contact->reviewed == port->reviews)
+    struct tutti_contact *contact = mail->contacts[request->frame.target];
+    if (contact->reviewed == mail->reviews)
         return TUTTI_OK;
     /* What it sent before it left may still be unread, so it is first only a suspect. */
-    const bool suspect = contact->suspect && contact->reviewed + 1 == port->reviews;
-    contact->reviewed = port->reviews;
+    const bool suspect = contact->suspect && contact->reviewed + 1 == mail->reviews;
+    contact->reviewed = mail->reviews;
     if (suspect)
-        return fate_conclude(port, contact, request->frame.signature);
-    contact->suspect = fate_inquire(port, contact) != TUTTI_OK;
+        return fate_conclude(mail, contact, request->frame.signature);
+    contact->suspect = fate_inquire(mail, contact) != TUTTI_OK;
     struct tutti_frame probe = request->frame;
     probe.kind = TUTTI_FRAME_PROBE;
-    return probes && !contact->suspect ? tutti_tcp_probe(port->tcp, &probe) : TUTTI_OK;
+    return probes && !contact->suspect ? tutti_tcp_probe(mail->tcp, &probe) : TUTTI_OK;
 }
 
-void tutti_port_depart(struct tutti_port *port, enum tutti_presence how, const char *cause)
+void tutti_mail_depart(struct tutti_mail *mail, enum tutti_presence how, const char *cause)
 {
-    if (port->departed || !port->tcp)
+    if (mail->departed || !mail->tcp)
         return;
-    port->departed = true;
-    if (*port->first_cause)
-        cause = port->first_cause;
-    if (port->near)
-        port->near->ops->stop(port->near);
-    if (port->far != port->tcp)
-        port->far->ops->stop(port->far);
-    port->tcp->ops->stop(port->tcp);
-    for (struct tutti_contact *contact = SLIST_FIRST(&port->met); contact;
+    mail->departed = true;
+    if (*mail->first_cause)
+        cause = mail->first_cause;
+    if (mail->near)
+        mail->near->ops->stop(mail->near);
+    if (mail->far != mail->tcp)
+        mail->far->ops->stop(mail->far);
+    mail->tcp->ops->stop(mail->tcp);
+    for (struct tutti_contact *contact = SLIST_FIRST(&mail->met); contact;
          contact = SLIST_NEXT(contact, next)) {
-        const struct tutti_frame farewell = {.comm = port->comm,
-                                             .source = port->member->rank,
+        const struct tutti_frame farewell = {.comm = mail->comm,
+                                             .source = mail->member->rank,
                                              .target = contact->rank,
                                              .kind = TUTTI_FRAME_FAREWELL,
                                              .bytes = (uint32_t)strlen(cause),
-                                             .number = contact->put,
+                                             .number = contact->given,
                                              .value = how};
-        tutti_tcp_tell(port->tcp, &farewell, cause);
+        tutti_tcp_tell(mail->tcp, &farewell, cause);
     }
-    tutti_tcp_depart(port->tcp, how, cause);
+    tutti_tcp_depart(mail->tcp, how, cause);
 }

@@ -30,7 +30,7 @@ static void doze_advance(struct doze *doze, uint64_t now)
     for (size_t i = 0; i < doze->count; i++) {
         struct tutti_span *span = doze->spans[i];
         int rc = tutti_span_is_busy(span) ? tutti_span_advance(span, &doze->moved) : TUTTI_OK;
-        if (!rc && now && !span->port.moved && tutti_span_is_busy(span))
+        if (!rc && now && !span->mail.moved && tutti_span_is_busy(span))
             rc = tutti_span_review(span, now);
         if (rc && !doze->error.status)
             tutti_error_save(rc, &doze->error);
@@ -42,8 +42,8 @@ static void doze_advance(struct doze *doze, uint64_t now)
 /* A thread sleeps on one rank's bell. If that would not hear everything, it only naps. */
 static void doze_sleep(struct doze *doze, uint64_t now, uint64_t waited)
 {
-    struct tutti_bell *bell = doze->first->port.inbox.bell;
-    const bool hears = doze->busy == 1 && doze->first->port.far->ops->wakes;
+    struct tutti_bell *bell = doze->first->mail.inbox.bell;
+    const bool hears = doze->busy == 1 && doze->first->mail.far->ops->wakes;
     const unsigned rings = atomic_load(&bell->rings);
     tutti_tcp_doze(true);
     atomic_fetch_add(&bell->sleepers, 1);
@@ -91,5 +91,5 @@ int tutti_span_finish(struct tutti_span *const *spans, size_t count)
 
 void tutti_span_interrupt(struct tutti_span *span)
 {
-    tutti_futex_ring(&span->port.inbox.bell->rings);
+    tutti_futex_ring(&span->mail.inbox.bell->rings);
 }

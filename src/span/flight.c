@@ -33,6 +33,22 @@ static int flight_reserve(struct span_flight *flight)
     return flight->program.starved || wanted > flight->capacity ? tutti_fail_memory() : TUTTI_OK;
 }
 
+/* The model counts the other flights, each of which is taken to send as much as this hop. */
+static uint16_t flight_company(const struct span_flight *flight, size_t index)
+{
+    enum {
+        PLENTY = 16
+    };
+    const struct tutti_op *ops = flight->program.ops;
+    size_t first = index;
+    size_t end = index + 1;
+    while (first > 0 && index - first < PLENTY && ops[first - 1].kind == TUTTI_OP_SEND)
+        first--;
+    while (end < flight->program.count && end - index < PLENTY && ops[end].kind == TUTTI_OP_SEND)
+        end++;
+    return (uint16_t)((end - first) * (flight->model.frame.company + 1U) - 1);
+}
+
 static int flight_request(struct tutti_span *span, struct span_flight *flight, size_t index)
 {
     const struct tutti_op *op = &flight->program.ops[index];
@@ -41,11 +57,12 @@ static int flight_request(struct tutti_span *span, struct span_flight *flight, s
     request->frame.target = op->peer;
     request->frame.tag |= op->tag;
     request->frame.landed = (uint32_t)op->bytes;
+    request->frame.company = flight_company(flight, index);
     request->small = flight->model.small;
     request->sends = op->kind == TUTTI_OP_SEND;
     request->address = flight_address(flight, op->from);
     request->scale = op->operand == TUTTI_NO_OPERAND ? NULL : &flight->scales[op->operand];
-    return tutti_port_start(&span->port, request);
+    return tutti_mail_start(&span->mail, request);
 }
 
 int tutti_flight_start(struct tutti_span *span, struct span_flight *flight,
@@ -65,7 +82,7 @@ int tutti_flight_start(struct tutti_span *span, struct span_flight *flight,
     flight->worked = flight->sent = flight->settled = 0;
     flight->scratch_ticket = 0;
     span->flying |= flight_bit(span, flight);
-    span->port.moved = true;
+    span->mail.moved = true;
     for (size_t i = 0; i < program->count && !rc; i++) {
         flight->tickets[i] = 0;
         if (program->ops[i].kind == TUTTI_OP_RECEIVE)
@@ -122,6 +139,9 @@ static bool flight_try_work(struct tutti_span *span, struct span_flight *flight,
         flight->scales[index_in_host % op->rows] = flight->model.frame.value;
     }
     if (!mover || !flight_needs_gpu(op)) {
+        /* A link may write only when it is polled, and the work may take a while. */
+        if (span->mail.posted)
+            return false;
         tutti_bench_run(&span->bench, &work);
         return true;
     }
@@ -143,15 +163,14 @@ static int flight_send(struct tutti_span *span, struct span_flight *flight)
     return rc;
 }
 
-/* Sends go as soon as they can, as the processor's next work may take a while. */
 static int flight_proceed(struct tutti_span *span, struct span_flight *flight)
 {
     int rc = flight_send(span, flight);
     while (!rc && flight->worked < flight->program.count) {
         const enum tutti_op_kind kind = flight->program.ops[flight->worked].kind;
-        if (kind == TUTTI_OP_RECEIVE
-                ? !tutti_request_is_done(&flight->requests[flight->worked])
-                : kind != TUTTI_OP_SEND && !flight_try_work(span, flight, flight->worked))
+        if (kind == TUTTI_OP_RECEIVE && !tutti_request_is_done(&flight->requests[flight->worked]))
+            break;
+        if (kind >= TUTTI_OP_COPY && !flight_try_work(span, flight, flight->worked))
             break;
         flight->worked++;
         rc = flight_send(span, flight);
@@ -167,7 +186,7 @@ int tutti_flight_advance(struct tutti_span *span, struct span_flight *flight)
            (flight->program.ops[flight->settled].kind != TUTTI_OP_SEND ||
             tutti_request_is_done(&flight->requests[flight->settled])))
         flight->settled++;
-    span->port.moved |= flight->worked + flight->sent + flight->settled != before;
+    span->mail.moved |= flight->worked + flight->sent + flight->settled != before;
     if (flight->settled == flight->program.count) {
         span->flying &= ~flight_bit(span, flight);
         if (flight->chain)

@@ -4,8 +4,8 @@
 #define TUTTI_SPAN_RANK_H
 
 #include "net/segment.h"
+#include "span/mail.h"
 #include "span/near.h"
-#include "span/port.h"
 #include "span/span.h"
 
 enum {
@@ -47,7 +47,7 @@ struct span_chain {
 struct tutti_span {
     struct tutti_member *member;
     struct tutti_map *map;
-    struct tutti_port port;
+    struct tutti_mail mail;
     struct tutti_near_setup near;
     struct tutti_bench bench;
     const struct tutti_wire *wire;

@@ -12,7 +12,7 @@
 static bool run_reaches(const struct tutti_span *span, const char *buffer, uint64_t bytes,
                         bool small)
 {
-    struct tutti_link *far = span->port.far;
+    struct tutti_link *far = span->mail.far;
     /* The processor copies an eager message, and TCP any message. */
     if (span->near.mover && (small || !far->ops->reaches))
         return false;
@@ -29,8 +29,8 @@ struct tutti_seat tutti_span_seat(const struct tutti_span *span, const struct tu
     const uintptr_t output = (uintptr_t)call->output;
     return (struct tutti_seat){
         .rank = rank,
-        .computes = !span->near.mover,
-        .near_reads = !span->near.mover || !small,
+        .computes = !span->near.mover || (input | output | call->bytes) % 16 == 0,
+        .near_reads = !span->near.mover || (!small && span->mail.near),
         .far_reads = run_reaches(span, call->input, read, small),
         .far_writes = run_reaches(span, call->output, written, small),
         .in_place = read && written && input < output + written && output < input + read,
@@ -73,7 +73,7 @@ static int run_begin(struct tutti_span *span)
     tutti_route_make(span->map, span->wire, call, &span->route);
     span->seat = tutti_span_seat(span, call, span->route.small);
     span->chunks = 0;
-    return tutti_port_begin(&span->port, tutti_call_signature(call));
+    return tutti_mail_begin(&span->mail, tutti_call_signature(call));
 }
 
 static int run_chunk(struct tutti_span *span)
@@ -84,8 +84,10 @@ static int run_chunk(struct tutti_span *span)
     tutti_program_collective(&flight->program, &span->route, &span->seat, span->chunks);
     flight->chain = NULL;
     flight->model.small = span->route.small;
+    /* Of a few chunks, about half are at the GPU or at a fold. */
     flight->model.frame = (struct tutti_frame){
-        .number = span->port.collectives,
+        .company = (uint16_t)tutti_excess(tutti_min(span->route.chunks / 2, SPAN_CHUNKS), 1),
+        .number = span->mail.collectives,
         .tag = span->chunks++ << TUTTI_TAG_BITS,
         .signature = tutti_call_signature(call),
         .value =
@@ -109,7 +111,7 @@ static int run_step(struct tutti_span *span)
 {
     int rc = run_launch(span);
     if (!rc && tutti_span_is_busy(span))
-        rc = tutti_port_poll(&span->port);
+        rc = tutti_mail_poll(&span->mail);
     /* The oldest chunk goes first. */
     const uint64_t later = span->flying & ((1ULL << span->chunks % SPAN_CHUNKS) - 1);
     const uint64_t turns[] = {span->flying & ~later, later};
@@ -124,9 +126,9 @@ static int run_review_request(struct tutti_span *span, const struct tutti_reques
                               bool probes, uint64_t stalled)
 {
     const int peer = request->frame.target;
-    if (stalled && span->port.contacts[peer]->reviewed != span->port.reviews)
+    if (stalled && span->mail.contacts[peer]->reviewed != span->mail.reviews)
         tutti_member_report_stall(span->member, peer, request->frame.signature, stalled);
-    return tutti_port_review(&span->port, request, probes);
+    return tutti_mail_review(&span->mail, request, probes);
 }
 
 static int run_review(struct tutti_span *span, uint64_t waited)
@@ -136,7 +138,7 @@ static int run_review(struct tutti_span *span, uint64_t waited)
     int rc = TUTTI_OK;
     span->reviewed = waited;
     span->probed = probes ? waited : span->probed;
-    span->port.reviews++;
+    span->mail.reviews++;
     for (uint64_t left = span->flying; left && !rc; left &= left - 1) {
         const struct span_flight *flight = &span->flights[__builtin_ctzll(left)];
         const struct tutti_request *request;
@@ -167,7 +169,7 @@ static int run_fail(struct tutti_span *span, int status)
     const bool aborted = atomic_load(&span->member->aborted);
     if (!aborted)
         tutti_member_fail(span->member, status);
-    tutti_port_depart(&span->port,
+    tutti_mail_depart(&span->mail,
                       aborted                     ? TUTTI_ABORTED
                       : status == TUTTI_ERR_USAGE ? TUTTI_DISAGREED
                                                   : TUTTI_FAILED,
@@ -178,12 +180,12 @@ static int run_fail(struct tutti_span *span, int status)
 
 int tutti_span_advance(struct tutti_span *span, bool *moved)
 {
-    span->port.moved = false;
+    span->mail.moved = false;
     int rc = tutti_member_check(span->member);
     if (!rc)
         rc = run_step(span);
-    *moved |= rc || span->port.moved;
-    if (span->port.moved)
+    *moved |= rc || span->mail.moved;
+    if (span->mail.moved)
         span->stall.since = 0;
     return rc ? run_fail(span, rc) : TUTTI_OK;
 }
@@ -194,9 +196,15 @@ int tutti_span_review(struct tutti_span *span, uint64_t now)
         span->stall = (struct tutti_stall){.since = now};
         span->reviewed = span->probed = 0;
         /* Whoever seemed gone before things moved gets the benefit of the doubt again. */
-        span->port.reviews++;
+        span->mail.reviews++;
     }
     const uint64_t waited = now - span->stall.since;
     const int rc = waited - span->reviewed >= REVIEW_TIME ? run_review(span, waited) : TUTTI_OK;
     return rc ? run_fail(span, rc) : TUTTI_OK;
+}
+
+void tutti_span_rest(struct tutti_span *span)
+{
+    if (span->mail.uses_tcp)
+        span->mail.tcp->ops->poll(span->mail.tcp);
 }

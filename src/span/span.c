@@ -27,18 +27,18 @@ static int span_map(struct tutti_span *span, const struct tutti_meeting *meeting
     const size_t scales = span_working_bytes(span) + 2 * (size_t)TUTTI_SMALL_BYTES;
     const size_t stride =
         tutti_round_up(scales + SPAN_CHUNKS * sizeof(uint64_t) * (size_t)map->widest, PAGE_BYTES);
-    const size_t bytes = lines + (size_t)ranks * stride;
+    const size_t bytes = tutti_round_up(lines + (size_t)ranks * stride, 2 * TUTTI_MIB);
     const int rc = meeting->near ? tutti_segment_share(meeting->near, bytes, &span->segment, NULL)
                                  : tutti_segment_create(bytes, &span->segment);
     if (rc)
         return rc;
-    span->near = (struct tutti_near_setup){map, rank, &span->port.inbox, span->segment.base,
+    span->near = (struct tutti_near_setup){map, rank, &span->mail.inbox, span->segment.base,
                                            .host = {span->segment.base + lines, stride}};
     span->share = span->near.host.base + (size_t)map->index_of[rank] * stride;
-    span->port.inbox.bell = tutti_near_bell(span->segment.base, map->index_of[rank]);
+    span->mail.inbox.bell = tutti_near_bell(span->segment.base, map->index_of[rank]);
     for (size_t i = 0; i < SPAN_CHUNKS; i++)
         span->flights[i].scales = (uint64_t *)(span->share + scales) + i * (size_t)map->widest;
-    return meeting->near ? tutti_near_create(&span->near, &span->port.near) : TUTTI_OK;
+    return meeting->near ? tutti_near_create(&span->near, &span->mail.near) : TUTTI_OK;
 }
 
 /* The processors that fall to this rank. Several hosts may be on one machine. */
@@ -57,11 +57,11 @@ static int span_allocate(struct tutti_span *span, const struct tutti_meeting *me
 {
     struct tutti_member *member = meeting->member;
     const struct tutti_secret name = tutti_secret_derive(meeting->secret, "frames", "", 0);
-    memcpy(&span->port.comm, name.bytes, sizeof(span->port.comm));
-    span->member = span->port.member = member;
-    span->port.map = span->map = tutti_map_create(member->ranks, meeting->host_of, pod);
-    span->port.contacts = calloc((size_t)member->ranks, sizeof(struct tutti_contact *));
-    if (!span->map || !span->port.contacts)
+    memcpy(&span->mail.comm, name.bytes, sizeof(span->mail.comm));
+    span->member = span->mail.member = member;
+    span->mail.map = span->map = tutti_map_create(member->ranks, meeting->host_of, pod);
+    span->mail.contacts = calloc((size_t)member->ranks, sizeof(struct tutti_contact *));
+    if (!span->map || !span->mail.contacts)
         return tutti_fail_memory();
     span->scratch = tutti_route_scratch(span->map);
     return tutti_bench_create(&span->bench, span->map, member->settings.simd);
@@ -69,7 +69,7 @@ static int span_allocate(struct tutti_span *span, const struct tutti_meeting *me
 
 static int span_open(struct tutti_span *span, const struct tutti_meeting *meeting)
 {
-    struct tutti_port *port = &span->port;
+    struct tutti_mail *mail = &span->mail;
     struct tutti_tcp_card card;
     struct tutti_tcp_card *cards;
     int processors = 0;
@@ -78,14 +78,16 @@ static int span_open(struct tutti_span *span, const struct tutti_meeting *meetin
     if (!rc)
         rc = span_map(span, meeting);
     if (!rc)
-        rc = tutti_tcp_create(span->member, port->comm, &port->inbox,
-                              processors > 0 ? processors - 1 : 0, &card, &port->tcp);
-    port->far = port->tcp;
+        rc = tutti_tcp_create(
+            span->member, mail->comm, &mail->inbox,
+            (int)tutti_excess((uint64_t)processors, 1 + meeting->on_gpu[span->member->rank]), &card,
+            &mail->tcp);
+    mail->far = mail->tcp;
     rc = tutti_bootstrap_agree(meeting->world, rc);
     if (!rc)
         rc = tutti_bootstrap_gather(meeting->world, &card, sizeof(card), (void **)&cards);
     if (!rc)
-        tutti_tcp_introduce(port->tcp, cards);
+        tutti_tcp_introduce(mail->tcp, cards);
     return rc;
 }
 
@@ -112,7 +114,7 @@ struct span_lender {
 static int span_lend(void *context, struct tutti_region *region)
 {
     const struct span_lender *lender = context;
-    if (lender->span->port.near && !lender->gpu->window.base)
+    if (lender->span->mail.near && !lender->gpu->window.base)
         return tutti_fail(TUTTI_ERR_CUDA, "the ranks of its host talk through host memory");
     const int rc = lender->gpu->device(lender->gpu->context, region);
     if (!rc)
@@ -132,9 +134,9 @@ int tutti_span_connect(struct tutti_span *span, const struct tutti_meeting *meet
     }
     const struct tutti_fabric_setup setup = {
         .meeting = meeting,
-        .inbox = &span->port.inbox,
-        .tcp = span->port.tcp,
-        .comm = span->port.comm,
+        .inbox = &span->mail.inbox,
+        .tcp = span->mail.tcp,
+        .comm = span->mail.comm,
         .bus = gpu ? gpu->bus : NULL,
         .host = {.base = span->share, .bytes = span->near.host.stride, .dmabuf = -1},
         .device = span_lend,
@@ -142,7 +144,13 @@ int tutti_span_connect(struct tutti_span *span, const struct tutti_meeting *meet
     int rc = tutti_bootstrap_agree(meeting->world, status);
     if (!rc)
         rc = tutti_fabric_create(&setup, &fabric);
-    span->port.far = fabric.link ? fabric.link : span->port.tcp;
+    span->mail.far = fabric.link ? fabric.link : span->mail.tcp;
+    if (span->mail.near && meeting->shm_disable && !span->near.gpu.base) {
+        span->mail.near->ops->destroy(span->mail.near);
+        span->mail.near = NULL;
+    }
+    span->mail.uses_tcp = span->map->hosts > 1 && !fabric.link;
+    span->mail.uses_tcp |= meeting->near && !span->mail.near;
     span->wire = fabric.link ? &tutti_wire_verbs : &tutti_wire_tcp;
     span->reaches_gpu = fabric.reaches_gpu;
     return rc;
@@ -150,14 +158,14 @@ int tutti_span_connect(struct tutti_span *span, const struct tutti_meeting *meet
 
 void tutti_span_close(struct tutti_span *span, enum tutti_presence how)
 {
-    if (!span || !span->port.tcp)
+    if (!span || !span->mail.tcp)
         return;
-    struct tutti_port *port = &span->port;
-    tutti_port_depart(port, how, "");
-    if (port->far != port->tcp)
-        port->far->ops->destroy(port->far);
-    port->tcp->ops->destroy(port->tcp);
-    port->far = port->tcp = NULL;
+    struct tutti_mail *mail = &span->mail;
+    tutti_mail_depart(mail, how, "");
+    if (mail->far != mail->tcp)
+        mail->far->ops->destroy(mail->far);
+    mail->tcp->ops->destroy(mail->tcp);
+    mail->far = mail->tcp = NULL;
 }
 
 void tutti_span_destroy(struct tutti_span *span)
@@ -165,9 +173,9 @@ void tutti_span_destroy(struct tutti_span *span)
     if (!span)
         return;
     tutti_span_close(span, TUTTI_ABORTED);
-    if (span->port.near)
-        span->port.near->ops->destroy(span->port.near);
-    tutti_port_clear(&span->port);
+    if (span->mail.near)
+        span->mail.near->ops->destroy(span->mail.near);
+    tutti_mail_clear(&span->mail);
     for (struct span_flight *flight = span->flights; flight < span->flights + SPAN_SLOTS;
          flight++) {
         free(flight->program.ops);
@@ -193,14 +201,14 @@ struct tutti_span_memory tutti_span_memory(const struct tutti_span *span)
 
 struct tutti_link *tutti_span_link(struct tutti_span *span)
 {
-    return span->port.far;
+    return span->mail.far;
 }
 
 const char *tutti_span_path(const struct tutti_span *span)
 {
-    if (span->map->hosts == 1)
-        return span->near.gpu.base ? "peer access" : "shared memory";
-    return span->reaches_gpu ? "verbs, GPUDirect" : span->port.far->ops->name;
+    if (span->map->hosts == 1 && span->mail.near)
+        return span->near.gpu.base ? "peer access, in pods" : "shared memory";
+    return span->reaches_gpu ? "verbs, GPUDirect" : span->mail.far->ops->name;
 }
 
 bool tutti_span_is_crowded(const struct tutti_span *span)

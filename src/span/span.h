@@ -17,6 +17,7 @@ struct tutti_meeting {
     struct tutti_bootstrap *near;      /* of this host's, in rank order; NULL for a lone rank */
     const int *host_of;                /* by rank; hosts are numbered as their first ranks come */
     const bool *on_gpu;                /* by rank */
+    bool shm_disable;                  /* without peer access, the ranks of a host talk over TCP */
     int machine_ranks;                 /* that share this rank's processors, on whatever host */
 };
 
@@ -68,6 +69,9 @@ bool tutti_span_is_busy(const struct tutti_span *span);
 /* Does all that needs no waiting, and sets *moved if that was anything. A failure ends the batch.
  */
 int tutti_span_advance(struct tutti_span *span, bool *moved);
+
+/* Lets the links tidy up after a batch, while its rank is busy with something else. */
+void tutti_span_rest(struct tutti_span *span);
 
 /* Follows an advance that found nothing to do, and fails as that does. */
 int tutti_span_review(struct tutti_span *span, uint64_t now);

@@ -4,10 +4,7 @@
 
 #include "tcp/hub.h"
 
-#include <netinet/in.h>
-#include <netinet/tcp.h>
 #include <sodium.h>
-#include <unistd.h>
 
 #include "net/door.h"
 
@@ -17,18 +14,6 @@ struct tcp_hub tutti_hub;
 static pthread_mutex_t control = PTHREAD_MUTEX_INITIALIZER;
 static int users;
 static struct tutti_door *door;
-
-void tutti_socket_tune(int fd)
-{
-    /* A host that has been silent for five minutes is lost. A stopped process still answers. */
-    static const int options[][3] = {{IPPROTO_TCP, TCP_NODELAY, 1},
-                                     {IPPROTO_TCP, TCP_KEEPIDLE, 30},
-                                     {IPPROTO_TCP, TCP_KEEPINTVL, 10},
-                                     {IPPROTO_TCP, TCP_KEEPCNT, 27},
-                                     {SOL_SOCKET, SO_KEEPALIVE, 1}};
-    for (size_t i = 0; i < sizeof(options) / sizeof(*options); i++)
-        setsockopt(fd, options[i][0], options[i][1], &options[i][2], sizeof(int));
-}
 
 void tutti_hub_freeze(void)
 {
@@ -55,21 +40,9 @@ static void hub_reset(void)
         pthread_mutex_init(&tutti_hub.lanes[lane].lock, NULL);
 }
 
-/* A forked child's copies of the sockets would keep a dead parent looking alive. */
+/* A forked child has none of the threads, and its copies of the descriptors are closed. */
 static void hub_disown(void)
 {
-    for (struct tcp_lane *lane = tutti_hub.lanes; lane < tutti_hub.lanes + TCP_LANES; lane++) {
-        for (struct tcp_intake *in = LIST_FIRST(&lane->intakes); in; in = LIST_NEXT(in, link))
-            close(in->socket.fd);
-        for (struct tcp_peer *peer = LIST_FIRST(&tutti_hub.peers); peer;
-             peer = LIST_NEXT(peer, link))
-            close(peer->outlets[lane - tutti_hub.lanes].socket.fd);
-        if (lane->started) {
-            close(lane->epoll);
-            close(lane->kick);
-        }
-    }
-    tutti_hub_thaw();
     hub_reset();
     control = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     users = 0;
@@ -79,7 +52,7 @@ static void hub_disown(void)
 static void hub_prepare(void)
 {
     hub_reset();
-    pthread_atfork(tutti_hub_freeze, tutti_hub_thaw, hub_disown);
+    pthread_atfork(NULL, NULL, hub_disown);
 }
 
 static void hub_close(void)
@@ -98,8 +71,8 @@ static void hub_close(void)
         while (!LIST_EMPTY(&lane->intakes))
             tutti_intake_close(LIST_FIRST(&lane->intakes));
         if (atomic_exchange(&lane->started, false)) {
-            close(lane->epoll);
-            close(lane->kick);
+            tutti_descriptor_close(&lane->epoll);
+            tutti_descriptor_close(&lane->kick);
         }
     }
     tutti_hub_thaw();

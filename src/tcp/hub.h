@@ -3,8 +3,8 @@
  * The sockets of a process, which all its communicators share.
  *
  * Each socket carries data one way. A process that exits with unread data resets the socket and
- * loses what it has yet to send, and an outlet never has any. Lane 0 carries frames and short puts,
- * and is pumped by whoever waits. Each further lane has a thread, and carries pieces of long puts.
+ * loses what it has yet to send, and an outlet never has any. Lane 0 is pumped by whoever waits.
+ * Each further lane has a thread, and takes its share of a burst of frames or of a long put.
  *
  * Locks, outermost first: lanes in order, the list of peers, then an outlet or a link.
  */
@@ -14,6 +14,7 @@
 #include <pthread.h>
 #include <sys/queue.h>
 
+#include "net/descriptor.h"
 #include "tcp/tcp.h"
 
 enum {
@@ -49,10 +50,16 @@ struct tcp_outlet {
     struct tcp_socket socket; /* has no descriptor until it is dialled */
     struct tcp_peer *peer;
     int lane;
+
+    /* Handing over a parcel takes no lock, since the lock is held for as long as a write takes. */
+    _Atomic(struct tcp_parcel *) fresh; /* newest first */
+    atomic_bool due;                    /* it is on its lane's list */
+    struct tcp_outlet *next_due;
+
     pthread_mutex_t lock;
     STAILQ_HEAD(, tcp_parcel) parcels;
-    bool watched; /* by its lane, for room to write */
-    bool dialled; /* so there is a thread to join */
+    bool watched;        /* by its lane, for room to write */
+    atomic_bool dialled; /* so there is a thread to join */
     pthread_t dialler;
 };
 
@@ -63,7 +70,6 @@ struct tcp_peer {
     atomic_bool breaking;
     _Atomic uint64_t broken; /* since when; cause is fixed by then */
     struct tutti_error cause;
-    atomic_uint turn; /* among the lanes */
     struct tcp_outlet outlets[TCP_LANES];
     LIST_ENTRY(tcp_peer) link;
 };
@@ -83,6 +89,7 @@ struct tcp_intake {
 
     struct tcp_intake *next_arrival;
     LIST_ENTRY(tcp_intake) link;
+    size_t peeked; /* bytes that have been handled, but are still in the socket */
     size_t buffered;
     char buffer[17 * 1024];
 };
@@ -95,7 +102,9 @@ struct tcp_lane {
     pthread_t thread;
     LIST_HEAD(, tcp_intake) intakes;
     int intake_count;
-    atomic_int watched; /* outlets */
+    atomic_int watched;               /* outlets */
+    _Atomic(struct tcp_outlet *) due; /* outlets with new parcels */
+    atomic_bool asleep;
 };
 
 struct tcp_landing {
@@ -110,7 +119,10 @@ struct tcp_link {
     uint64_t comm;
     int rank;
     int ranks;
-    int lanes; /* beyond lane 0 */
+    int lanes;                  /* beyond lane 0 */
+    unsigned turn;              /* of the lanes, for pieces of puts */
+    unsigned burst;             /* frames since the latest poll */
+    uint64_t missed[TCP_LANES]; /* when each was last wanted, but asleep */
     struct tutti_inbox *inbox;
     struct tutti_tcp_card *cards;
     struct tcp_peer **peers; /* by rank; NULL until first used */
@@ -159,6 +171,8 @@ void tutti_lane_stop(int lane);
 void tutti_lane_kick(int lane);
 /* Says whether anything moved. Does nothing if another thread is at it. */
 bool tutti_lane_pump(int lane);
+/* Under the lane's lock: writes the outlets that are due. */
+bool tutti_lane_flush(int lane);
 int tutti_lane_watch(int lane, int operation, struct tcp_socket *socket, unsigned events);
 
 /* peer.c. A peer that nobody uses stays until the next sweep. */
@@ -169,9 +183,11 @@ void tutti_peer_sweep(void);
 void tutti_peer_break(struct tcp_peer *peer, int status);
 
 /* outlet.c. A parcel for a broken peer is dropped, and stays pending. */
-void tutti_outlet_send(struct tcp_outlet *outlet, struct tcp_parcel *parcel);
+void tutti_outlet_send(struct tcp_outlet *outlet, const struct tcp_parcel *parcel);
+/* The same, but leaves the writing to whoever pumps the lane. */
+void tutti_outlet_hand(struct tcp_outlet *outlet, const struct tcp_parcel *parcel);
 void tutti_outlet_open(struct tcp_outlet *outlet);
-void tutti_outlet_flush(struct tcp_outlet *outlet);
+void tutti_outlet_flush(struct tcp_outlet *outlet, bool was_due);
 /* Makes an inbox's parcels independent of their senders. */
 void tutti_outlet_disown(struct tcp_outlet *outlet, const struct tutti_inbox *inbox);
 void tutti_outlet_close(struct tcp_outlet *outlet);
@@ -186,8 +202,5 @@ void tutti_intake_close(struct tcp_intake *intake);
 /* link.c: under a lane's lock. The address is NULL for a piece that fits no landing. */
 struct tcp_link *tutti_link_find(const struct tutti_frame *frame);
 char *tutti_link_land(struct tcp_link *link, const struct tcp_header *header);
-
-/* Sets what every socket needs. */
-void tutti_socket_tune(int fd);
 
 #endif

@@ -21,8 +21,7 @@ void tutti_intake_admit(void *context, int fd)
         close(fd);
         return;
     }
-    intake->socket.fd = fd;
-    tutti_socket_tune(fd);
+    intake->socket.fd = tutti_descriptor_guard(fd);
     /* Lane 0's thread watches its sockets until this one is introduced. */
     atomic_fetch_add(&tutti_hub.dozers, 1);
     intake->next_arrival = atomic_load(&tutti_hub.arrivals);
@@ -70,7 +69,7 @@ void tutti_intake_close(struct tcp_intake *intake)
     if (!intake->introduced)
         atomic_fetch_sub(&tutti_hub.dozers, 1);
     intake_delist(intake);
-    close(intake->socket.fd);
+    tutti_descriptor_close(&intake->socket.fd);
     free(intake->letter);
     free(intake);
 }
@@ -175,16 +174,36 @@ static bool intake_parse(struct tcp_intake *intake)
     return true;
 }
 
+/*
+ * A read also sends the acknowledgement, which takes longer than a short frame's whole handling. So
+ * the start of a frame is only peeked at, and is taken off the socket at the next look.
+ */
+static ssize_t intake_receive(struct tcp_intake *intake, size_t direct)
+{
+    const int fd = intake->socket.fd;
+    char *room = intake->buffer + intake->buffered;
+    if (direct)
+        return readv(fd, (struct iovec[]){{intake->to, direct}, {room, sizeof(intake->header)}}, 2);
+    const bool peeks = intake->introduced;
+    const ssize_t got =
+        recv(fd, room, sizeof(intake->buffer) - intake->buffered, peeks ? MSG_PEEK : 0);
+    intake->peeked = peeks && got > 0 ? (size_t)got : 0;
+    return got;
+}
+
+/* Says whether the socket is still of use. */
+static bool intake_discard(struct tcp_intake *intake)
+{
+    const size_t bytes = intake->peeked;
+    intake->peeked = 0;
+    return !bytes || recv(intake->socket.fd, intake->buffer, bytes, MSG_TRUNC) == (ssize_t)bytes;
+}
+
 /* A payload goes straight to its place, but for a start that came along with its header. */
 bool tutti_intake_read(struct tcp_intake *intake)
 {
     const size_t direct = intake->to ? intake->left : 0;
-    const bool headers = intake->lane > 0 && (direct || !intake->left);
-    const size_t room = headers ? sizeof(intake->header) : sizeof(intake->buffer);
-    const struct iovec parts[] = {{intake->to, direct},
-                                  {intake->buffer + intake->buffered, room - intake->buffered}};
-    const ssize_t got = direct ? readv(intake->socket.fd, parts, 2)
-                               : recv(intake->socket.fd, parts[1].iov_base, parts[1].iov_len, 0);
+    const ssize_t got = intake_discard(intake) ? intake_receive(intake, direct) : 0;
     if (got < 0 && (errno == EAGAIN || errno == EINTR))
         return false;
     if (got > 0 && direct)

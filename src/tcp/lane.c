@@ -11,8 +11,9 @@
 #include "util/sync.h"
 #include "util/thread.h"
 
-/* The pieces of one call come closer together than this, and a wake-up costs a good part of it. */
-#define SPIN_TIME (200 * TUTTI_MICROSECOND)
+/* A lane's turns in one call come closer together than this, and a wake-up would hold the call up.
+ */
+#define SPIN_TIME TUTTI_MILLISECOND
 
 enum {
     /* With nobody waiting on lane 0, probes are still answered this often. */
@@ -35,12 +36,24 @@ void tutti_lane_kick(int lane)
     eventfd_write(tutti_hub.lanes[lane].kick, 1);
 }
 
+bool tutti_lane_flush(int index)
+{
+    struct tcp_lane *lane = &tutti_hub.lanes[index];
+    if (!atomic_load_explicit(&lane->due, memory_order_relaxed))
+        return false;
+    for (struct tcp_outlet *outlet = atomic_exchange(&lane->due, NULL), *next; outlet;
+         outlet = next) {
+        next = outlet->next_due;
+        tutti_outlet_flush(outlet, true);
+    }
+    return true;
+}
+
 static bool lane_serve(struct tcp_lane *lane)
 {
     struct epoll_event events[EVENTS];
     bool moved = false;
-    if (lane == tutti_hub.lanes && lane->intake_count <= FEW_INTAKES &&
-        !atomic_load(&lane->watched)) {
+    if (lane->intake_count <= FEW_INTAKES && !atomic_load(&lane->watched)) {
         for (struct tcp_intake *in = LIST_FIRST(&lane->intakes), *next; in; in = next) {
             next = LIST_NEXT(in, link);
             moved |= tutti_intake_read(in);
@@ -51,7 +64,7 @@ static bool lane_serve(struct tcp_lane *lane)
     for (int i = 0; i < count; i++) {
         struct tcp_socket *socket = events[i].data.ptr;
         if (socket->is_outlet)
-            tutti_outlet_flush((struct tcp_outlet *)socket);
+            tutti_outlet_flush((struct tcp_outlet *)socket, false);
         else
             tutti_intake_read((struct tcp_intake *)socket);
     }
@@ -66,48 +79,54 @@ bool tutti_lane_pump(int index)
         return false;
     if (index == 0)
         tutti_intake_adopt();
-    const bool moved = lane_serve(lane);
+    bool moved = tutti_lane_flush(index);
+    moved |= lane_serve(lane);
     pthread_mutex_unlock(&lane->lock);
     return moved;
 }
 
-static void lane_block(const struct tcp_lane *lane)
+static void lane_block(struct tcp_lane *lane)
 {
     const bool first = lane == tutti_hub.lanes;
     struct pollfd fds[] = {{lane->kick, POLLIN, 0}, {lane->epoll, POLLIN, 0}};
     eventfd_t kicks;
-    poll(fds, !first || atomic_load(&tutti_hub.dozers) ? 2 : 1, first ? TICK_MILLISECONDS : -1);
+    /* Pairs with outlet_make_due(). Whoever hands lane 0 a parcel goes on to pump it. */
+    atomic_store(&lane->asleep, !first);
+    if (!atomic_load(&lane->due))
+        poll(fds, !first || atomic_load(&tutti_hub.dozers) ? 2 : 1, first ? TICK_MILLISECONDS : -1);
+    atomic_store(&lane->asleep, false);
     if (fds[0].revents)
         eventfd_read(lane->kick, &kicks);
 }
 
 static void *lane_run(void *argument)
 {
-    const struct tcp_lane *lane = argument;
+    struct tcp_lane *lane = argument;
     const int index = (int)(lane - tutti_hub.lanes);
-    uint64_t moved = 0;
-    while (!atomic_load(&tutti_hub.closing)) {
+    for (uint64_t stirred = 0; !atomic_load(&tutti_hub.closing);) {
         if (tutti_lane_pump(index)) {
-            moved = tutti_now();
+            stirred = tutti_now();
             continue;
         }
         sched_yield();
-        if (index == 0 || tutti_now() - moved > SPIN_TIME)
+        if (index == 0 || tutti_now() - stirred > SPIN_TIME) {
             lane_block(lane);
+            stirred = tutti_now();
+        }
     }
     return NULL;
 }
 
 static int lane_create(struct tcp_lane *lane)
 {
-    lane->epoll = epoll_create1(EPOLL_CLOEXEC);
-    lane->kick = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    lane->epoll = tutti_descriptor_guard(epoll_create1(EPOLL_CLOEXEC));
+    lane->kick = tutti_descriptor_guard(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
     const int rc = lane->epoll < 0 || lane->kick < 0
                        ? tutti_fail_errno("preparing to wait for sockets")
                        : tutti_thread_start(lane_run, lane, &lane->thread);
     if (rc) {
-        close(lane->epoll);
-        close(lane->kick);
+        tutti_descriptor_close(&lane->epoll);
+        tutti_descriptor_close(&lane->kick);
     }
     atomic_store(&lane->started, !rc);
     return rc;

@@ -10,9 +10,10 @@
 #include "util/number.h"
 #include "util/sync.h"
 
-/* A put that is shorter is sent sooner than a lane's thread would wake. */
-#define LANE_BYTES (48 * TUTTI_KIB)
-#define PIECE_BYTES (128 * TUTTI_KIB)
+/* A put is cut into pieces no shorter than this. */
+#define PIECE_BYTES (32 * TUTTI_KIB)
+/* Bursts that come closer together than this would keep a lane awake. */
+#define BURST_TIME (200 * TUTTI_MICROSECOND)
 /* How long a broken peer's other sockets may go on delivering. */
 #define LINGER_TIME (5 * TUTTI_SECOND)
 
@@ -37,6 +38,22 @@ static int link_peer(struct tcp_link *link, int rank, struct tcp_peer **peer)
     return TUTTI_OK;
 }
 
+/* The first message of a burst is this thread's to write, and the next ones go round the lanes. */
+static int link_choose_lane(struct tcp_link *link)
+{
+    const int index = (int)(link->burst++ % (unsigned)(link->lanes + 1));
+    struct tcp_lane *lane = &tutti_hub.lanes[index];
+    if (!atomic_load(&lane->asleep))
+        return index;
+    /* The message is sent sooner than the lane would wake, so that is only for those that follow.
+     */
+    const uint64_t now = tutti_now();
+    if (now - link->missed[index] < BURST_TIME && atomic_exchange(&lane->asleep, false))
+        tutti_lane_kick(index);
+    link->missed[index] = now;
+    return 0;
+}
+
 static int link_post(struct tutti_link *base, const struct tutti_frame *frame, const void *payload,
                      atomic_int *pending)
 {
@@ -45,7 +62,15 @@ static int link_post(struct tutti_link *base, const struct tutti_frame *frame, c
         .header.frame = *frame, .payload = payload, .pending = pending, .inbox = link->inbox};
     struct tcp_peer *peer;
     const int rc = link_peer(link, frame->target, &peer);
-    if (!rc)
+    if (rc)
+        return rc;
+    /* Only these two kinds are sure to be followed by a poll. A run for one peer goes in one write.
+     */
+    if (frame->kind == TUTTI_FRAME_EAGER)
+        tutti_outlet_hand(&peer->outlets[link_choose_lane(link)], &parcel);
+    else if (frame->kind == TUTTI_FRAME_CLEAR)
+        tutti_outlet_hand(&peer->outlets[0], &parcel);
+    else
         tutti_outlet_send(&peer->outlets[0], &parcel);
     return rc;
 }
@@ -58,8 +83,10 @@ static int link_put(struct tutti_link *base, const struct tutti_frame *frame, co
     const int rc = link_peer(link, frame->target, &peer);
     if (rc)
         return rc;
-    const uint64_t lanes = frame->landed < LANE_BYTES ? 0 : (uint64_t)link->lanes;
-    const uint64_t pieces = tutti_max(1, tutti_min(lanes, frame->landed / PIECE_BYTES));
+    /* Pieces are for lanes that other puts leave idle: a long write costs less a byte. */
+    const unsigned lanes = (unsigned)link->lanes + 1;
+    const uint64_t pieces = tutti_max(
+        1, tutti_min(tutti_divide_up(lanes, frame->company + 1U), frame->landed / PIECE_BYTES));
     const uint32_t piece = (uint32_t)tutti_round_up(tutti_divide_up(frame->landed, pieces), 4096);
     for (uint32_t at = 0; at < frame->landed; at += piece) {
         struct tcp_parcel parcel = {.header = {*frame, (uint32_t)landing->words[0], at},
@@ -68,8 +95,7 @@ static int link_put(struct tutti_link *base, const struct tutti_frame *frame, co
                                     .inbox = link->inbox};
         parcel.header.frame.bytes = (uint32_t)tutti_min(piece, frame->landed - at);
         parcel.header.frame.landed = parcel.header.frame.bytes;
-        tutti_outlet_send(&peer->outlets[lanes ? 1 + atomic_fetch_add(&peer->turn, 1) % lanes : 0],
-                          &parcel);
+        tutti_outlet_hand(&peer->outlets[link->turn++ % lanes], &parcel);
     }
     return TUTTI_OK;
 }
@@ -133,7 +159,7 @@ struct tcp_link *tutti_link_find(const struct tutti_frame *frame)
 
 static int link_poll(struct tutti_link *link)
 {
-    (void)link;
+    link_of(link)->burst = 0;
     tutti_lane_pump(0);
     return TUTTI_OK;
 }

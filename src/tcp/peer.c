@@ -66,6 +66,9 @@ void tutti_peer_sweep(void)
         for (int lane = 0; lane < TCP_LANES; lane++)
             tutti_outlet_close(&peer->outlets[lane]);
     }
+    /* This takes the closed outlets off the lanes' lists. */
+    for (int lane = 0; lane < TCP_LANES; lane++)
+        tutti_lane_flush(lane);
     tutti_hub_thaw();
     for (struct tcp_peer *peer = LIST_FIRST(&unused), *next; peer; peer = next) {
         next = LIST_NEXT(peer, link);

@@ -64,6 +64,7 @@ static const struct setting table[] = {
     {"TUTTI_PORT_RANGE", TEXT(port_range), false},
     {"TUTTI_DEVICE", CHOICE(device, 0, "auto host|cpu gpu|cuda"), false},
     {"TUTTI_PROTOCOL", CHOICE(protocol, 0, "auto onestep twostep staged direct"), false},
+    {"TUTTI_PODS", SWITCH(pods, 1), false},
     {"TUTTI_SIMD", TEXT(simd), false},
     {"TUTTI_FLAG_BITS", NUMBER(flag_bits, 31, 3, 31), false},
     {"TUTTI_HOLD_TIMEOUT", NUMBER(hold_timeout, 120, 0, INT_MAX), false},

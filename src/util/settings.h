@@ -52,6 +52,7 @@ struct tutti_settings {
     long graph_mixing;
     long device;   /* enum tutti_device_choice */
     long protocol; /* enum tutti_protocol */
+    long pods;
     long flag_bits;
     long hold_timeout;
     long stall_report;

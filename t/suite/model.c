@@ -29,9 +29,15 @@ static const struct machine {
     {"broken", "FAKE_CUDA_PEER=broken", "host memory", 0},
     {"one-link-broken", "FAKE_CUDA_PEER=granted,1-2=broken", "host memory", 0},
     {"p2p-disable", "NCCL_P2P_DISABLE=1", "host memory", 0},
+    {"shm-disable", "NCCL_SHM_DISABLE=1", "peer access", 0},
+    {"both-disabled", "NCCL_P2P_DISABLE=1 NCCL_SHM_DISABLE=1", "tcp", 0},
     {"level-loc", "NCCL_P2P_LEVEL=LOC", "host memory", 0},
     {"level-nvl", "NCCL_P2P_LEVEL=NVL", "peer access", 0},
     {"level-nvl-on-pcie", "NCCL_P2P_LEVEL=NVL FAKE_CUDA_NVLINK=yes,0-2=no", "host memory", 0},
+    {"pairs", "FAKE_CUDA_NVLINK=no,0-1=yes,2-3=yes", "peer access, in pods", 0},
+    {"pairs-apart", "FAKE_CUDA_NVLINK=no,0-2=yes,1-3=yes", "peer access", 0},
+    {"pairs-declined", "FAKE_CUDA_NVLINK=no,0-1=yes,2-3=yes TUTTI_PODS=0", "peer access", 0},
+    {"pairs-denied", "FAKE_CUDA_NVLINK=no,0-1=yes,2-3=yes FAKE_CUDA_PEER=denied", "host memory", 0},
     {"level-sys-on-pcie", "NCCL_P2P_LEVEL=SYS FAKE_CUDA_NVLINK=no", "peer access", 0},
 };
 
@@ -189,7 +195,7 @@ void model_register(void)
 {
     const unsigned bare = NO_BACKEND | NEEDS_PROCESSES;
     for (int i = 0; i < LENGTH(machines); i++)
-        model_add((struct test_case){case_machine, i, 3,
+        model_add((struct test_case){case_machine, i, strncmp(machines[i].name, "pairs", 5) ? 3 : 4,
                                      ISOLATED | NEEDS_ONE_HOST | machines[i].traits, "", ""},
                   machines[i].settings, machines[i].name);
     for (int i = 0; i < LENGTH(drivers); i++)

@@ -172,6 +172,13 @@ static void case_exercise(int unused)
     batch_exercise(0);
 }
 
+static void case_without_shm(int unused)
+{
+    (void)unused;
+    team_expect_path(0, "tcp");
+    batch_exercise(0);
+}
+
 static void case_host_memory(int unused)
 {
     team_expect_path(0, "host memory");
@@ -233,7 +240,9 @@ void settings_register(void)
         "settings/environment");
     case_add((struct test_case){.run = case_files, .ranks = 1, .traits = apart}, "settings/files");
     case_add((struct test_case){.run = case_comm_id, .traits = apart}, "settings/comm-id");
-    case_add((struct test_case){.run = case_exercise, .settings = "NCCL_SHM_DISABLE=1"},
+    case_add((struct test_case){.run = case_without_shm,
+                                .traits = NEEDS_HOST,
+                                .settings = "NCCL_SHM_DISABLE=1"},
              "settings/shm-disable");
     case_add((struct test_case){.run = case_host_memory,
                                 .ranks = 3,

@@ -102,8 +102,8 @@ struct desk {
     {
         auto *scales = reinterpret_cast<uint64_t *>(&shared + 1);
         DEV_LOOP
-        for (int row = self.thread; row < command.rows && command.scales; row += TUTTI_TEAM)
-            scales[row] = dev_peek(command.scales + row);
+        for (int row = self.thread; row < command.rows; row += TUTTI_TEAM)
+            scales[row] = command.scales ? dev_peek(command.scales + row) : command.scale;
         self.sync();
         const unsigned size = tutti_type_size((tutti_type)command.type);
         /* A thread takes sixteen bytes as they are folded, which are these many of the type. */
@@ -156,30 +156,61 @@ struct desk {
         report();
     }
 
+    DEV_INLINE tutti_desk_orders *copy_of_orders() const
+    {
+        return &reinterpret_cast<tutti_desk_state *>(self.view.state)->orders;
+    }
+
+    DEV_INLINE tutti_desk_orders *orders() const
+    {
+        return self.index == 0 ? &board->orders : copy_of_orders();
+    }
+
+    /* Follows a barrier, so it covers the commands that the team has copied. */
+    DEV_INLINE void pass_on(uint64_t posted) const
+    {
+        /* Pairs with the other teams' acquire in await(). */
+        if (self.index == 0 && self.thread == 0 && notice.teams > 1)
+            dev_release(copy_of_orders()->posted, posted);
+    }
+
     /* Returns how many commands there are to do; none at the end, or if the call is given up. */
     DEV_INLINE unsigned await()
     {
         if (self.thread == 0) {
             const errand call = {self.view.state, self.calls, {}};
-            /* Pairs with the release in desk_post(). */
+            /* Pairs with the release in desk_post(), or in pass_on(). */
             for (patience waiting;
-                 self.alive && (shared.posted = dev_acquire(board->posted)) / 2 <= self.calls;)
+                 self.alive && (shared.posted = dev_acquire(orders()->posted)) / 2 <= self.calls;)
                 self.alive = !waiting.is_due() || !errand_is_called_off(call);
         }
-        return self.sync() && shared.posted % 2 == 0 ? (unsigned)(shared.posted / 2 - self.calls)
-                                                     : 0;
+        if (!self.sync())
+            return 0;
+        if (shared.posted % 2)
+            pass_on(shared.posted);
+        return shared.posted % 2 ? 0 : (unsigned)(shared.posted / 2 - self.calls);
+    }
+
+    DEV_INLINE void fetch(unsigned count)
+    {
+        const unsigned mine = self.thread / DESK_WORDS;
+        const unsigned at =
+            (self.calls + 1 + mine) % TUTTI_DESK_COMMANDS * DESK_WORDS + self.thread % DESK_WORDS;
+        if (mine < count) {
+            const uint64_t word =
+                dev_peek(reinterpret_cast<const uint64_t *>(orders()->commands) + at);
+            reinterpret_cast<uint64_t *>(shared.commands)[self.thread] = word;
+            if (self.index == 0)
+                dev_poke(reinterpret_cast<uint64_t *>(copy_of_orders()->commands) + at, word);
+        }
+        self.sync();
+        pass_on(2 * (self.calls + count));
     }
 
     DEV_INLINE void serve()
     {
         for (unsigned count; (count = (unsigned)tutti_min(await(), DESK_FETCH));) {
-            const unsigned mine = self.thread / DESK_WORDS;
-            const auto *from = reinterpret_cast<const uint64_t *>(
-                &board->commands[(self.calls + 1 + mine) % TUTTI_DESK_COMMANDS]);
-            if (mine < count)
-                reinterpret_cast<uint64_t *>(shared.commands)[self.thread] =
-                    dev_peek(from + self.thread % DESK_WORDS);
-            self.sync();
+            fetch(count);
             DEV_LOOP
             for (unsigned i = 0; i < count; i++) {
                 const tutti_desk_command &command = shared.commands[i];
@@ -197,7 +228,9 @@ struct desk {
     /* All teams share the first lane's count, as their number differs from launch to launch. */
     template <bool serves> DEV_INLINE void run(const tutti_desk_item *items)
     {
-        self.calls = dev_peek(&reinterpret_cast<tutti_gpu_counts *>(self.view.state + 1)->calls);
+        if (self.index > 0)
+            self.calls =
+                dev_peek(&reinterpret_cast<tutti_gpu_counts *>(self.view.state + 1)->calls);
         if (self.sync()) {
             announce(items);
             if (serves)
@@ -205,6 +238,8 @@ struct desk {
             else
                 await();
         }
+        /* Only now may the next kernel take up room, as a peer on this GPU may have needed that. */
+        dev_admit_next();
         if (self.alive)
             bounce(items, 1);
         self.calls++;

@@ -22,7 +22,8 @@ struct tutti_desk_command {
     const char *from;
     char *to;
     const char *own;
-    const uint64_t *scales; /* NULL unless the fold scales */
+    const uint64_t *scales; /* NULL if every row has this one: */
+    uint64_t scale;
     uint64_t bytes;
     uint64_t from_stride;
     uint64_t to_stride;
@@ -34,7 +35,7 @@ struct tutti_desk_command {
     uint8_t type;
     uint8_t widens;  /* the operands, on loading them */
     uint8_t narrows; /* the result */
-    uint64_t unused[4];
+    uint64_t unused[3];
 };
 
 struct tutti_desk_notice {
@@ -44,14 +45,28 @@ struct tutti_desk_notice {
     uint32_t bounced; /* the calls' buffers are stand-ins in host memory */
 };
 
+struct tutti_desk_orders {
+    uint64_t posted[16]; /* twice the latest number, and one more if that is an end */
+    struct tutti_desk_command commands[TUTTI_DESK_COMMANDS];
+};
+
+/*
+ * Reads of one address in host memory take turns, so only the first team reads the board. It copies
+ * the orders to here, in the GPU's memory, for the others.
+ */
+struct tutti_desk_state {
+    struct tutti_gpu_state state;
+    struct tutti_gpu_counts counts[TUTTI_DESK_TEAMS];
+    uint64_t unused[12];
+    struct tutti_desk_orders orders;
+};
+
 struct tutti_desk_board {
-    /* From the engine: twice the latest number, and one more if that is an end. */
-    uint64_t posted[16];
+    struct tutti_desk_orders orders; /* from the engine */
     /* From each team, in a line of its own: the latest number that it is through with. */
     uint64_t done[TUTTI_DESK_TEAMS][8];
     struct tutti_desk_notice notice;
     struct tutti_call calls[TUTTI_DESK_CALLS];
-    struct tutti_desk_command commands[TUTTI_DESK_COMMANDS];
 };
 
 /* A small call's input is copied out before it is announced, and its output back after the end. */

@@ -226,6 +226,14 @@ DEV_INLINE void dev_await_stream()
 #endif
 }
 
+/* Lets a programmatic launch that follows be placed now. It still waits for this kernel's end. */
+DEV_INLINE void dev_admit_next()
+{
+#if __CUDA_ARCH__ >= 900
+    asm volatile("griddepcontrol.launch_dependents;");
+#endif
+}
+
 /*
  * Arithmetic: round to nearest even, never contracted, subnormals kept. dev_min prefers a number
  * to a NaN, and -0 to +0. An fp32 result that is a NaN is 0x7fffffff.

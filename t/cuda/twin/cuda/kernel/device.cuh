@@ -183,6 +183,10 @@ DEV_INLINE void dev_trap()
 
 /* A launch starts only when the stream's earlier work is complete, so these have nothing to do. */
 
+DEV_INLINE void dev_admit_next()
+{
+}
+
 DEV_INLINE void dev_await_stream()
 {
 }

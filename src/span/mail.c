@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "config.h"
 
-#include "span/port.h"
+#include "span/mail.h"
 
 #include <stdlib.h>
 
@@ -20,25 +20,33 @@ static bool frame_is_transfer(const struct tutti_frame *frame)
     return tutti_kind_is_transfer(frame->signature.form & 0xff);
 }
 
-int tutti_port_contact(struct tutti_port *port, int rank, struct tutti_contact **contactp)
+/* An empty message counts too. Only a put is ever cut into parts, and none of those is empty. */
+static uint64_t frame_weight(const struct tutti_frame *frame)
 {
-    struct tutti_contact *contact = port->contacts[rank];
+    return tutti_max(frame->landed, 1);
+}
+
+int tutti_mail_contact(struct tutti_mail *mail, int rank, struct tutti_contact **contactp)
+{
+    struct tutti_contact *contact = mail->contacts[rank];
     if (!contact) {
         contact = calloc(1, sizeof(*contact));
         if (!contact)
             return tutti_fail_memory();
-        const int *host_of = port->map->host_of;
-        contact->link = host_of[rank] == host_of[port->member->rank] ? port->near : port->far;
+        const int *host_of = mail->map->host_of;
+        contact->link = host_of[rank] != host_of[mail->member->rank] ? mail->far
+                        : mail->near                                 ? mail->near
+                                                                     : mail->tcp;
         contact->rank = rank;
         TAILQ_INIT(&contact->requests);
-        SLIST_INSERT_HEAD(&port->met, contact, next);
-        port->contacts[rank] = contact;
+        SLIST_INSERT_HEAD(&mail->met, contact, next);
+        mail->contacts[rank] = contact;
     }
     *contactp = contact;
     return TUTTI_OK;
 }
 
-static int port_post(const struct tutti_contact *contact, struct tutti_frame frame,
+static int mail_post(const struct tutti_contact *contact, struct tutti_frame frame,
                      enum tutti_frame_kind kind, const void *payload, uint32_t bytes,
                      atomic_int *pending)
 {
@@ -64,7 +72,8 @@ static int request_send_eagerly(struct tutti_contact *contact, struct tutti_requ
     const struct tutti_frame *frame = &request->frame;
     request_unlist(contact, request);
     contact->owed[frame_is_transfer(frame)] += LETTER_COST + frame->landed;
-    return port_post(contact, *frame, TUTTI_FRAME_EAGER, request->address, frame->landed,
+    contact->given += frame_weight(frame);
+    return mail_post(contact, *frame, TUTTI_FRAME_EAGER, request->address, frame->landed,
                      &request->pending);
 }
 
@@ -76,7 +85,7 @@ static int request_put(struct tutti_contact *contact, struct tutti_request *requ
     memcpy(&landing, clear->payload, sizeof(landing));
     frame.kind = TUTTI_FRAME_LANDED;
     request_unlist(contact, request);
-    contact->put += frame.landed;
+    contact->given += frame_weight(&frame);
     return contact->link->ops->put(contact->link, &frame, request->address, &landing,
                                    &request->pending);
 }
@@ -90,10 +99,8 @@ static int request_receive(struct tutti_contact *contact, struct tutti_request *
         *request->scale = theirs->value;
     if (request->left == 0)
         request_unlist(contact, request);
-    if (!request->eager) {
-        contact->landed += theirs->landed;
+    if (!request->eager)
         return TUTTI_OK;
-    }
     if (theirs->bytes)
         memcpy(request->address, letter->payload, theirs->bytes);
     uint64_t *used = &contact->used[frame_is_transfer(theirs)];
@@ -103,7 +110,7 @@ static int request_receive(struct tutti_contact *contact, struct tutti_request *
     struct tutti_frame credit = request->frame;
     credit.value = *used;
     *used = 0;
-    return port_post(contact, credit, TUTTI_FRAME_CREDIT, NULL, 0, NULL);
+    return mail_post(contact, credit, TUTTI_FRAME_CREDIT, NULL, 0, NULL);
 }
 
 /* Whether a letter comes from the other end of a request's call. */
@@ -117,14 +124,14 @@ static bool letter_concerns(const struct tutti_letter *letter, const struct tutt
            (theirs->signature.form & 0xff) == (request->sends ? TUTTI_RECV : TUTTI_SEND);
 }
 
-static int letter_compare(const struct tutti_port *port, const struct tutti_letter *letter,
+static int letter_compare(const struct tutti_mail *mail, const struct tutti_letter *letter,
                           struct tutti_signature mine)
 {
     const struct tutti_frame *theirs = &letter->frame;
     if (theirs->signature.bytes == mine.bytes &&
         (frame_is_transfer(theirs) || theirs->signature.form == mine.form))
         return TUTTI_OK;
-    return tutti_member_mismatch(port->member, theirs->source, theirs->number, mine,
+    return tutti_member_mismatch(mail->member, theirs->source, theirs->number, mine,
                                  theirs->signature);
 }
 
@@ -147,61 +154,63 @@ static bool letter_fits(const struct tutti_letter *letter, const struct tutti_re
 }
 
 /* Sets *used if the letter has served its purpose. */
-static int letter_offer(struct tutti_port *port, struct tutti_contact *contact,
+static int letter_offer(struct tutti_mail *mail, struct tutti_contact *contact,
                         const struct tutti_letter *letter, struct tutti_request *request,
                         bool *used)
 {
     if (!letter_concerns(letter, request))
         return TUTTI_OK;
-    const int rc = letter_compare(port, letter, request->frame.signature);
+    const int rc = letter_compare(mail, letter, request->frame.signature);
     *used = !rc && (letter->frame.kind == TUTTI_FRAME_PROBE || letter_answers(letter, request));
     if (!*used || letter->frame.kind == TUTTI_FRAME_PROBE)
         return rc;
     if (!letter_fits(letter, request))
         return tutti_fail(TUTTI_ERR_INTERNAL, "rank %d has a message of %u bytes where %u are due",
                           contact->rank, letter->frame.landed, request->left);
-    port->moved = true;
+    mail->moved = true;
+    mail->posted |= request->sends;
     return request->sends ? request_put(contact, request, letter)
                           : request_receive(contact, request, letter);
 }
 
-static void port_drop(struct tutti_port *port, struct tutti_letter **at)
+static void mail_drop(struct tutti_mail *mail, struct tutti_letter **at)
 {
     struct tutti_letter *letter = *at;
     *at = letter->next;
     free(letter);
-    port->unclaimed--;
+    mail->unclaimed--;
 }
 
-static int port_prepare(struct tutti_port *port, struct tutti_request *request,
+static int mail_prepare(struct tutti_mail *mail, struct tutti_request *request,
                         struct tutti_contact **contact)
 {
-    const int rc = tutti_port_contact(port, request->frame.target, contact);
+    const int rc = tutti_mail_contact(mail, request->frame.target, contact);
     if (rc)
         return rc;
-    request->frame.comm = port->comm;
-    request->frame.source = port->member->rank;
+    request->frame.comm = mail->comm;
+    request->frame.source = mail->member->rank;
     request->left = request->frame.landed;
     request->eager = request->small && request->left <= (*contact)->link->ops->eager;
     return TUTTI_OK;
 }
 
-static int port_invite(struct tutti_contact *contact, const struct tutti_request *request)
+static int mail_invite(struct tutti_contact *contact, const struct tutti_request *request)
 {
     struct tutti_landing landing;
     const int rc = contact->link->ops->expose(contact->link, contact->rank, request->address,
                                               request->left, &landing);
     return rc ? rc
-              : port_post(contact, request->frame, TUTTI_FRAME_CLEAR, &landing, sizeof(landing),
+              : mail_post(contact, request->frame, TUTTI_FRAME_CLEAR, &landing, sizeof(landing),
                           NULL);
 }
 
-int tutti_port_start(struct tutti_port *port, struct tutti_request *request)
+int tutti_mail_start(struct tutti_mail *mail, struct tutti_request *request)
 {
     struct tutti_contact *contact;
-    int rc = port_prepare(port, request, &contact);
+    int rc = mail_prepare(mail, request, &contact);
     if (rc)
         return rc;
+    mail->posted |= request->sends || !request->eager;
     atomic_init(&request->pending, 0);
     request->listed = true;
     TAILQ_INSERT_TAIL(&contact->requests, request, link);
@@ -210,28 +219,28 @@ int tutti_port_start(struct tutti_port *port, struct tutti_request *request)
                                                     : TUTTI_OK;
     for (struct tutti_letter **at = &contact->letters; *at && request->listed && !rc;) {
         bool used = false;
-        rc = letter_offer(port, contact, *at, request, &used);
+        rc = letter_offer(mail, contact, *at, request, &used);
         if (used)
-            port_drop(port, at);
+            mail_drop(mail, at);
         else
             at = &(*at)->next;
     }
-    return rc || request->sends || request->eager ? rc : port_invite(contact, request);
+    return rc || request->sends || request->eager ? rc : mail_invite(contact, request);
 }
 
-int tutti_port_announce(struct tutti_port *port, struct tutti_request *request)
+int tutti_mail_announce(struct tutti_mail *mail, struct tutti_request *request)
 {
     struct tutti_contact *contact;
-    const int rc = port_prepare(port, request, &contact);
+    const int rc = mail_prepare(mail, request, &contact);
     return rc || request->eager
                ? rc
-               : port_post(contact, request->frame, TUTTI_FRAME_PROBE, NULL, 0, NULL);
+               : mail_post(contact, request->frame, TUTTI_FRAME_PROBE, NULL, 0, NULL);
 }
 
-int tutti_port_peek(struct tutti_port *port, struct tutti_request *request, bool *ready)
+int tutti_mail_peek(struct tutti_mail *mail, struct tutti_request *request, bool *ready)
 {
     struct tutti_contact *contact;
-    const int rc = port_prepare(port, request, &contact);
+    const int rc = mail_prepare(mail, request, &contact);
     if (rc)
         return rc;
     *ready = request->sends && request->eager && request_has_credit(contact, request);
@@ -239,35 +248,35 @@ int tutti_port_peek(struct tutti_port *port, struct tutti_request *request, bool
         if (!letter_concerns(letter, request))
             continue;
         *ready |= !request->sends || letter_answers(letter, request);
-        if (letter_compare(port, letter, request->frame.signature))
+        if (letter_compare(mail, letter, request->frame.signature))
             return TUTTI_ERR_USAGE;
     }
     return TUTTI_OK;
 }
 
 /* Checks a letter of a collective that this rank has begun. A probe is then of no more use. */
-static int port_check(const struct tutti_port *port, const struct tutti_letter *letter, bool *used)
+static int mail_check(const struct tutti_mail *mail, const struct tutti_letter *letter, bool *used)
 {
     const struct tutti_frame *theirs = &letter->frame;
-    if (frame_is_transfer(theirs) || theirs->number > port->collectives)
+    if (frame_is_transfer(theirs) || theirs->number > mail->collectives)
         return TUTTI_OK;
     *used = theirs->kind == TUTTI_FRAME_PROBE;
-    return port->collectives - theirs->number < TUTTI_HISTORY
-               ? letter_compare(port, letter, port->history[theirs->number % TUTTI_HISTORY])
+    return mail->collectives - theirs->number < TUTTI_HISTORY
+               ? letter_compare(mail, letter, mail->history[theirs->number % TUTTI_HISTORY])
                : TUTTI_OK;
 }
 
-int tutti_port_begin(struct tutti_port *port, struct tutti_signature signature)
+int tutti_mail_begin(struct tutti_mail *mail, struct tutti_signature signature)
 {
     int rc = TUTTI_OK;
-    port->history[++port->collectives % TUTTI_HISTORY] = signature;
-    for (struct tutti_contact *contact = port->unclaimed ? SLIST_FIRST(&port->met) : NULL; contact;
+    mail->history[++mail->collectives % TUTTI_HISTORY] = signature;
+    for (struct tutti_contact *contact = mail->unclaimed ? SLIST_FIRST(&mail->met) : NULL; contact;
          contact = SLIST_NEXT(contact, next)) {
         for (struct tutti_letter **at = &contact->letters; *at && !rc;) {
             bool used = false;
-            rc = port_check(port, *at, &used);
+            rc = mail_check(mail, *at, &used);
             if (used)
-                port_drop(port, at);
+                mail_drop(mail, at);
             else
                 at = &(*at)->next;
         }
@@ -275,12 +284,12 @@ int tutti_port_begin(struct tutti_port *port, struct tutti_signature signature)
     return rc;
 }
 
-static int port_take_credit(struct tutti_port *port, struct tutti_contact *contact,
+static int mail_take_credit(struct tutti_mail *mail, struct tutti_contact *contact,
                             const struct tutti_frame *credit)
 {
     int rc = TUTTI_OK;
     contact->owed[frame_is_transfer(credit)] -= credit->value;
-    port->moved = true;
+    mail->moved = true;
     for (struct tutti_request *request = TAILQ_FIRST(&contact->requests), *next; request && !rc;
          request = next) {
         next = TAILQ_NEXT(request, link);
@@ -291,7 +300,7 @@ static int port_take_credit(struct tutti_port *port, struct tutti_contact *conta
 }
 
 /* Whether a probe says nothing that is not known, or no longer matters. */
-static bool port_is_spent(const struct tutti_contact *contact, const struct tutti_frame *probe)
+static bool mail_is_spent(const struct tutti_contact *contact, const struct tutti_frame *probe)
 {
     if (frame_is_transfer(probe) &&
         ((probe->signature.form & 0xff) == TUTTI_RECV || probe->number <= contact->receives))
@@ -305,14 +314,14 @@ static bool port_is_spent(const struct tutti_contact *contact, const struct tutt
 }
 
 /* Keeps a letter for later, unless it is used at once. */
-static int port_sort(struct tutti_port *port, struct tutti_contact *contact,
+static int mail_sort(struct tutti_mail *mail, struct tutti_contact *contact,
                      struct tutti_letter *letter, bool *used)
 {
-    int rc = port_check(port, letter, used);
+    int rc = mail_check(mail, letter, used);
     for (struct tutti_request *request = TAILQ_FIRST(&contact->requests); request && !rc && !*used;
          request = TAILQ_NEXT(request, link))
-        rc = letter_offer(port, contact, letter, request, used);
-    *used |= letter->frame.kind == TUTTI_FRAME_PROBE && port_is_spent(contact, &letter->frame);
+        rc = letter_offer(mail, contact, letter, request, used);
+    *used |= letter->frame.kind == TUTTI_FRAME_PROBE && mail_is_spent(contact, &letter->frame);
     if (*used)
         return rc;
     struct tutti_letter **end = &contact->letters;
@@ -320,50 +329,52 @@ static int port_sort(struct tutti_port *port, struct tutti_contact *contact,
         end = &(*end)->next;
     letter->next = NULL;
     *end = letter;
-    port->unclaimed++;
+    mail->unclaimed++;
     return rc;
 }
 
 /* Takes over the letter. */
-static int port_open(struct tutti_port *port, struct tutti_letter *letter)
+static int mail_open(struct tutti_mail *mail, struct tutti_letter *letter)
 {
     const struct tutti_frame *frame = &letter->frame;
     struct tutti_contact *contact = NULL;
     bool used = true;
-    int rc = (unsigned)frame->source < (unsigned)port->member->ranks
-                 ? tutti_port_contact(port, frame->source, &contact)
+    int rc = (unsigned)frame->source < (unsigned)mail->member->ranks
+                 ? tutti_mail_contact(mail, frame->source, &contact)
                  : tutti_fail(TUTTI_ERR_INTERNAL, "a frame has come from rank %d", frame->source);
     if (!rc && frame->kind == TUTTI_FRAME_ASIDE) {
-        rc = port->far->ops->hear ? port->far->ops->hear(port->far, letter) : TUTTI_OK;
+        rc = mail->far->ops->hear ? mail->far->ops->hear(mail->far, letter) : TUTTI_OK;
     } else if (!rc && frame->kind == TUTTI_FRAME_FAREWELL) {
         used = contact->farewell != NULL;
         contact->farewell = used ? contact->farewell : letter;
     } else if (!rc && frame->kind == TUTTI_FRAME_CREDIT) {
-        rc = port_take_credit(port, contact, frame);
+        rc = mail_take_credit(mail, contact, frame);
     } else if (!rc) {
         used = false;
-        rc = port_sort(port, contact, letter, &used);
+        if (frame->kind == TUTTI_FRAME_EAGER || frame->kind == TUTTI_FRAME_LANDED)
+            contact->taken += frame_weight(frame);
+        rc = mail_sort(mail, contact, letter, &used);
     }
     if (used)
         free(letter);
     return rc;
 }
 
-int tutti_port_poll(struct tutti_port *port)
+int tutti_mail_poll(struct tutti_mail *mail)
 {
-    const bool spans = port->map->hosts > 1;
-    int rc = port->near ? port->near->ops->poll(port->near) : TUTTI_OK;
-    if (!rc && spans)
-        rc = port->far->ops->poll(port->far);
-    if (!rc && (!spans || port->far != port->tcp) && port->polls++ % TCP_PERIOD == 0)
-        rc = port->tcp->ops->poll(port->tcp);
-    for (struct tutti_letter *letter = tutti_inbox_take(&port->inbox), *next; letter;
+    mail->posted = false;
+    int rc = mail->near ? mail->near->ops->poll(mail->near) : TUTTI_OK;
+    if (!rc && mail->far != mail->tcp)
+        rc = mail->far->ops->poll(mail->far);
+    if (!rc && (mail->uses_tcp || mail->polls++ % TCP_PERIOD == 0))
+        rc = mail->tcp->ops->poll(mail->tcp);
+    for (struct tutti_letter *letter = tutti_inbox_take(&mail->inbox), *next; letter;
          letter = next) {
         next = letter->next;
         if (rc)
             free(letter);
         else
-            rc = port_open(port, letter);
+            rc = mail_open(mail, letter);
     }
     return rc;
 }
@@ -376,16 +387,16 @@ static void letters_free(struct tutti_letter *letter)
     }
 }
 
-void tutti_port_clear(struct tutti_port *port)
+void tutti_mail_clear(struct tutti_mail *mail)
 {
-    letters_free(tutti_inbox_take(&port->inbox));
-    while (!SLIST_EMPTY(&port->met)) {
-        struct tutti_contact *contact = SLIST_FIRST(&port->met);
-        SLIST_REMOVE_HEAD(&port->met, next);
+    letters_free(tutti_inbox_take(&mail->inbox));
+    while (!SLIST_EMPTY(&mail->met)) {
+        struct tutti_contact *contact = SLIST_FIRST(&mail->met);
+        SLIST_REMOVE_HEAD(&mail->met, next);
         letters_free(contact->letters);
         free(contact->farewell);
         free(contact);
     }
-    free(port->contacts);
-    port->contacts = NULL;
+    free(mail->contacts);
+    mail->contacts = NULL;
 }
