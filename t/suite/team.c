@@ -90,6 +90,8 @@ static bool path_is_right(const char *path, const struct seat *seat, const char 
     }
     if (seat->size == 1)
         return strcmp(path, "local") == 0;
+    if (near && strcmp(near, "tcp") == 0)
+        return strcmp(path, near) == 0;
     if (!gpu || seat_mixes_kinds(seat))
         return strcmp(path, "shared memory") == 0;
     if (near)
