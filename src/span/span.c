@@ -74,14 +74,14 @@ static int span_open(struct tutti_span *span, const struct tutti_meeting *meetin
     struct tutti_tcp_card *cards;
     int processors = 0;
     int rc = span_count_processors(span, meeting, &processors);
-    span->crowded = processors == 0;
+    /* A GPU rank has its engine's thread besides the program's. */
+    const int spare = processors - 1 - meeting->on_gpu[span->member->rank];
+    span->crowded = spare < 0;
     if (!rc)
         rc = span_map(span, meeting);
     if (!rc)
-        rc = tutti_tcp_create(
-            span->member, mail->comm, &mail->inbox,
-            (int)tutti_excess((uint64_t)processors, 1 + meeting->on_gpu[span->member->rank]), &card,
-            &mail->tcp);
+        rc = tutti_tcp_create(span->member, mail->comm, &mail->inbox, spare > 0 ? spare : 0, &card,
+                              &mail->tcp);
     mail->far = mail->tcp;
     rc = tutti_bootstrap_agree(meeting->world, rc);
     if (!rc)

@@ -5,6 +5,7 @@
 #include "tcp/hub.h"
 
 #include <sodium.h>
+#include <sys/resource.h>
 
 #include "net/door.h"
 
@@ -79,8 +80,17 @@ static void hub_close(void)
     atomic_store(&tutti_hub.closing, false);
 }
 
+/* An all-to-all needs sockets to every rank. NCCL's rendezvous raises this limit too. */
+static void hub_allow_sockets(void)
+{
+    struct rlimit files;
+    if (getrlimit(RLIMIT_NOFILE, &files) == 0)
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
+}
+
 static int hub_open(const struct tutti_settings *settings)
 {
+    hub_allow_sockets();
     struct tutti_secret secret = {.guessable = false};
     randombytes_buf(secret.bytes, sizeof(secret.bytes));
     memcpy(tutti_hub.card.key, secret.bytes, sizeof(secret.bytes));

@@ -58,14 +58,14 @@ struct tcp_outlet {
 
     pthread_mutex_t lock;
     STAILQ_HEAD(, tcp_parcel) parcels;
-    bool watched;        /* by its lane, for room to write */
-    atomic_bool dialled; /* so there is a thread to join */
-    pthread_t dialler;
+    bool watched; /* by its lane, for room to write */
+    atomic_bool dialled;
 };
 
 struct tcp_peer {
     struct tutti_tcp_card card;
     int users;
+    atomic_int diallers; /* threads */
     atomic_bool cancelled;
     atomic_bool breaking;
     _Atomic uint64_t broken; /* since when; cause is fixed by then */

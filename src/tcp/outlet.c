@@ -193,6 +193,7 @@ static void *outlet_dial(void *argument)
         tutti_descriptor_close(&fd);
     outlet_watch(outlet, outlet_drain(outlet));
     pthread_mutex_unlock(&outlet->lock);
+    atomic_fetch_sub(&peer->diallers, 1);
     return NULL;
 }
 
@@ -200,10 +201,11 @@ void tutti_outlet_open(struct tcp_outlet *outlet)
 {
     if (atomic_load(&outlet->dialled) || atomic_exchange(&outlet->dialled, true))
         return;
-    const int rc = tutti_thread_start(outlet_dial, outlet, &outlet->dialler);
+    atomic_fetch_add(&outlet->peer->diallers, 1);
+    const int rc = tutti_thread_start(outlet_dial, outlet, NULL);
     if (rc) {
         tutti_peer_break(outlet->peer, rc);
-        atomic_store(&outlet->dialled, false);
+        atomic_fetch_sub(&outlet->peer->diallers, 1);
     }
 }
 

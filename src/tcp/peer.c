@@ -72,10 +72,8 @@ void tutti_peer_sweep(void)
     tutti_hub_thaw();
     for (struct tcp_peer *peer = LIST_FIRST(&unused), *next; peer; peer = next) {
         next = LIST_NEXT(peer, link);
-        for (int lane = 0; lane < TCP_LANES; lane++) {
-            if (peer->outlets[lane].dialled)
-                pthread_join(peer->outlets[lane].dialler, NULL);
-        }
+        for (const uint64_t since = tutti_now(); atomic_load(&peer->diallers) > 0;)
+            tutti_back_off(since);
         free(peer);
     }
 }
