@@ -16,6 +16,7 @@ libnccl_la_SOURCES = \
 	src/api/init.c \
 	src/api/jobs.c \
 	src/api/lifetime.c \
+	src/api/membership.c \
 	src/api/memory.c \
 	src/api/operator.c \
 	src/api/refused.c \

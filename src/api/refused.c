@@ -33,14 +33,6 @@ struct team {
 #define REFUSE_NUMBER(name) DEFINE(int, name, refuse(#name); return -1)
 #define REFUSE_VOID(name) DEFINE(void, name, refuse(#name))
 
-/* Membership and memory. */
-REFUSE(ncclCommShrink);
-REFUSE(ncclCommGrow);
-REFUSE(ncclCommGetUniqueId);
-REFUSE(ncclCommRevoke);
-REFUSE(ncclCommSuspend);
-REFUSE(ncclCommResume);
-REFUSE(ncclCommMemStats);
 REFUSE(ncclSetEncryption);
 
 /* Collectives with a config, and one-sided calls. */

@@ -203,11 +203,30 @@ ncclResult_t ncclCommInitAll(ncclComm_t *comm, int ndev, const int *devlist);
 ncclResult_t ncclCommSplit(ncclComm_t comm, int color, int key, ncclComm_t *newcomm,
                            ncclConfig_t *config);
 
-/* Not supported yet: returns ncclInvalidUsage. */
+/*
+ * Called by the ranks of comm that are not in the list, which get a communicator of their own, in
+ * their old order. NCCL_SHRINK_ABORT first drops comm's unfinished work. A NULL config inherits.
+ */
 #define NCCL_SHRINK_DEFAULT 0x00
 #define NCCL_SHRINK_ABORT 0x01
 ncclResult_t ncclCommShrink(ncclComm_t comm, int *excludeRanksList, int excludeRanksCount,
                             ncclComm_t *newcomm, ncclConfig_t *config, int shrinkFlags);
+
+/* The next three are ahead of this header's level: NCCL has them from 2.28 and 2.29. */
+
+/* One rank of comm makes the id for one ncclCommGrow(), and the program carries it to newcomers. */
+ncclResult_t ncclCommGetUniqueId(ncclComm_t comm, ncclUniqueId *uniqueId);
+
+/*
+ * Makes a communicator of nRanks from comm's ranks, which keep their numbers, and newcomers. An old
+ * rank passes rank -1, and the id if it made it. A newcomer passes no comm, the id and its number.
+ */
+ncclResult_t ncclCommGrow(ncclComm_t comm, int nRanks, const ncclUniqueId *uniqueId, int rank,
+                          ncclComm_t *newcomm, ncclConfig_t *config);
+
+/* Drops unfinished work, but keeps comm to be split, shrunk or destroyed. */
+#define NCCL_REVOKE_DEFAULT 0x00
+ncclResult_t ncclCommRevoke(ncclComm_t comm, int revokeFlags);
 
 /* Completes the work that was issued on comm, which then accepts no more. */
 ncclResult_t ncclCommFinalize(ncclComm_t comm);
@@ -242,6 +261,23 @@ ncclResult_t ncclCommDeregister(ncclComm_t comm, void *handle);
 ncclResult_t ncclCommWindowRegister(ncclComm_t comm, void *buff, size_t size, ncclWindow_t *win,
                                     int winFlags);
 ncclResult_t ncclCommWindowDeregister(ncclComm_t comm, ncclWindow_t win);
+
+/* The next three are ahead of this header's level: NCCL has them from 2.29. */
+
+/* All ranks give back comm's GPU memory while it is idle, and take it again before its next use. */
+#define NCCL_SUSPEND_MEM 0x01
+ncclResult_t ncclCommSuspend(ncclComm_t comm, int flags);
+ncclResult_t ncclCommResume(ncclComm_t comm);
+
+typedef enum {
+    ncclStatGpuMemSuspend = 0,   /* bytes that ncclCommSuspend() gives back */
+    ncclStatGpuMemSuspended = 1, /* 1 while suspended, else 0 */
+    ncclStatGpuMemPersist = 2,   /* bytes that it keeps */
+    ncclStatGpuMemTotal = 3      /* both together */
+} ncclCommMemStat_t;
+
+/* Gives one figure about comm's GPU memory on this rank. */
+ncclResult_t ncclCommMemStats(ncclComm_t comm, ncclCommMemStat_t stat, uint64_t *value);
 
 /* ---- Operators ---- */
 
@@ -343,7 +379,8 @@ TUTTI_TWIN(CommWindowDeregister) TUTTI_TWIN(RedOpCreatePreMulSum) TUTTI_TWIN(Red
 TUTTI_TWIN(AllReduce) TUTTI_TWIN(Reduce) TUTTI_TWIN(ReduceScatter) TUTTI_TWIN(Broadcast)
 TUTTI_TWIN(Bcast) TUTTI_TWIN(AllGather) TUTTI_TWIN(Gather) TUTTI_TWIN(Scatter) TUTTI_TWIN(AlltoAll)
 TUTTI_TWIN(Send) TUTTI_TWIN(Recv) TUTTI_TWIN(GroupStart) TUTTI_TWIN(GroupEnd)
-TUTTI_TWIN(GroupSimulateEnd)
+TUTTI_TWIN(GroupSimulateEnd) TUTTI_TWIN(CommGetUniqueId) TUTTI_TWIN(CommGrow) TUTTI_TWIN(CommRevoke)
+TUTTI_TWIN(CommSuspend) TUTTI_TWIN(CommResume) TUTTI_TWIN(CommMemStats)
 #undef TUTTI_TWIN
 
 #ifdef __cplusplus
