@@ -7,16 +7,58 @@
 /* Bytes of a bounce that are worth another team. Each team costs a trip over the bus to end. */
 #define BOUNCE_GRAIN (8 * TUTTI_KIB)
 
-static struct tutti_gpu_move announce_bounce(const struct gpu_desk *desk, char **buffer,
-                                             uint64_t bytes, bool is_output, uint64_t *used)
+/* A rank's own block is worth a copy of its own from this size. */
+#define OWN_BYTES (8 * TUTTI_KIB)
+
+/* Copies a buffer, but for a hole. */
+static void announce_around(const char *from, char *to, uint64_t bytes, uint64_t hole_at,
+                            uint64_t hole, struct tutti_gpu_move parts[2])
 {
-    char *stand_in = desk->memory.bounce + (is_output ? TUTTI_SMALL_BYTES : 0) + *used;
-    char *mapped = tutti_desk_translate(desk, stand_in);
-    const struct tutti_gpu_move move = {is_output ? mapped : *buffer, is_output ? *buffer : mapped,
-                                        (uint32_t)bytes};
-    *buffer = stand_in;
-    *used += tutti_round_up(bytes, TUTTI_CHUNK_UNIT);
-    return move;
+    const uint64_t after = hole ? hole_at + hole : bytes;
+    parts[0] = (struct tutti_gpu_move){from, to, (uint32_t)(after - hole)};
+    parts[1] = (struct tutti_gpu_move){0};
+    if (after < bytes)
+        parts[1] = (struct tutti_gpu_move){from + after, to + after, (uint32_t)(bytes - after)};
+}
+
+/* Gives a call stand-ins in host memory, and counts their bytes. Says whether they fit. */
+static bool announce_bounce(const struct gpu_desk *desk, const struct tutti_call *call,
+                            struct tutti_desk_item *item, uint64_t used[2])
+{
+    const struct tutti_member *member = desk->gpu->member;
+    const struct tutti_traits *traits = &tutti_traits[call->kind];
+    const uint64_t read = tutti_call_input_bytes(call, member->rank, member->ranks);
+    const uint64_t written = tutti_call_output_bytes(call, member->rank, member->ranks);
+    char *input = desk->memory.bounce + used[0];
+    char *output = desk->memory.bounce + TUTTI_SMALL_BYTES + used[1];
+    used[0] += tutti_round_up(read, TUTTI_CHUNK_UNIT);
+    used[1] += tutti_round_up(written, TUTTI_CHUNK_UNIT);
+    if (tutti_max(used[0], used[1]) > TUTTI_SMALL_BYTES)
+        return false;
+
+    const bool keeps = !traits->reduces && read && written && call->kind != TUTTI_SELF &&
+                       (call->bytes >= OWN_BYTES || call->kind == TUTTI_BROADCAST);
+    const uint64_t own = keeps ? call->bytes : 0;
+    const uint64_t own_in = traits->scatters ? own * (uint64_t)member->rank : 0;
+    const uint64_t own_out = traits->gathers ? own * (uint64_t)member->rank : 0;
+    item->call = *call;
+    /* Put in place, the own block needs no copy on the host either. */
+    if (keeps && !traits->scatters)
+        input = output + own_out;
+    else if (keeps && !traits->gathers)
+        output = input + own_in;
+    item->call.input = input;
+    item->call.output = output;
+    item->call.skips_own = keeps;
+    announce_around(call->input, tutti_desk_translate(desk, input), read, own_in,
+                    traits->scatters ? own : 0, &item->bounces[TUTTI_BOUNCE_IN]);
+    announce_around(tutti_desk_translate(desk, output), call->output, written, own_out, own,
+                    &item->bounces[TUTTI_BOUNCE_OUT]);
+    item->bounces[TUTTI_BOUNCE_OWN] = (struct tutti_gpu_move){0};
+    if (keeps && call->input + own_in != call->output + own_out)
+        item->bounces[TUTTI_BOUNCE_OWN] =
+            (struct tutti_gpu_move){call->input + own_in, call->output + own_out, (uint32_t)own};
+    return true;
 }
 
 /*
@@ -26,29 +68,13 @@ static struct tutti_gpu_move announce_bounce(const struct gpu_desk *desk, char *
 static bool announce_try_bouncing(const struct gpu_desk *desk, const struct tutti_batch *batch,
                                   struct tutti_desk_item *items, uint64_t *bytes)
 {
-    const struct tutti_member *member = desk->gpu->member;
     uint64_t used[2] = {0, 0};
     for (size_t i = 0; i < batch->count; i++) {
-        const struct tutti_call *call = &batch->calls[i];
-        if (i == TUTTI_DESK_CALLS || !tutti_span_is_small(desk->span, call))
-            return false;
-        items[i].call = *call;
-        items[i].bounces[0] = announce_bounce(
-            desk, (char **)&items[i].call.input,
-            tutti_call_input_bytes(call, member->rank, member->ranks), false, &used[0]);
-        items[i].bounces[1] = announce_bounce(
-            desk, &items[i].call.output, tutti_call_output_bytes(call, member->rank, member->ranks),
-            true, &used[1]);
-        /* A root's own copy need not cross the bus twice. */
-        if (call->kind == TUTTI_BROADCAST && call->peer == member->rank) {
-            items[i].call.output = (char *)items[i].call.input;
-            items[i].bounces[1].from = call->input;
-            items[i].bounces[1].bytes *= call->input != call->output;
-        }
-        *bytes = tutti_max(used[0], used[1]);
-        if (*bytes > TUTTI_SMALL_BYTES)
+        if (i == TUTTI_DESK_CALLS || !tutti_span_is_small(desk->span, &batch->calls[i]) ||
+            !announce_bounce(desk, &batch->calls[i], &items[i], used))
             return false;
     }
+    *bytes = tutti_max(used[0], used[1]);
     return true;
 }
 

@@ -8,7 +8,7 @@
 #include "plan/call.h"
 
 enum tutti_frame_kind {
-    TUTTI_FRAME_EAGER,    /* a whole message */
+    TUTTI_FRAME_EAGER,    /* a message or part of one; without a payload if it is in place */
     TUTTI_FRAME_CLEAR,    /* a receive is ready; the payload is its landing */
     TUTTI_FRAME_LANDED,   /* part of a put has arrived */
     TUTTI_FRAME_PROBE,    /* the source is in this call, and waits for the target */
@@ -30,7 +30,8 @@ struct tutti_frame {
     struct tutti_signature signature;
     uint64_t value; /* the source's scale, a credit, or an enum tutti_presence */
     uint32_t landed;
-    uint32_t spare; /* the link's own */
+    uint32_t
+        spare; /* the link's own; in a letter with part of an eager message, where that starts */
 };
 
 struct tutti_letter {
@@ -49,6 +50,17 @@ struct tutti_inbox {
     _Atomic(struct tutti_letter *) newest;
     struct tutti_bell *bell;
 };
+
+TUTTI_INLINE bool tutti_frame_is_transfer(const struct tutti_frame *frame)
+{
+    return tutti_kind_is_transfer(frame->signature.form & 0xff);
+}
+
+/* Whether an eager message is worth a link's expect. A shorter one is copied sooner. */
+TUTTI_INLINE bool tutti_frame_is_expected(const struct tutti_frame *frame)
+{
+    return frame->landed >= 8 * 1024 && !tutti_frame_is_transfer(frame);
+}
 
 /* Follows the store that a sleeper would want to see. */
 void tutti_bell_ring(struct tutti_bell *bell);

@@ -57,6 +57,14 @@ struct tutti_link_ops {
     void (*stop)(struct tutti_link *link);
     void (*destroy)(struct tutti_link *link);
 
+    /*
+     * May be NULL. Lets an eager message that is yet to come go straight to its place, until the
+     * ticket is given back. The frame is the receiver's own, with its target as the peer.
+     */
+    int (*expect)(struct tutti_link *link, const struct tutti_frame *frame, char *address,
+                  uint32_t *ticket);
+    void (*forget)(struct tutti_link *link, uint32_t ticket);
+
     /* The rest is NULL in a link that reaches all host memory and needs no word with its peers. */
 
     /* Takes a TUTTI_FRAME_ASIDE. */

@@ -44,6 +44,7 @@ struct tutti_call {
     uint64_t scale;
     const void *scale_address; /* an element to read the scale from when the call runs, or NULL */
     void *stream;
+    bool skips_own; /* an all-to-all's own block is copied by other means */
     size_t order; /* among the calls of a group; for a sorted transfer, among those of its chain */
 };
 

@@ -51,7 +51,7 @@ void tutti_emit_all_to_all(struct tutti_program *program, const struct tutti_rou
             tutti_emit_message(program, TUTTI_OP_SEND, sends[i].peer, 0, sends[i].wire, bytes);
     }
     for (int i = 0; i < count; i++) {
-        if (sends[i].peer == seat->rank)
+        if (sends[i].peer == seat->rank && !seat->skips_own)
             tutti_emit_copy(program, sends[i].buffer, receives[i].buffer, bytes);
     }
     for (int i = 0; i < count; i++) {

@@ -67,6 +67,7 @@ struct tutti_seat {
     bool far_reads;  /* one to another host may */
     bool far_writes; /* messages to and from other hosts may use the output */
     bool in_place;   /* the two overlap */
+    bool skips_own;  /* as in tutti_call */
     enum tutti_space inner; /* for messages within the host */
     enum tutti_space outer; /* and between hosts */
 };

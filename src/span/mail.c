@@ -7,6 +7,8 @@
 
 /* What one rank's eager messages may take up of another's memory. */
 #define WINDOW TUTTI_MIB
+/* The transfers of a chain may start out of turn, and all of those must fit into the window. */
+#define EAGER_TRANSFER (64 * TUTTI_KIB)
 
 enum {
     LETTER_COST = 256,
@@ -15,12 +17,7 @@ enum {
     TCP_PERIOD = 256,
 };
 
-static bool frame_is_transfer(const struct tutti_frame *frame)
-{
-    return tutti_kind_is_transfer(frame->signature.form & 0xff);
-}
-
-/* An empty message counts too. Only a put is ever cut into parts, and none of those is empty. */
+/* An empty message counts too. No part of a longer one is empty. */
 static uint64_t frame_weight(const struct tutti_frame *frame)
 {
     return tutti_max(frame->landed, 1);
@@ -64,14 +61,14 @@ static void request_unlist(struct tutti_contact *contact, struct tutti_request *
 static bool request_has_credit(const struct tutti_contact *contact,
                                const struct tutti_request *request)
 {
-    return contact->owed[frame_is_transfer(&request->frame)] < WINDOW;
+    return contact->owed[tutti_frame_is_transfer(&request->frame)] < WINDOW;
 }
 
 static int request_send_eagerly(struct tutti_contact *contact, struct tutti_request *request)
 {
     const struct tutti_frame *frame = &request->frame;
     request_unlist(contact, request);
-    contact->owed[frame_is_transfer(frame)] += LETTER_COST + frame->landed;
+    contact->owed[tutti_frame_is_transfer(frame)] += LETTER_COST + frame->landed;
     contact->given += frame_weight(frame);
     return mail_post(contact, *frame, TUTTI_FRAME_EAGER, request->address, frame->landed,
                      &request->pending);
@@ -97,14 +94,16 @@ static int request_receive(struct tutti_contact *contact, struct tutti_request *
     request->left -= theirs->landed;
     if (request->scale)
         *request->scale = theirs->value;
+    if (request->left == 0 && request->expected)
+        contact->link->ops->forget(contact->link, request->ticket);
     if (request->left == 0)
         request_unlist(contact, request);
     if (!request->eager)
         return TUTTI_OK;
     if (theirs->bytes)
-        memcpy(request->address, letter->payload, theirs->bytes);
-    uint64_t *used = &contact->used[frame_is_transfer(theirs)];
-    *used += LETTER_COST + theirs->bytes;
+        memcpy(request->address + theirs->spare, letter->payload, theirs->bytes);
+    uint64_t *used = &contact->used[tutti_frame_is_transfer(theirs)];
+    *used += (theirs->spare ? 0 : LETTER_COST) + theirs->landed;
     if (*used < WINDOW / 4)
         return TUTTI_OK;
     struct tutti_frame credit = request->frame;
@@ -118,9 +117,9 @@ static bool letter_concerns(const struct tutti_letter *letter, const struct tutt
 {
     const struct tutti_frame *theirs = &letter->frame;
     if (theirs->number != request->frame.number ||
-        frame_is_transfer(theirs) != frame_is_transfer(&request->frame))
+        tutti_frame_is_transfer(theirs) != tutti_frame_is_transfer(&request->frame))
         return false;
-    return !frame_is_transfer(theirs) ||
+    return !tutti_frame_is_transfer(theirs) ||
            (theirs->signature.form & 0xff) == (request->sends ? TUTTI_RECV : TUTTI_SEND);
 }
 
@@ -129,7 +128,7 @@ static int letter_compare(const struct tutti_mail *mail, const struct tutti_lett
 {
     const struct tutti_frame *theirs = &letter->frame;
     if (theirs->signature.bytes == mine.bytes &&
-        (frame_is_transfer(theirs) || theirs->signature.form == mine.form))
+        (tutti_frame_is_transfer(theirs) || theirs->signature.form == mine.form))
         return TUTTI_OK;
     return tutti_member_mismatch(mail->member, theirs->source, theirs->number, mine,
                                  theirs->signature);
@@ -149,8 +148,9 @@ static bool letter_fits(const struct tutti_letter *letter, const struct tutti_re
     const struct tutti_frame *theirs = &letter->frame;
     if (request->sends)
         return theirs->landed == request->left && theirs->bytes == sizeof(struct tutti_landing);
-    return request->eager ? theirs->landed == request->left && theirs->bytes == request->left
-                          : theirs->landed <= request->left;
+    return theirs->landed <= request->left &&
+           (!theirs->bytes || (theirs->bytes == theirs->landed &&
+                               theirs->spare <= request->frame.landed - theirs->bytes));
 }
 
 /* Sets *used if the letter has served its purpose. */
@@ -190,8 +190,19 @@ static int mail_prepare(struct tutti_mail *mail, struct tutti_request *request,
     request->frame.comm = mail->comm;
     request->frame.source = mail->member->rank;
     request->left = request->frame.landed;
-    request->eager = request->small && request->left <= (*contact)->link->ops->eager;
+    request->eager = request->small && request->left <= (*contact)->link->ops->eager &&
+                     (request->left <= EAGER_TRANSFER || !tutti_frame_is_transfer(&request->frame));
+    request->expected = false;
     return TUTTI_OK;
+}
+
+static int mail_expect(struct tutti_contact *contact, struct tutti_request *request)
+{
+    struct tutti_link *link = contact->link;
+    request->expected = link->ops->expect && tutti_frame_is_expected(&request->frame);
+    return request->expected
+               ? link->ops->expect(link, &request->frame, request->address, &request->ticket)
+               : TUTTI_OK;
 }
 
 static int mail_invite(struct tutti_contact *contact, const struct tutti_request *request)
@@ -225,7 +236,9 @@ int tutti_mail_start(struct tutti_mail *mail, struct tutti_request *request)
         else
             at = &(*at)->next;
     }
-    return rc || request->sends || request->eager ? rc : mail_invite(contact, request);
+    if (rc || request->sends || !request->listed)
+        return rc;
+    return request->eager ? mail_expect(contact, request) : mail_invite(contact, request);
 }
 
 int tutti_mail_announce(struct tutti_mail *mail, struct tutti_request *request)
@@ -258,7 +271,7 @@ int tutti_mail_peek(struct tutti_mail *mail, struct tutti_request *request, bool
 static int mail_check(const struct tutti_mail *mail, const struct tutti_letter *letter, bool *used)
 {
     const struct tutti_frame *theirs = &letter->frame;
-    if (frame_is_transfer(theirs) || theirs->number > mail->collectives)
+    if (tutti_frame_is_transfer(theirs) || theirs->number > mail->collectives)
         return TUTTI_OK;
     *used = theirs->kind == TUTTI_FRAME_PROBE;
     return mail->collectives - theirs->number < TUTTI_HISTORY
@@ -288,7 +301,7 @@ static int mail_take_credit(struct tutti_mail *mail, struct tutti_contact *conta
                             const struct tutti_frame *credit)
 {
     int rc = TUTTI_OK;
-    contact->owed[frame_is_transfer(credit)] -= credit->value;
+    contact->owed[tutti_frame_is_transfer(credit)] -= credit->value;
     mail->moved = true;
     for (struct tutti_request *request = TAILQ_FIRST(&contact->requests), *next; request && !rc;
          request = next) {
@@ -302,7 +315,7 @@ static int mail_take_credit(struct tutti_mail *mail, struct tutti_contact *conta
 /* Whether a probe says nothing that is not known, or no longer matters. */
 static bool mail_is_spent(const struct tutti_contact *contact, const struct tutti_frame *probe)
 {
-    if (frame_is_transfer(probe) &&
+    if (tutti_frame_is_transfer(probe) &&
         ((probe->signature.form & 0xff) == TUTTI_RECV || probe->number <= contact->receives))
         return true;
     for (const struct tutti_letter *letter = contact->letters; letter; letter = letter->next) {

@@ -23,6 +23,8 @@ struct tutti_request {
 
     bool eager;
     bool listed;
+    bool expected; /* by its link, which gave this: */
+    uint32_t ticket;
     uint32_t left;
     atomic_int pending;
     TAILQ_ENTRY(tutti_request) link;

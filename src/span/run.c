@@ -34,6 +34,7 @@ struct tutti_seat tutti_span_seat(const struct tutti_span *span, const struct tu
         .far_reads = run_reaches(span, call->input, read, small),
         .far_writes = run_reaches(span, call->output, written, small),
         .in_place = read && written && input < output + written && output < input + read,
+        .skips_own = call->skips_own,
         .inner = !small && span->near.gpu.base ? TUTTI_IN_GPU : TUTTI_IN_HOST,
         .outer = !small && span->reaches_gpu ? TUTTI_IN_GPU : TUTTI_IN_HOST,
     };

@@ -5,6 +5,7 @@ libnccl_la_SOURCES += \
 	src/tcp/hub.c \
 	src/tcp/hub.h \
 	src/tcp/intake.c \
+	src/tcp/landing.c \
 	src/tcp/lane.c \
 	src/tcp/link.c \
 	src/tcp/outlet.c \

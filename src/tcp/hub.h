@@ -19,7 +19,7 @@
 
 enum {
     TCP_LANES = 17,
-    TCP_EAGER = 64 * 1024,
+    TCP_EAGER = 256 * 1024,
     TCP_INTRODUCTION = 0xff, /* the kind of a socket's first frame, whose payload is a card */
 };
 
@@ -112,6 +112,9 @@ struct tcp_landing {
     uint32_t bytes;
     uint32_t left; /* 0 if the entry is free */
     int peer;
+    bool expected; /* for the eager message with these: */
+    uint64_t number;
+    uint64_t tag;
 };
 
 struct tcp_link {
@@ -199,8 +202,15 @@ bool tutti_intake_read(struct tcp_intake *intake);
 void tutti_intake_disown(struct tcp_intake *intake);
 void tutti_intake_close(struct tcp_intake *intake);
 
-/* link.c: under a lane's lock. The address is NULL for a piece that fits no landing. */
+/* link.c: under a lane's lock. */
 struct tcp_link *tutti_link_find(const struct tutti_frame *frame);
-char *tutti_link_land(struct tcp_link *link, const struct tcp_header *header);
+
+/* landing.c: three of the link's operations, and a payload's place, or NULL if it has none. */
+int tutti_landing_expose(struct tutti_link *link, int peer, char *address, uint32_t bytes,
+                         struct tutti_landing *landing);
+int tutti_landing_expect(struct tutti_link *link, const struct tutti_frame *frame, char *address,
+                         uint32_t *ticket);
+void tutti_landing_forget(struct tutti_link *link, uint32_t ticket);
+char *tutti_landing_claim(struct tcp_link *link, const struct tcp_header *header);
 
 #endif

@@ -127,15 +127,16 @@ static bool intake_begin(struct tcp_intake *intake)
         intake_answer(intake, link);
     if (!link || link->stopped)
         return true;
-    if (frame.kind == TUTTI_FRAME_LANDED) {
-        intake->to = tutti_link_land(link, &intake->header);
-        if (!intake->to)
-            return false;
-        frame.bytes = 0;
-    }
+    if (frame.kind == TUTTI_FRAME_LANDED ||
+        (frame.kind == TUTTI_FRAME_EAGER && tutti_frame_is_expected(&frame)))
+        intake->to = tutti_landing_claim(link, &intake->header);
+    if (frame.kind == TUTTI_FRAME_LANDED && !intake->to)
+        return false;
+    frame.bytes = intake->to ? 0 : frame.bytes;
+    frame.spare = intake->header.offset;
     intake->owner = link;
     intake->letter = frame.bytes <= TCP_EAGER ? tutti_letter_create(&frame) : NULL;
-    if (intake->letter && frame.kind != TUTTI_FRAME_LANDED)
+    if (intake->letter && !intake->to)
         intake->to = intake->letter->payload;
     return intake->letter != NULL;
 }

@@ -45,8 +45,7 @@ static int link_choose_lane(struct tcp_link *link)
     struct tcp_lane *lane = &tutti_hub.lanes[index];
     if (!atomic_load(&lane->asleep))
         return index;
-    /* The message is sent sooner than the lane would wake, so that is only for those that follow.
-     */
+    /* The message is sent sooner than the lane would wake, which is for those that follow. */
     const uint64_t now = tutti_now();
     if (now - link->missed[index] < BURST_TIME && atomic_exchange(&lane->asleep, false))
         tutti_lane_kick(index);
@@ -54,99 +53,54 @@ static int link_choose_lane(struct tcp_link *link)
     return 0;
 }
 
-static int link_post(struct tutti_link *base, const struct tutti_frame *frame, const void *payload,
+/* Pieces are for lanes that other messages leave idle: a long write costs less a byte. */
+static void link_deal(struct tcp_link *link, struct tcp_peer *peer, struct tcp_parcel parcel)
+{
+    struct tutti_frame *frame = &parcel.header.frame;
+    const uint32_t bytes = frame->landed;
+    const unsigned lanes = (unsigned)link->lanes + 1;
+    const uint64_t pieces =
+        tutti_max(1, tutti_min(tutti_divide_up(lanes, frame->company + 1U), bytes / PIECE_BYTES));
+    const uint32_t piece = (uint32_t)tutti_round_up(tutti_divide_up(bytes, pieces), 4096);
+    for (;; parcel.header.offset += piece, parcel.payload += piece) {
+        const int lane =
+            frame->kind == TUTTI_FRAME_EAGER ? link_choose_lane(link) : (int)(link->turn++ % lanes);
+        frame->bytes = frame->landed = (uint32_t)tutti_min(piece, bytes - parcel.header.offset);
+        tutti_outlet_hand(&peer->outlets[lane], &parcel);
+        if (parcel.header.offset + piece >= bytes)
+            return;
+    }
+}
+
+static int link_send(struct tcp_link *link, struct tcp_header header, const void *payload,
                      atomic_int *pending)
 {
-    struct tcp_link *link = link_of(base);
-    struct tcp_parcel parcel = {
-        .header.frame = *frame, .payload = payload, .pending = pending, .inbox = link->inbox};
+    const struct tcp_parcel parcel = {
+        .header = header, .payload = payload, .pending = pending, .inbox = link->inbox};
     struct tcp_peer *peer;
-    const int rc = link_peer(link, frame->target, &peer);
+    const int rc = link_peer(link, header.frame.target, &peer);
     if (rc)
         return rc;
-    /* Only these two kinds are sure to be followed by a poll. A run for one peer goes in one write.
-     */
-    if (frame->kind == TUTTI_FRAME_EAGER)
-        tutti_outlet_hand(&peer->outlets[link_choose_lane(link)], &parcel);
-    else if (frame->kind == TUTTI_FRAME_CLEAR)
+    if (header.frame.kind == TUTTI_FRAME_EAGER || header.frame.kind == TUTTI_FRAME_LANDED)
+        link_deal(link, peer, parcel);
+    else if (header.frame.kind == TUTTI_FRAME_CLEAR) /* a poll follows, and writes a run at once */
         tutti_outlet_hand(&peer->outlets[0], &parcel);
     else
         tutti_outlet_send(&peer->outlets[0], &parcel);
-    return rc;
+    return TUTTI_OK;
 }
 
-static int link_put(struct tutti_link *base, const struct tutti_frame *frame, const char *data,
+static int link_post(struct tutti_link *link, const struct tutti_frame *frame, const void *payload,
+                     atomic_int *pending)
+{
+    return link_send(link_of(link), (struct tcp_header){.frame = *frame}, payload, pending);
+}
+
+static int link_put(struct tutti_link *link, const struct tutti_frame *frame, const char *data,
                     const struct tutti_landing *landing, atomic_int *pending)
 {
-    struct tcp_link *link = link_of(base);
-    struct tcp_peer *peer;
-    const int rc = link_peer(link, frame->target, &peer);
-    if (rc)
-        return rc;
-    /* Pieces are for lanes that other puts leave idle: a long write costs less a byte. */
-    const unsigned lanes = (unsigned)link->lanes + 1;
-    const uint64_t pieces = tutti_max(
-        1, tutti_min(tutti_divide_up(lanes, frame->company + 1U), frame->landed / PIECE_BYTES));
-    const uint32_t piece = (uint32_t)tutti_round_up(tutti_divide_up(frame->landed, pieces), 4096);
-    for (uint32_t at = 0; at < frame->landed; at += piece) {
-        struct tcp_parcel parcel = {.header = {*frame, (uint32_t)landing->words[0], at},
-                                    .payload = data + at,
-                                    .pending = pending,
-                                    .inbox = link->inbox};
-        parcel.header.frame.bytes = (uint32_t)tutti_min(piece, frame->landed - at);
-        parcel.header.frame.landed = parcel.header.frame.bytes;
-        tutti_outlet_hand(&peer->outlets[link->turn++ % lanes], &parcel);
-    }
-    return TUTTI_OK;
-}
-
-static int link_find_room(struct tcp_link *link)
-{
-    for (uint32_t i = 0; i < link->landing_count; i++) {
-        link->next_landing = (link->next_landing + 1) % link->landing_count;
-        if (link->landings[link->next_landing].left == 0)
-            return TUTTI_OK;
-    }
-    const uint32_t larger = 2 * link->landing_count + 16;
-    struct tcp_landing *landings = reallocarray(link->landings, larger, sizeof(*landings));
-    if (!landings)
-        return tutti_fail_memory();
-    memset(landings + link->landing_count, 0, (larger - link->landing_count) * sizeof(*landings));
-    link->landings = landings;
-    link->next_landing = link->landing_count;
-    link->landing_count = larger;
-    return TUTTI_OK;
-}
-
-/* The peer learns only an index, so it can write nowhere but where it was asked to. */
-static int link_expose(struct tutti_link *base, int peer, char *address, uint32_t bytes,
-                       struct tutti_landing *landing)
-{
-    struct tcp_link *link = link_of(base);
-    pthread_mutex_lock(&link->lock);
-    const int rc = link_find_room(link);
-    if (!rc)
-        link->landings[link->next_landing] = (struct tcp_landing){address, bytes, bytes, peer};
-    *landing = (struct tutti_landing){{link->next_landing}};
-    pthread_mutex_unlock(&link->lock);
-    return rc;
-}
-
-char *tutti_link_land(struct tcp_link *link, const struct tcp_header *header)
-{
-    const struct tutti_frame *frame = &header->frame;
-    char *address = NULL;
-    pthread_mutex_lock(&link->lock);
-    struct tcp_landing *landing =
-        header->landing < link->landing_count ? &link->landings[header->landing] : NULL;
-    if (landing && landing->peer == frame->source && frame->bytes &&
-        frame->bytes <= landing->left && frame->bytes == frame->landed &&
-        header->offset <= landing->bytes - frame->bytes) {
-        landing->left -= frame->bytes;
-        address = landing->address + header->offset;
-    }
-    pthread_mutex_unlock(&link->lock);
-    return address;
+    return link_send(link_of(link), (struct tcp_header){*frame, (uint32_t)landing->words[0], 0},
+                     data, pending);
 }
 
 struct tcp_link *tutti_link_find(const struct tutti_frame *frame)
@@ -209,11 +163,13 @@ static const struct tutti_link_ops ops = {.name = "tcp",
                                           .eager = TCP_EAGER,
                                           .wakes = true,
                                           .post = link_post,
-                                          .expose = link_expose,
+                                          .expose = tutti_landing_expose,
                                           .put = link_put,
                                           .poll = link_poll,
                                           .stop = link_stop,
-                                          .destroy = link_destroy};
+                                          .destroy = link_destroy,
+                                          .expect = tutti_landing_expect,
+                                          .forget = tutti_landing_forget};
 
 int tutti_tcp_create(const struct tutti_member *member, uint64_t comm, struct tutti_inbox *inbox,
                      int spare, struct tutti_tcp_card *card, struct tutti_link **linkp)

@@ -15,7 +15,8 @@
 
 /* Short parcels that wait together go in one call. */
 enum {
-    GATHERED = 16
+    GATHERED = 16,
+    GATHERED_BYTES = 64 * 1024,
 };
 
 static size_t parcel_left(const struct tcp_parcel *parcel)
@@ -39,7 +40,7 @@ static bool outlet_write(struct tcp_outlet *outlet, struct tcp_parcel *first)
     struct msghdr message = {.msg_iov = parts};
     size_t bytes = 0;
     for (struct tcp_parcel *parcel = first;
-         parcel && bytes < TCP_EAGER && message.msg_iovlen < 2UL * GATHERED;
+         parcel && bytes < GATHERED_BYTES && message.msg_iovlen < 2UL * GATHERED;
          parcel = STAILQ_NEXT(parcel, link), message.msg_iovlen += 2) {
         parcel_describe(parcel, parts + message.msg_iovlen);
         bytes += parcel_left(parcel);

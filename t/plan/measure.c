@@ -42,8 +42,13 @@ static double measure_busiest(struct link *links, int count)
 static void measure_build(struct tutti_program *program, const struct tutti_route *route, int rank,
                           uint64_t chunk)
 {
-    const struct tutti_seat seat = {rank, true,  true,          true,
-                                    true, false, TUTTI_IN_HOST, TUTTI_IN_HOST};
+    const struct tutti_seat seat = {.rank = rank,
+                                    .computes = true,
+                                    .near_reads = true,
+                                    .far_reads = true,
+                                    .far_writes = true,
+                                    .inner = TUTTI_IN_HOST,
+                                    .outer = TUTTI_IN_HOST};
     tutti_program_collective(program, route, &seat, chunk);
 }
 

@@ -91,11 +91,16 @@ struct desk {
         }
     }
 
-    DEV_INLINE void bounce(const tutti_desk_item *items, int way) const
+    DEV_INLINE void bounce(const tutti_desk_item *items, unsigned first, unsigned end) const
     {
         DEV_LOOP
-        for (unsigned i = 0; i < notice.count && notice.bounced; i++)
-            copy(items[i].bounces[way], 1, 0, 0, i);
+        for (unsigned i = 0; i < notice.count && notice.bounced; i++) {
+            DEV_LOOP
+            for (unsigned part = first; part < end; part++) {
+                if (items[i].bounces[part].bytes)
+                    copy(items[i].bounces[part], 1, 0, 0, i + part);
+            }
+        }
     }
 
     DEV_INLINE void fold(const tutti_desk_command &command) const
@@ -152,8 +157,9 @@ struct desk {
                 word = scale_load(call.scale_address, call.type);
             dev_store(reinterpret_cast<uint64_t *>(board->calls) + i, word);
         }
-        bounce(items, 0);
+        bounce(items, TUTTI_BOUNCE_IN, TUTTI_BOUNCE_OWN);
         report();
+        bounce(items, TUTTI_BOUNCE_OWN, TUTTI_BOUNCE_OUT);
     }
 
     DEV_INLINE tutti_desk_orders *copy_of_orders() const
@@ -241,7 +247,7 @@ struct desk {
         /* Only now may the next kernel take up room, as a peer on this GPU may have needed that. */
         dev_admit_next();
         if (self.alive)
-            bounce(items, 1);
+            bounce(items, TUTTI_BOUNCE_OUT, TUTTI_BOUNCES);
         self.calls++;
         self.sync();
         self.leave();

@@ -14,7 +14,7 @@
 
 enum {
     TUTTI_DESK_TEAMS = 64,
-    TUTTI_DESK_CALLS = 30, /* of one launch */
+    TUTTI_DESK_CALLS = 19, /* of one launch */
     TUTTI_DESK_COMMANDS = 64,
 };
 
@@ -69,10 +69,17 @@ struct tutti_desk_board {
     struct tutti_call calls[TUTTI_DESK_CALLS];
 };
 
-/* A small call's input is copied out before it is announced, and its output back after the end. */
+/* The copies of a small call. Each buffer may be in two parts, around the rank's own block. */
+enum tutti_desk_bounce {
+    TUTTI_BOUNCE_IN = 0,  /* the input, before the call is announced */
+    TUTTI_BOUNCE_OWN = 2, /* meanwhile, what goes from input to output and needs no stand-in */
+    TUTTI_BOUNCE_OUT = 3, /* the output, after the end */
+    TUTTI_BOUNCES = 5,
+};
+
 struct tutti_desk_item {
     struct tutti_call call;
-    struct tutti_gpu_move bounces[2];
+    struct tutti_gpu_move bounces[TUTTI_BOUNCES];
 };
 
 struct tutti_desk_head {
