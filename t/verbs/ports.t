@@ -23,7 +23,8 @@ check "a lone rank takes eight" carries '0 1 2 3 4 5 6 7' takes verbs '' a b
 check "the last ones work too" carries "$((ports - 2)) $((ports - 1))" \
     takes verbs '' "a NCCL_IB_HCA==rxe$((ports - 2))" "b NCCL_IB_HCA==rxe$((ports - 1))"
 check_gpu "so do GPU ranks" takes 'verbs, GPUDirect' '' {a,b}' NCCL_NET_GDR_LEVEL=SYS'
-LD_LIBRARY_PATH=$TUTTI_TEST_CAPPED/.libs check "a build for four uses four" carries '0 1 2 3' job a a b
+LD_LIBRARY_PATH=$TUTTI_TEST_CAPPED/.libs check "a build for four uses four" \
+    carries '0 1 2 3' job a a b
 check "and each process says so" said 3 "WARN.*has $ports usable RDMA ports.*best 4"
 check "the link's own tests" "$verbs/link"
 done_testing
