@@ -85,7 +85,7 @@ static int announce_launch(struct gpu_desk *desk, const struct gpu_turn *turn,
     struct tutti_desk_notice *notice = &launch->head.notice;
     /* Every team that is launched must answer, so there are as many in each block. */
     const uint64_t teams = tutti_min(tutti_max(wanted, gpu->shape.min_lanes), gpu->shape.lanes);
-    notice->teams = (uint32_t)(teams > gpu->blocks ? tutti_round_up(teams, gpu->blocks) : teams);
+    notice->teams = (uint32_t)tutti_round_up(teams, tutti_max(tutti_min(teams, gpu->blocks), 1));
     launch->head.board = desk->board;
     return tutti_launch_lanes(
         gpu, turn, notice->bounced && notice->count == 1 ? TUTTI_KERNEL_SINGLE : TUTTI_KERNEL_BATCH,

@@ -3,7 +3,7 @@
 
 #include "plan/route.h"
 
-const struct tutti_wire tutti_wire_tcp = {10000, 4000, 3000};
+const struct tutti_wire tutti_wire_tcp = {10000, 4000, 7000};
 const struct tutti_wire tutti_wire_verbs = {2500, 300, 25000};
 const struct tutti_wire tutti_wire_near = {1000, 200, 200000};
 

@@ -90,7 +90,7 @@ static bool near_write(struct near_link *link, const struct tutti_frame *frame, 
     if (end - link->seen[peer] > RING_BYTES)
         return false;
     ring_write(ring, at, frame, sizeof(*frame));
-    if (frame->bytes)
+    if (payload)
         ring_write(ring, at + sizeof(*frame), payload, frame->bytes);
     /* Pairs with the acquire in near_read(). */
     tutti_release(&ring->written, end);
@@ -142,7 +142,7 @@ static int near_queue(struct near_link *link, const struct tutti_frame *frame, c
     if (!parcel)
         return tutti_fail_memory();
     *parcel = (struct near_parcel){.frame = *frame, .copy = copy, .pending = pending};
-    if (frame->bytes)
+    if (payload)
         memcpy(parcel->payload, payload, frame->bytes);
     if (pending)
         atomic_fetch_add(pending, 1);

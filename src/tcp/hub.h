@@ -87,6 +87,9 @@ struct tcp_intake {
     char *to;
     size_t left;
 
+    bool parked;    /* the header is of a frame that is left in the socket */
+    uint64_t early; /* since when frames have come before their receives; or 0 */
+
     struct tcp_intake *next_arrival;
     LIST_ENTRY(tcp_intake) link;
     size_t peeked; /* bytes that have been handled, but are still in the socket */

@@ -1,17 +1,21 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* The receiving end of a socket. Every frame has a place to go, so none holds up another's. */
+/* The receiving end of a socket. Every frame has a place to go, so none holds up others for long.
+ */
 #include "config.h"
 
 #include <errno.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
 #include <sys/socket.h>
-#include <sys/uio.h>
 #include <unistd.h>
 
 #include "net/roster.h"
 #include "tcp/hub.h"
 #include "util/number.h"
+#include "util/sync.h"
+
+/* Longer than a rank takes from one small call to the next. */
+#define PARKING_TIME (200 * TUTTI_MICROSECOND)
 
 void tutti_intake_admit(void *context, int fd)
 {
@@ -154,12 +158,38 @@ static void intake_advance(struct tcp_intake *intake, size_t bytes)
     tutti_intake_disown(intake);
 }
 
+/*
+ * A message that comes just before its receive is better left in the socket for a moment than
+ * copied twice. Once one has waited in vain, none waits until the receiver has caught up.
+ */
+static bool intake_parks(struct tcp_intake *intake)
+{
+    const struct tutti_frame *frame = &intake->header.frame;
+    if (frame->kind != TUTTI_FRAME_EAGER || !tutti_frame_is_expected(frame))
+        return false;
+    struct tcp_link *link = tutti_link_find(frame);
+    if (!link || link->stopped || tutti_landing_claim(link, &intake->header)) {
+        intake->early = 0;
+        return false;
+    }
+    const uint64_t now = tutti_now();
+    if (!intake->early)
+        intake->early = now;
+    return now - intake->early < PARKING_TIME;
+}
+
 static bool intake_parse(struct tcp_intake *intake)
 {
     size_t at = 0;
     while (intake->buffered - at >= (intake->left ? 1 : sizeof(intake->header))) {
         if (!intake->left) {
             memcpy(&intake->header, intake->buffer + at, sizeof(intake->header));
+            intake->parked = intake->buffered - at <= intake->peeked && intake_parks(intake);
+            if (intake->parked) {
+                intake->peeked -= intake->buffered - at;
+                intake->buffered = 0;
+                return true;
+            }
             at += sizeof(intake->header);
             if (!intake_begin(intake))
                 return false;
@@ -184,7 +214,7 @@ static ssize_t intake_receive(struct tcp_intake *intake, size_t direct)
     const int fd = intake->socket.fd;
     char *room = intake->buffer + intake->buffered;
     if (direct)
-        return readv(fd, (struct iovec[]){{intake->to, direct}, {room, sizeof(intake->header)}}, 2);
+        return recv(fd, intake->to, direct, 0);
     const bool peeks = intake->introduced;
     const ssize_t got =
         recv(fd, room, sizeof(intake->buffer) - intake->buffered, peeks ? MSG_PEEK : 0);
@@ -204,13 +234,16 @@ static bool intake_discard(struct tcp_intake *intake)
 bool tutti_intake_read(struct tcp_intake *intake)
 {
     const size_t direct = intake->to ? intake->left : 0;
-    const ssize_t got = intake_discard(intake) ? intake_receive(intake, direct) : 0;
+    const bool usable = intake_discard(intake);
+    if (usable && intake->parked && intake_parks(intake))
+        return false;
+    const ssize_t got = usable ? intake_receive(intake, direct) : 0;
     if (got < 0 && (errno == EAGAIN || errno == EINTR))
         return false;
     if (got > 0 && direct)
-        intake_advance(intake, tutti_min((size_t)got, direct));
-    if (got > 0)
-        intake->buffered += tutti_excess((size_t)got, direct);
+        intake_advance(intake, (size_t)got);
+    else if (got > 0)
+        intake->buffered += (size_t)got;
     if (got <= 0 || (intake->introduced && !intake_parse(intake)))
         tutti_intake_close(intake);
     else if (!intake->introduced &&
