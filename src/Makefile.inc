@@ -11,6 +11,7 @@ libnccl_la_SOURCES = \
 	src/api/api.h \
 	src/api/collective.c \
 	src/api/config.c \
+	src/api/estimate.c \
 	src/api/group.c \
 	src/api/group.h \
 	src/api/init.c \
@@ -19,6 +20,7 @@ libnccl_la_SOURCES = \
 	src/api/membership.c \
 	src/api/memory.c \
 	src/api/operator.c \
+	src/api/param.c \
 	src/api/refused.c \
 	src/api/version.c \
 	src/cuda/gpu.h \

@@ -54,6 +54,9 @@ TUTTI_INLINE int tutti_api_enter(struct tutti_comm *comm)
 /* config.c: reads a config of any age over the options that are there. */
 int tutti_api_read_config(const ncclConfig_t *config, struct tutti_options *options);
 
+/* config.c: gives the event that a call is to record, or NULL. */
+int tutti_api_read_call_config(const ncclCollConfig_t *config, void **event);
+
 /* operator.c: sets a call's operator and scale. */
 int tutti_api_read_op(const struct tutti_comm *comm, ncclRedOp_t op, struct tutti_call *call);
 

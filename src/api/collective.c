@@ -2,6 +2,8 @@
 /* The calls that move data. */
 #include "config.h"
 
+#include <inttypes.h>
+
 #include "api/group.h"
 
 struct arguments {
@@ -13,6 +15,7 @@ struct arguments {
     ncclRedOp_t op;
     int peer; /* or root */
     cudaStream_t stream;
+    const ncclCollConfig_t *config; /* or NULL */
 };
 
 static int collective_check_buffer(const void *buffer, const char *name, enum tutti_type type)
@@ -74,13 +77,46 @@ static int collective_read(const struct tutti_comm *comm, const struct arguments
     return rc ? rc : collective_read_buffers(&comm->member, given, call);
 }
 
+/* The event goes ahead of the launch, as NCCL's does on older drivers. An empty call has one too.
+ */
+static int collective_configure(struct tutti_comm *comm, const struct arguments *given)
+{
+    void *event;
+    const int rc = tutti_api_read_call_config(given->config, &event);
+    if (rc || !event)
+        return rc;
+    if (!comm->gpu)
+        return tutti_fail(TUTTI_ERR_ARGUMENT,
+                          "config->launchCompletionEvent must be NULL, as rank %d is a host rank",
+                          comm->member.rank);
+    return tutti_gpu_record(comm->place, event, given->stream);
+}
+
+/* In the columns that tools for NCCL's logs read. */
+static void collective_log(struct tutti_comm *comm, const struct arguments *given)
+{
+    tutti_log_set_device(comm->place.device);
+    tutti_log(TUTTI_LOG_COLL,
+              "%s: opCount %" PRIx64 " sendbuff %p recvbuff %p count %zu datatype %d op %d root %d "
+              "comm %p [nranks=%d] stream %p",
+              tutti_traits[given->kind].name + strlen("nccl"), comm->logged++, given->sendbuff,
+              given->recvbuff, given->count, (int)given->datatype, (int)given->op, given->peer,
+              (void *)comm, comm->member.ranks, (void *)given->stream);
+}
+
 static ncclResult_t collective_call(ncclComm_t handle, const struct arguments *given)
 {
     struct tutti_comm *comm = tutti_api_comm(handle);
     struct tutti_call call;
     int rc = tutti_api_enter(comm);
     if (!rc) {
+        if (tutti_log_wants(TUTTI_LOG_COLL))
+            collective_log(comm, given);
         rc = collective_read(comm, given, &call);
+        if (!rc && given->config)
+            rc = collective_configure(comm, given);
+        if (rc)
+            tutti_member_label(&comm->member, rc);
         /* An empty message is matched like any other, but an empty collective is dropped. */
         if (!rc && (call.bytes > 0 || tutti_kind_is_transfer(call.kind)))
             rc = tutti_group_add_call(comm, &call);
@@ -89,9 +125,10 @@ static ncclResult_t collective_call(ncclComm_t handle, const struct arguments *g
     return rc ? tutti_group_result(tutti_traits[given->kind].name, rc) : ncclSuccess;
 }
 
-#define CALL(kind, sendbuff, recvbuff, count, op, peer) \
-    collective_call(                                    \
-        comm, &(struct arguments){kind, sendbuff, recvbuff, count, datatype, op, peer, stream})
+#define CALL_WITH(config, kind, sendbuff, recvbuff, count, op, peer)                               \
+    collective_call(comm, &(struct arguments){kind, sendbuff, recvbuff, count, datatype, op, peer, \
+                                              stream, config})
+#define CALL(...) CALL_WITH(NULL, __VA_ARGS__)
 
 ncclResult_t pncclAllReduce(const void *sendbuff, void *recvbuff, size_t count,
                             ncclDataType_t datatype, ncclRedOp_t op, ncclComm_t comm,
@@ -172,3 +209,67 @@ ncclResult_t pncclRecv(void *recvbuff, size_t count, ncclDataType_t datatype, in
     return CALL(TUTTI_RECV, NULL, recvbuff, count, ncclSum, peer);
 }
 TUTTI_EXPORT(ncclRecv);
+
+ncclResult_t pncclAllReduceConfig(const void *sendbuff, void *recvbuff, size_t count,
+                                  ncclDataType_t datatype, ncclRedOp_t op, ncclComm_t comm,
+                                  cudaStream_t stream, const ncclCollConfig_t *config)
+{
+    return CALL_WITH(config, TUTTI_ALL_REDUCE, sendbuff, recvbuff, count, op, 0);
+}
+TUTTI_EXPORT(ncclAllReduceConfig);
+
+ncclResult_t pncclReduceConfig(const void *sendbuff, void *recvbuff, size_t count,
+                               ncclDataType_t datatype, ncclRedOp_t op, int root, ncclComm_t comm,
+                               cudaStream_t stream, const ncclCollConfig_t *config)
+{
+    return CALL_WITH(config, TUTTI_REDUCE, sendbuff, recvbuff, count, op, root);
+}
+TUTTI_EXPORT(ncclReduceConfig);
+
+ncclResult_t pncclReduceScatterConfig(const void *sendbuff, void *recvbuff, size_t recvcount,
+                                      ncclDataType_t datatype, ncclRedOp_t op, ncclComm_t comm,
+                                      cudaStream_t stream, const ncclCollConfig_t *config)
+{
+    return CALL_WITH(config, TUTTI_REDUCE_SCATTER, sendbuff, recvbuff, recvcount, op, 0);
+}
+TUTTI_EXPORT(ncclReduceScatterConfig);
+
+ncclResult_t pncclBroadcastConfig(const void *sendbuff, void *recvbuff, size_t count,
+                                  ncclDataType_t datatype, int root, ncclComm_t comm,
+                                  cudaStream_t stream, const ncclCollConfig_t *config)
+{
+    return CALL_WITH(config, TUTTI_BROADCAST, sendbuff, recvbuff, count, ncclSum, root);
+}
+TUTTI_EXPORT(ncclBroadcastConfig);
+
+ncclResult_t pncclAllGatherConfig(const void *sendbuff, void *recvbuff, size_t sendcount,
+                                  ncclDataType_t datatype, ncclComm_t comm, cudaStream_t stream,
+                                  const ncclCollConfig_t *config)
+{
+    return CALL_WITH(config, TUTTI_ALL_GATHER, sendbuff, recvbuff, sendcount, ncclSum, 0);
+}
+TUTTI_EXPORT(ncclAllGatherConfig);
+
+ncclResult_t pncclAlltoAllConfig(const void *sendbuff, void *recvbuff, size_t count,
+                                 ncclDataType_t datatype, ncclComm_t comm, cudaStream_t stream,
+                                 const ncclCollConfig_t *config)
+{
+    return CALL_WITH(config, TUTTI_ALL_TO_ALL, sendbuff, recvbuff, count, ncclSum, 0);
+}
+TUTTI_EXPORT(ncclAlltoAllConfig);
+
+ncclResult_t pncclGatherConfig(const void *sendbuff, void *recvbuff, size_t count,
+                               ncclDataType_t datatype, int root, ncclComm_t comm,
+                               cudaStream_t stream, const ncclCollConfig_t *config)
+{
+    return CALL_WITH(config, TUTTI_GATHER, sendbuff, recvbuff, count, ncclSum, root);
+}
+TUTTI_EXPORT(ncclGatherConfig);
+
+ncclResult_t pncclScatterConfig(const void *sendbuff, void *recvbuff, size_t count,
+                                ncclDataType_t datatype, int root, ncclComm_t comm,
+                                cudaStream_t stream, const ncclCollConfig_t *config)
+{
+    return CALL_WITH(config, TUTTI_SCATTER, sendbuff, recvbuff, count, ncclSum, root);
+}
+TUTTI_EXPORT(ncclScatterConfig);

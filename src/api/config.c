@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Reads an ncclConfig_t of any age. */
+/* Reads the config structs, of any age. */
 #include "config.h"
 
-#include "api/api.h"
+#include <stdio.h>
 
-#define CONFIG_MAGIC 0xcafebeef
+#include "api/api.h"
 
 /* A program has a field only if both its size and its version say so: padding holds anything. */
 struct field {
@@ -18,13 +18,15 @@ struct field {
 enum {
     BLOCKING,
     MIN_CTAS,
-    MAX_CTAS
+    MAX_CTAS,
+    TRAFFIC_CLASS
 };
 
 static const struct field fields[] = {
     [BLOCKING] = {"blocking", 16, 21400, 0, 1},
     [MIN_CTAS] = {"minCTAs", 24, 21700, 1, INT_MAX},
     [MAX_CTAS] = {"maxCTAs", 28, 21700, 1, INT_MAX},
+    [TRAFFIC_CLASS] = {"trafficClass", 44, 22600, -1, UINT8_MAX},
     {"cgaClusterSize", 20, 21700, 0, INT_MAX},
     {"splitShare", 40, 21800, 0, 1},
     {"collnetEnable", 56, 22700, 0, 1},
@@ -37,21 +39,43 @@ static const struct field fields[] = {
     {"maxP2pPeers", 88, 23000, 1, INT_MAX},
 };
 
+static bool config_has(const ncclConfig_t *config, unsigned since, size_t end)
+{
+    return config->version >= since && config->size >= end;
+}
+
 static int config_get(const ncclConfig_t *config, const struct field *field, int otherwise)
 {
     int value = NCCL_CONFIG_UNDEF_INT;
-    if (config->version >= field->since && config->size >= field->offset + sizeof(value))
+    if (config_has(config, field->since, field->offset + sizeof(value)))
         memcpy(&value, (const char *)config + field->offset, sizeof(value));
     return value == NCCL_CONFIG_UNDEF_INT ? otherwise : value;
 }
 
+/* The program may free its strings once the call returns. A long one is cut short. */
+static void config_copy_text(const ncclConfig_t *config, unsigned since, size_t offset, char *to,
+                             size_t room)
+{
+    const char *text = NULL;
+    if (config_has(config, since, offset + sizeof(text)))
+        memcpy(&text, (const char *)config + offset, sizeof(text));
+    if (text)
+        snprintf(to, room, "%s", text);
+}
+
+static int config_check_magic(unsigned magic, const char *initializer)
+{
+    if (magic == 0xcafebeef)
+        return TUTTI_OK;
+    return tutti_fail(TUTTI_ERR_ARGUMENT, "config has the wrong magic: start it from %s",
+                      initializer);
+}
+
 int tutti_api_read_config(const ncclConfig_t *config, struct tutti_options *options)
 {
-    if (!config)
-        return TUTTI_OK;
-    if (config->magic != CONFIG_MAGIC)
-        return tutti_fail(TUTTI_ERR_ARGUMENT,
-                          "config has the wrong magic: start it from NCCL_CONFIG_INITIALIZER");
+    const int rc = config ? config_check_magic(config->magic, "NCCL_CONFIG_INITIALIZER") : TUTTI_OK;
+    if (rc || !config)
+        return rc;
     for (const struct field *field = fields; field < fields + sizeof(fields) / sizeof(*fields);
          field++) {
         const int value = config_get(config, field, field->lowest);
@@ -64,5 +88,19 @@ int tutti_api_read_config(const ncclConfig_t *config, struct tutti_options *opti
     options->blocking = config_get(config, &fields[BLOCKING], options->blocking);
     options->min_ctas = config_get(config, &fields[MIN_CTAS], options->min_ctas);
     options->max_ctas = config_get(config, &fields[MAX_CTAS], options->max_ctas);
+    options->traffic_class = config_get(config, &fields[TRAFFIC_CLASS], options->traffic_class);
+    config_copy_text(config, 21700, offsetof(ncclConfig_t, netName), options->net,
+                     sizeof(options->net));
+    config_copy_text(config, 22700, offsetof(ncclConfig_t, commName), options->name,
+                     sizeof(options->name));
     return TUTTI_OK;
+}
+
+/* The other fields tune NCCL's algorithms. This struct has no padding, so its size says all. */
+int tutti_api_read_call_config(const ncclCollConfig_t *config, void **event)
+{
+    const int rc = config_check_magic(config->magic, "NCCL_COLLCONFIG_INITIALIZER");
+    const size_t end = offsetof(ncclCollConfig_t, launchCompletionEvent) + sizeof(*event);
+    *event = !rc && config->size >= end ? config->launchCompletionEvent : NULL;
+    return rc;
 }

@@ -300,14 +300,36 @@ ncclResult_t pncclGroupEnd(void)
 }
 TUTTI_EXPORT(ncclGroupEnd);
 
-/* The program takes the group to be over, so it is closed, and its work dropped. */
+/* Drops the group's calls. Its communicators would run side by side, so the slowest counts. */
+static int group_simulate(struct group *group, float *microseconds)
+{
+    uint64_t longest = 0;
+    int rc = tutti_error_restore(&group->error);
+    for (size_t i = 0; i < group->share_count && !rc; i++) {
+        struct share *share = &group->shares[i];
+        rc = group_enter(share);
+        if (!rc) {
+            rc = tutti_estimate_calls(share->comm, share->calls, share->count, &longest);
+            tutti_comm_leave(share->comm);
+        }
+    }
+    group->share_count = 0;
+    if (!rc)
+        *microseconds = (float)longest / 1000;
+    return rc;
+}
+
+/* The program takes the group to be over, so it is closed after a failure too. */
 ncclResult_t pncclGroupSimulateEnd(ncclSimInfo_t *simInfo)
 {
-    (void)simInfo;
-    const ncclResult_t result = tutti_group_result(
-        "ncclGroupSimulateEnd",
-        tutti_fail(TUTTI_ERR_USAGE, "this version of Tutti does not implement it"));
-    tutti_group_close();
-    return result;
+    static const ncclSimInfo_t blank = NCCL_SIM_INFO_INITIALIZER;
+    int rc = tutti_api_require(simInfo, "simInfo");
+    if (!rc && (simInfo->magic != blank.magic || simInfo->size < blank.size))
+        rc = tutti_fail(TUTTI_ERR_ARGUMENT, "simInfo must start from NCCL_SIM_INFO_INITIALIZER");
+    if (!rc && current.depth == 1)
+        rc = group_simulate(&current, &simInfo->estimatedTime);
+    tutti_group_fail(rc);
+    const int closed = tutti_group_close();
+    return tutti_api_result("ncclGroupSimulateEnd", closed ? closed : rc);
 }
 TUTTI_EXPORT(ncclGroupSimulateEnd);

@@ -34,6 +34,10 @@ int tutti_group_add_job(const struct tutti_job *job);
 /* Publishes a call's failure, which also fails the group that is open. */
 ncclResult_t tutti_group_result(const char *name, int status);
 
+/* estimate.c: raises *longest to the nanoseconds that a group's calls on comm would take. */
+int tutti_estimate_calls(const struct tutti_comm *comm, struct tutti_call *calls, size_t count,
+                         uint64_t *longest);
+
 /* jobs.c: TUTTI_IN_PROGRESS if none has failed but some are detached. */
 int tutti_jobs_run(struct tutti_job *jobs, size_t count);
 

@@ -31,41 +31,14 @@ struct team {
 
 #define REFUSE_TEAM(name) DEFINE(struct team, name, refuse(#name); return (struct team){0, -1, 0})
 #define REFUSE_NUMBER(name) DEFINE(int, name, refuse(#name); return -1)
-#define REFUSE_VOID(name) DEFINE(void, name, refuse(#name))
 
 REFUSE(ncclSetEncryption);
 
-/* Collectives with a config, and one-sided calls. */
-REFUSE(ncclAllReduceConfig);
-REFUSE(ncclReduceConfig);
-REFUSE(ncclReduceScatterConfig);
-REFUSE(ncclBroadcastConfig);
-REFUSE(ncclAllGatherConfig);
-REFUSE(ncclAlltoAllConfig);
-REFUSE(ncclGatherConfig);
-REFUSE(ncclScatterConfig);
+/* One-sided calls. */
 REFUSE(ncclPutSignal);
 REFUSE(ncclSignal);
 REFUSE(ncclWaitSignal);
 REFUSE(ncclWinGetUserPtr);
-
-/* Parameters. */
-REFUSE(ncclParamBind);
-REFUSE(ncclParamGet);
-REFUSE(ncclParamGetI8);
-REFUSE(ncclParamGetI16);
-REFUSE(ncclParamGetI32);
-REFUSE(ncclParamGetI64);
-REFUSE(ncclParamGetU8);
-REFUSE(ncclParamGetU16);
-REFUSE(ncclParamGetU32);
-REFUSE(ncclParamGetU64);
-REFUSE(ncclParamGetStr);
-REFUSE(ncclParamGetParameter);
-REFUSE(ncclParamGetAllParameterKeys);
-
-REFUSE_VOID(ncclParamDumpAll);
-REFUSE_VOID(ncclResetDebugInit);
 
 /* The device-side API. */
 REFUSE(ncclCommQueryProperties);

@@ -2,13 +2,31 @@
 /* Versions and error texts. None of these needs a GPU or a communicator. */
 #include "config.h"
 
+#include <pthread.h>
+
 #include "api/api.h"
+
+static int reported = NCCL_VERSION_CODE;
+
+static void version_take(void *context, const struct tutti_setting *setting)
+{
+    (void)context;
+    reported = (int)setting->number;
+}
+
+/* Programs do not expect this query to fail, so a bad nccl.conf is left for init to report. */
+static void version_read(void)
+{
+    tutti_settings_show("TUTTI_NCCL_VERSION", version_take, NULL);
+}
 
 ncclResult_t pncclGetVersion(int *version)
 {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, version_read);
     const int rc = tutti_api_require(version, "version");
     if (!rc)
-        *version = NCCL_VERSION_CODE;
+        *version = reported;
     return tutti_api_result("ncclGetVersion", rc);
 }
 TUTTI_EXPORT(ncclGetVersion);

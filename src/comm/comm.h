@@ -27,6 +27,9 @@ struct tutti_options {
     bool blocking;
     int min_ctas; /* 0 if not set */
     int max_ctas;
+    int traffic_class; /* 0 or less if not set */
+    char net[64];
+    char name[96];
 };
 
 struct tutti_comm {
@@ -50,6 +53,7 @@ struct tutti_comm {
     struct tutti_gpu *gpu;
     struct tutti_span *span; /* in place of host; or, as the GPU rank's own, beside gpu */
     uint64_t splits;
+    uint64_t logged; /* calls */
     bool finalized;
     atomic_bool reported; /* the program has been told of the member's failure */
     struct tutti_user_op *user_ops;

@@ -2,6 +2,7 @@
 /* Joins a rank to its communicator. */
 #include "config.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "comm/comm.h"
@@ -35,6 +36,19 @@ static long init_first_set(long a, long b, long c)
     return a > 0 ? a : b > 0 ? b : c;
 }
 
+/* The traffic class is RoCE's type of service, and InfiniBand's service level. */
+static void init_take_network(struct tutti_settings *settings, const struct tutti_options *options)
+{
+    settings->net_from_config = !*settings->net && *options->net;
+    if (settings->net_from_config)
+        snprintf(settings->net, sizeof(settings->net), "%s", options->net);
+    if (settings->ib_traffic_class < 0)
+        settings->ib_traffic_class = options->traffic_class > 0 ? options->traffic_class : 0;
+    if (settings->ib_service_level < 0)
+        settings->ib_service_level =
+            options->traffic_class > 0 && options->traffic_class < 16 ? options->traffic_class : 0;
+}
+
 void tutti_comm_configure(struct tutti_comm *comm, int rank, int ranks, int device,
                           struct tutti_options options)
 {
@@ -42,7 +56,6 @@ void tutti_comm_configure(struct tutti_comm *comm, int rank, int ranks, int devi
     comm->member.rank = rank;
     comm->member.ranks = ranks;
     int rc = tutti_settings_read(settings);
-    tutti_log_configure((enum tutti_log_level)settings->debug, settings->debug_file);
     tutti_host_key(settings, comm->host_key);
     if (settings->blocking != TUTTI_UNSET)
         options.blocking = settings->blocking;
@@ -51,6 +64,9 @@ void tutti_comm_configure(struct tutti_comm *comm, int rank, int ranks, int devi
         init_first_set(settings->min_ctas, settings->min_channels, options.min_ctas);
     settings->max_ctas =
         init_first_set(settings->max_ctas, settings->max_channels, options.max_ctas);
+    init_take_network(settings, &options);
+    if (*options.name)
+        snprintf(comm->member.label, sizeof(comm->member.label), "comm \"%s\": ", options.name);
     if (!rc && device != TUTTI_NO_DEVICE)
         rc = tutti_gpu_locate(settings, device, &comm->place);
     tutti_error_save(rc, &comm->unfit);
@@ -264,17 +280,28 @@ static int init_together(struct tutti_comm *comm)
 static void init_announce(const struct tutti_comm *comm, uint64_t since)
 {
     const struct tutti_member *member = &comm->member;
+    const struct tutti_settings *settings = &member->settings;
+    const long as = settings->nccl_version;
     if (member->rank == 0)
-        tutti_log(TUTTI_LOG_VERSION, "version " TUTTI_BUILD_VERSION);
+        tutti_log(TUTTI_LOG_VERSION, "version " TUTTI_BUILD_VERSION ", as NCCL version %ld.%ld.%ld",
+                  as / 10000, as / 100 % 100, as % 100);
+    if (settings->ib_traffic_class || settings->ib_service_level)
+        tutti_log(TUTTI_LOG_NET, "%srank %d has traffic class %ld and service level %ld for RDMA",
+                  member->label, member->rank, settings->ib_traffic_class,
+                  settings->ib_service_level);
     tutti_log(TUTTI_LOG_INFO,
-              "comm %p rank %d nranks %d cudaDev %d path %s - Init COMPLETE in %.1f ms",
-              (const void *)comm, member->rank, member->ranks, comm->place.device,
+              "%scomm %p rank %d nranks %d cudaDev %d path %s - Init COMPLETE in %.1f ms",
+              member->label, (const void *)comm, member->rank, member->ranks, comm->place.device,
               tutti_comm_path(comm), (double)(tutti_now() - since) / TUTTI_MILLISECOND);
 }
 
 int tutti_comm_connect(struct tutti_comm *comm)
 {
+    static atomic_bool logged;
     const uint64_t since = tutti_now();
+    tutti_log_set_device(comm->place.device);
+    if (tutti_log_wants(TUTTI_LOG_ENV) && !atomic_exchange(&logged, true))
+        tutti_settings_log();
     const int rc = init_together(comm);
     free(comm->ids);
     comm->ids = NULL;

@@ -28,6 +28,11 @@ int tutti_gpu_locate(const struct tutti_settings *settings, int device,
     return wanted ? absent_refuse() : TUTTI_OK;
 }
 
+int tutti_gpu_record(struct tutti_gpu_place place, void *event, void *stream)
+{
+    return absent_refuse();
+}
+
 int tutti_gpu_find_pod(struct tutti_gpu_place place, struct tutti_bootstrap *bootstrap, int ranks,
                        int *pod)
 {

@@ -49,6 +49,16 @@ void tutti_scope_leave(struct tutti_scope *scope)
         cu.cuCtxPopCurrent(&popped);
 }
 
+int tutti_gpu_record(struct tutti_gpu_place place, void *event, void *stream)
+{
+    struct tutti_scope scope;
+    int rc = tutti_scope_enter(&scope, place.context);
+    if (!rc)
+        rc = TUTTI_CUDA(cuEventRecord, event, stream);
+    tutti_scope_leave(&scope);
+    return rc;
+}
+
 int tutti_kernels_load(int ranks, bool spans, CUfunction kernels[TUTTI_KERNELS])
 {
     static const char *const singles[] = {"tutti_single_2", "tutti_single_4", "tutti_single_8",

@@ -27,6 +27,9 @@ enum {
 int tutti_gpu_locate(const struct tutti_settings *settings, int device,
                      struct tutti_gpu_place *place);
 
+/* Records a CUDA event of the program's on one of its streams. */
+int tutti_gpu_record(struct tutti_gpu_place place, void *event, void *stream);
+
 /* Collective over the GPU ranks of a host: the size of this rank's pod (plan/map.h), or 1. */
 int tutti_gpu_find_pod(struct tutti_gpu_place place, struct tutti_bootstrap *bootstrap, int ranks,
                        int *pod);

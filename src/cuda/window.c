@@ -169,7 +169,7 @@ int tutti_window_try(struct tutti_gpu *gpu, const struct gpu_card *cards,
         return rc;
     rc = window_poll(&maker, &maker.denied);
     if (!rc && gpu->view.rank == 0)
-        tutti_log(maker.denied ? TUTTI_LOG_INFO : TUTTI_LOG_WARN,
+        tutti_log(maker.denied ? TUTTI_LOG_P2P : TUTTI_LOG_WARN,
                   "no peer access, so the GPUs talk through host memory: %s", tutti_error_text());
     tutti_window_destroy(gpu);
     return rc;

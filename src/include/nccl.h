@@ -23,6 +23,7 @@
 #endif
 #else
 typedef struct CUstream_st *cudaStream_t;
+typedef struct CUevent_st *cudaEvent_t;
 #endif
 
 /* The interface level. Build systems read these lines as text, so they stay plain numbers. */
@@ -125,10 +126,10 @@ typedef struct ncclConfig_v22700 {
     int cgaClusterSize;
     int minCTAs; /* bounds on the thread blocks of a launch */
     int maxCTAs;
-    const char *netName;
+    const char *netName; /* "IB" or "Socket" */
     int splitShare;
-    int trafficClass;
-    const char *commName;
+    int trafficClass;     /* of RDMA packets */
+    const char *commName; /* for log lines and errors */
     int collnetEnable;
     int CTAPolicy;
     int shrinkShare;
@@ -161,7 +162,7 @@ typedef struct ncclSimInfo_v22200 {
 
 /* ---- Version and errors ---- */
 
-/* Gives the library's NCCL_VERSION_CODE. Needs no GPU. */
+/* Gives the library's NCCL_VERSION_CODE, unless TUTTI_NCCL_VERSION is set. Needs no GPU. */
 ncclResult_t ncclGetVersion(int *version);
 
 /* A fixed text for a result code. */
@@ -341,6 +342,77 @@ ncclResult_t ncclAlltoAll(const void *sendbuff, void *recvbuff, size_t count,
                           ncclDataType_t datatype, ncclComm_t comm, cudaStream_t stream);
 
 /*
+ * ---- Collectives with options ----
+ *
+ * These are ahead of this header's level. Each is the call without "Config", and config may be
+ * NULL. Of its options only the event has an effect.
+ */
+
+/* A list of options for other libraries. */
+typedef struct ncclConfigExt {
+    struct ncclConfigExt *next;
+    struct {
+        int vendorId;
+        int optionId;
+    } key;
+    union {
+        int i;
+        const char *s;
+        void *raw;
+    } val;
+} ncclConfigExt_t;
+
+/* Start from NCCL_COLLCONFIG_INITIALIZER. */
+typedef struct ncclCollConfig_v23200 {
+    size_t size;
+    unsigned int magic;
+    unsigned int version;
+    ncclConfigExt_t *ext;
+    int minCTAs;
+    int maxCTAs;
+    int nvlsCTAs;
+    int cgaClusterSize;
+    const char *algSelection;
+    int forceAlgSelection;
+    int CTAPolicy;
+    uint64_t userProfilerTag;
+    cudaEvent_t launchCompletionEvent; /* recorded on the call's stream, ahead of its kernel */
+} ncclCollConfig_t;
+
+#define NCCL_COLLCONFIG_INITIALIZER                                                     \
+    {                                                                                   \
+        sizeof(ncclCollConfig_t), 0xcafebeef, NCCL_VERSION_CODE, NCCL_CONFIG_UNDEF_PTR, \
+            NCCL_CONFIG_UNDEF_INT, NCCL_CONFIG_UNDEF_INT, NCCL_CONFIG_UNDEF_INT,        \
+            NCCL_CONFIG_UNDEF_INT, NCCL_CONFIG_UNDEF_PTR, 1, NCCL_CONFIG_UNDEF_INT, 0,  \
+            NCCL_CONFIG_UNDEF_PTR                                                       \
+    }
+
+ncclResult_t ncclAllReduceConfig(const void *sendbuff, void *recvbuff, size_t count,
+                                 ncclDataType_t datatype, ncclRedOp_t op, ncclComm_t comm,
+                                 cudaStream_t stream, const ncclCollConfig_t *config);
+ncclResult_t ncclReduceConfig(const void *sendbuff, void *recvbuff, size_t count,
+                              ncclDataType_t datatype, ncclRedOp_t op, int root, ncclComm_t comm,
+                              cudaStream_t stream, const ncclCollConfig_t *config);
+ncclResult_t ncclReduceScatterConfig(const void *sendbuff, void *recvbuff, size_t recvcount,
+                                     ncclDataType_t datatype, ncclRedOp_t op, ncclComm_t comm,
+                                     cudaStream_t stream, const ncclCollConfig_t *config);
+ncclResult_t ncclBroadcastConfig(const void *sendbuff, void *recvbuff, size_t count,
+                                 ncclDataType_t datatype, int root, ncclComm_t comm,
+                                 cudaStream_t stream, const ncclCollConfig_t *config);
+ncclResult_t ncclAllGatherConfig(const void *sendbuff, void *recvbuff, size_t sendcount,
+                                 ncclDataType_t datatype, ncclComm_t comm, cudaStream_t stream,
+                                 const ncclCollConfig_t *config);
+ncclResult_t ncclAlltoAllConfig(const void *sendbuff, void *recvbuff, size_t count,
+                                ncclDataType_t datatype, ncclComm_t comm, cudaStream_t stream,
+                                const ncclCollConfig_t *config);
+ncclResult_t ncclGatherConfig(const void *sendbuff, void *recvbuff, size_t count,
+                              ncclDataType_t datatype, int root, ncclComm_t comm,
+                              cudaStream_t stream, const ncclCollConfig_t *config);
+ncclResult_t ncclScatterConfig(const void *sendbuff, void *recvbuff, size_t count,
+                               ncclDataType_t datatype, int root, ncclComm_t comm,
+                               cudaStream_t stream, const ncclCollConfig_t *config);
+
+/*
  * ---- Send and receive ----
  *
  * Messages from one rank to another match in order, and both sides give the same size, which may
@@ -362,8 +434,48 @@ ncclResult_t ncclRecv(void *recvbuff, size_t count, ncclDataType_t datatype, int
 ncclResult_t ncclGroupStart(void);
 ncclResult_t ncclGroupEnd(void);
 
-/* Not supported yet: returns ncclInvalidUsage. */
+/*
+ * ncclGroupEnd(), but the calls that move data are dropped, and simInfo gets the microseconds that
+ * a model expects them to take. Needs no other rank.
+ */
 ncclResult_t ncclGroupSimulateEnd(ncclSimInfo_t *simInfo);
+
+/*
+ * ---- Settings ----
+ *
+ * These are ahead of this header's level. A key is the name of a variable, such as "NCCL_DEBUG". A
+ * value is the one that a new communicator would get from the environment or from nccl.conf.
+ */
+
+/* Stands for a key, for the life of the process. */
+typedef struct ncclParamHandle *ncclParamHandle_t;
+ncclResult_t ncclParamBind(ncclParamHandle_t *out, const char *key);
+
+/* The value must be a number that fits. One that is not set and has no default is -1. */
+ncclResult_t ncclParamGetI8(ncclParamHandle_t h, int8_t *out);
+ncclResult_t ncclParamGetI16(ncclParamHandle_t h, int16_t *out);
+ncclResult_t ncclParamGetI32(ncclParamHandle_t h, int32_t *out);
+ncclResult_t ncclParamGetI64(ncclParamHandle_t h, int64_t *out);
+ncclResult_t ncclParamGetU8(ncclParamHandle_t h, uint8_t *out);
+ncclResult_t ncclParamGetU16(ncclParamHandle_t h, uint16_t *out);
+ncclResult_t ncclParamGetU32(ncclParamHandle_t h, uint32_t *out);
+ncclResult_t ncclParamGetU64(ncclParamHandle_t h, uint64_t *out);
+
+/* Any value, as text. Each function's answer lasts until the thread calls that function again. */
+ncclResult_t ncclParamGetStr(ncclParamHandle_t h, const char **out);
+ncclResult_t ncclParamGetParameter(const char *key, const char **value, int *valueLen);
+
+/* Copies a number as an int64_t, or a text with its NUL. *len is the size, also if it won't fit. */
+ncclResult_t ncclParamGet(ncclParamHandle_t h, void *out, int maxLen, int *len);
+
+/* Gives all keys, in memory of the library's. */
+ncclResult_t ncclParamGetAllParameterKeys(const char ***table, int *tableLen);
+
+/* Logs every setting with its value and source, whatever NCCL_DEBUG says. */
+void ncclParamDumpAll(void);
+
+/* Makes the log follow NCCL_DEBUG, NCCL_DEBUG_SUBSYS and NCCL_DEBUG_FILE as they are now. */
+void ncclResetDebugInit(void);
 
 /* ---- Profiling: a tool that wraps ncclX reaches the real function as pncclX ---- */
 
@@ -381,6 +493,13 @@ TUTTI_TWIN(Bcast) TUTTI_TWIN(AllGather) TUTTI_TWIN(Gather) TUTTI_TWIN(Scatter) T
 TUTTI_TWIN(Send) TUTTI_TWIN(Recv) TUTTI_TWIN(GroupStart) TUTTI_TWIN(GroupEnd)
 TUTTI_TWIN(GroupSimulateEnd) TUTTI_TWIN(CommGetUniqueId) TUTTI_TWIN(CommGrow) TUTTI_TWIN(CommRevoke)
 TUTTI_TWIN(CommSuspend) TUTTI_TWIN(CommResume) TUTTI_TWIN(CommMemStats)
+TUTTI_TWIN(AllReduceConfig) TUTTI_TWIN(ReduceConfig) TUTTI_TWIN(ReduceScatterConfig)
+TUTTI_TWIN(BroadcastConfig) TUTTI_TWIN(AllGatherConfig) TUTTI_TWIN(AlltoAllConfig)
+TUTTI_TWIN(GatherConfig) TUTTI_TWIN(ScatterConfig) TUTTI_TWIN(ParamBind) TUTTI_TWIN(ParamGetI8)
+TUTTI_TWIN(ParamGetI16) TUTTI_TWIN(ParamGetI32) TUTTI_TWIN(ParamGetI64) TUTTI_TWIN(ParamGetU8)
+TUTTI_TWIN(ParamGetU16) TUTTI_TWIN(ParamGetU32) TUTTI_TWIN(ParamGetU64) TUTTI_TWIN(ParamGetStr)
+TUTTI_TWIN(ParamGetParameter) TUTTI_TWIN(ParamGet) TUTTI_TWIN(ParamGetAllParameterKeys)
+TUTTI_TWIN(ParamDumpAll) TUTTI_TWIN(ResetDebugInit)
 #undef TUTTI_TWIN
 
 #ifdef __cplusplus

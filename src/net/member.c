@@ -4,19 +4,30 @@
 #include "net/member.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 #include "net/roster.h"
 #include "util/sync.h"
+
+int tutti_member_label(const struct tutti_member *member, int status)
+{
+    if (status && strncmp(tutti_error_text(), member->label, strlen(member->label)) != 0)
+        tutti_error_describe("%s%s", member->label, tutti_error_text());
+    return status;
+}
 
 bool tutti_member_fail(struct tutti_member *member, int status)
 {
     if (atomic_exchange(&member->failing, true))
         return false;
-    tutti_error_save(status, &member->cause);
+    /* Peers quote the cause under their own labels. */
+    struct tutti_error bare;
+    tutti_error_save(status, &bare);
+    tutti_error_save(tutti_member_label(member, status), &member->cause);
     /* Pairs with the load in tutti_member_check(). */
     atomic_store(&member->status, status);
     tutti_roster_depart(member->roster, status == TUTTI_ERR_USAGE ? TUTTI_DISAGREED : TUTTI_FAILED,
-                        member->cause.text);
+                        bare.text);
     return true;
 }
 
@@ -67,6 +78,6 @@ void tutti_member_report_stall(const struct tutti_member *member, int peer,
                                struct tutti_signature mine, uint64_t seconds)
 {
     char call[TUTTI_SIGNATURE_TEXT];
-    tutti_log(TUTTI_LOG_WARN, "rank %d has waited %" PRIu64 " s for rank %d in %s, and waits on",
-              member->rank, seconds, peer, tutti_signature_describe(mine, call));
+    tutti_log(TUTTI_LOG_WARN, "%srank %d has waited %" PRIu64 " s for rank %d in %s, and waits on",
+              member->label, member->rank, seconds, peer, tutti_signature_describe(mine, call));
 }

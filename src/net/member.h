@@ -14,6 +14,7 @@ struct tutti_roster;
 struct tutti_member {
     int rank;
     int ranks;
+    char label[112]; /* opens a message with the config's commName, or is empty */
     struct tutti_settings settings;
     struct tutti_roster *roster; /* NULL for one rank, and early in init */
     atomic_bool aborted;
@@ -25,6 +26,9 @@ struct tutti_member {
 /* Makes this thread's latest failure the communicator's, unless it has one. Says if it was first.
  */
 bool tutti_member_fail(struct tutti_member *member, int status);
+
+/* Passes on status. If it is a failure, its text then starts with the communicator's label. */
+int tutti_member_label(const struct tutti_member *member, int status);
 
 /* Fails if the communicator has failed, or is being aborted. */
 int tutti_member_check(struct tutti_member *member);

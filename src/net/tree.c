@@ -103,7 +103,7 @@ int tutti_tree_create(struct tutti_member *member, const struct tutti_secret *se
         free(tree);
         return rc;
     }
-    tutti_log(TUTTI_LOG_INFO, "rank %d listens on %s", member->rank,
+    tutti_log(TUTTI_LOG_BOOTSTRAP, "rank %d listens on %s", member->rank,
               tutti_address_describe(&tree->address, text));
     *address = tree->address;
     *treep = tree;

@@ -50,6 +50,12 @@ static uint64_t route_move(const struct tutti_wire *wire, uint64_t messages, uin
     return wire->latency + messages * wire->gap + bytes * 1000 / wire->rate;
 }
 
+/* The same, for a link that may have nothing to carry. */
+static uint64_t route_load(const struct tutti_wire *wire, uint64_t messages, uint64_t bytes)
+{
+    return messages ? route_move(wire, messages, bytes) : 0;
+}
+
 /* One way between the hosts, of a rail's bytes. Only partial results are wide. */
 static void route_cross(const struct tutti_route *route, const struct tutti_wire *far,
                         uint64_t bytes, bool folds, struct cost *cost)
@@ -94,10 +100,13 @@ uint64_t tutti_route_estimate(const struct tutti_route *route, const struct tutt
 {
     const struct tutti_map *map = route->map;
     const uint64_t vector = route_vector(route);
-    if (tutti_route_is_all_to_all(route))
-        return route_move(far,
-                          ((uint64_t)map->ranks - 1) * tutti_divide_up(route->bytes, route->chunk),
-                          vector - route->bytes * (uint64_t)map->widest);
+    if (tutti_route_is_all_to_all(route)) {
+        const uint64_t others = (uint64_t)(map->ranks - map->widest);
+        const uint64_t peers = (uint64_t)map->widest - 1;
+        const uint64_t pieces = tutti_divide_up(route->bytes, route->chunk);
+        return tutti_max(route_load(far, others * pieces, others * route->bytes),
+                         route_load(&tutti_wire_near, peers * pieces, peers * route->bytes));
+    }
     /* Each further chunk adds the time of the busiest stage, unless too few are in flight. */
     const struct cost cost = route_cost(route, far, vector / route->chunks);
     const uint64_t link = tutti_max(cost.messages * far->gap, cost.bytes * 1000 / far->rate);
@@ -254,4 +263,36 @@ void tutti_route_make(const struct tutti_map *map, const struct tutti_wire *far,
     route->pod = map->pod > route->widening ? map->pod : 1;
     route_choose(route, far);
     route_cut(route);
+}
+
+/* Transfers go side by side, so they take as long as the busiest direction of the busiest link. */
+static uint64_t route_estimate_transfers(const struct tutti_map *map, const struct tutti_wire *far,
+                                         int rank, const struct tutti_batch *batch)
+{
+    struct cost links[2][2] = {0};
+    uint64_t most = 0;
+    for (size_t i = batch->collectives; i < batch->count; i++) {
+        const struct tutti_call *call = &batch->calls[i];
+        if (call->kind == TUTTI_SELF)
+            continue;
+        const bool crosses = map->host_of[call->peer] != map->host_of[rank];
+        struct cost *link = &links[crosses][call->kind == TUTTI_RECV];
+        link->messages++;
+        link->bytes += call->bytes;
+        most = tutti_max(most,
+                         route_move(crosses ? far : &tutti_wire_near, link->messages, link->bytes));
+    }
+    return most;
+}
+
+uint64_t tutti_route_estimate_batch(const struct tutti_map *map, const struct tutti_wire *far,
+                                    int rank, const struct tutti_batch *batch)
+{
+    uint64_t time = route_estimate_transfers(map, far, rank, batch);
+    for (size_t i = 0; i < batch->collectives; i++) {
+        struct tutti_route route;
+        tutti_route_make(map, far, &batch->calls[i], &route);
+        time += tutti_route_estimate(&route, far);
+    }
+    return time;
 }

@@ -6,7 +6,7 @@
 #ifndef TUTTI_PLAN_ROUTE_H
 #define TUTTI_PLAN_ROUTE_H
 
-#include "plan/call.h"
+#include "plan/batch.h"
 #include "plan/map.h"
 
 enum {
@@ -66,6 +66,10 @@ void tutti_route_make(const struct tutti_map *map, const struct tutti_wire *far,
 
 /* The nanoseconds that the model expects the whole call to take. */
 uint64_t tutti_route_estimate(const struct tutti_route *route, const struct tutti_wire *far);
+
+/* The same for one rank's batch. */
+uint64_t tutti_route_estimate_batch(const struct tutti_map *map, const struct tutti_wire *far,
+                                    int rank, const struct tutti_batch *batch);
 
 TUTTI_INLINE bool tutti_route_is_all_to_all(const struct tutti_route *route)
 {

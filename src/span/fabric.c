@@ -40,15 +40,21 @@ struct fabric_job {
     struct tutti_error unfit; /* why this rank has no port */
 };
 
+static const char *fabric_wisher(const struct tutti_settings *settings)
+{
+    return settings->net_from_config ? "config->netName" : "NCCL_NET";
+}
+
 static int fabric_read_wish(const struct tutti_settings *settings, uint32_t *wish)
 {
     const bool wants_verbs = strcasecmp(settings->net, "IB") == 0;
     const bool wants_tcp = strcasecmp(settings->net, "Socket") == 0;
     if (*settings->net && !wants_verbs && !wants_tcp)
-        return tutti_fail(TUTTI_ERR_ARGUMENT, "NCCL_NET is \"%s\", but must be IB or Socket",
-                          settings->net);
+        return tutti_fail(TUTTI_ERR_ARGUMENT, "%s is \"%s\", but must be IB or Socket",
+                          fabric_wisher(settings), settings->net);
     if (wants_verbs && settings->ib_disable)
-        return tutti_fail(TUTTI_ERR_ARGUMENT, "NCCL_NET is IB, but NCCL_IB_DISABLE is set");
+        return tutti_fail(TUTTI_ERR_ARGUMENT, "%s is IB, but NCCL_IB_DISABLE is set",
+                          fabric_wisher(settings));
     *wish = wants_verbs ? WISH_VERBS : wants_tcp || settings->ib_disable ? WISH_TCP : WISH_ANY;
     return TUTTI_OK;
 }
@@ -245,7 +251,7 @@ static int fabric_connect(struct fabric_job *job, struct tutti_link **linkp)
     if (!first.status || !opened || fabric_any(job, all > share, &widens) || !widens)
         return tutti_error_restore(&first);
     if (job->member->rank == 0)
-        tutti_log(TUTTI_LOG_INFO, "every rank now opens all its ports, since %s", first.text);
+        tutti_log(TUTTI_LOG_NET, "every rank now opens all its ports, since %s", first.text);
     return fabric_attempt(job, 1, all, &opened, linkp);
 }
 
@@ -292,7 +298,7 @@ static int fabric_reach_gpu(const struct fabric_job *job, struct tutti_fabric *f
     static atomic_bool warned;
     const int rc = tutti_bootstrap_agree(job->world, fabric_try_gpu(job, fabric));
     if (job->setup->bus)
-        tutti_log(TUTTI_LOG_INFO, "rank %d %s", job->member->rank,
+        tutti_log(TUTTI_LOG_NET, "rank %d %s", job->member->rank,
                   fabric->reaches_gpu ? "uses GPUDirect RDMA" : "stages through host memory");
     return fabric_tolerate(job, rc, "GPUDirect RDMA is unused, so data is staged in host memory",
                            &warned);
@@ -305,8 +311,8 @@ static int fabric_choose(struct fabric_job *job, struct tutti_fabric *fabric)
     const int declines = fabric_find_wish(job, WISH_TCP);
     if (insists >= 0 && declines >= 0)
         return tutti_fail(TUTTI_ERR_USAGE,
-                          "NCCL_NET is IB on rank %d, but NCCL_NET or NCCL_IB_DISABLE asks for TCP "
-                          "on rank %d",
+                          "NCCL_NET or config->netName is IB on rank %d, but one of those or "
+                          "NCCL_IB_DISABLE asks for TCP on rank %d",
                           insists, declines);
     if (declines >= 0 || (insists < 0 && !fabric_has_hardware(job)))
         return TUTTI_OK;
@@ -314,7 +320,8 @@ static int fabric_choose(struct fabric_job *job, struct tutti_fabric *fabric)
     if (!rc)
         return fabric_reach_gpu(job, fabric);
     if (insists >= 0)
-        return tutti_fail(rc, "NCCL_NET is IB, but %s", tutti_error_text());
+        return tutti_fail(rc, "%s is IB, but %s", fabric_wisher(&job->member->settings),
+                          tutti_error_text());
     return fabric_tolerate(job, rc, "RDMA hardware is present but unused, so hosts talk over TCP",
                            &warned);
 }

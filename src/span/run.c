@@ -176,7 +176,7 @@ static int run_fail(struct tutti_span *span, int status)
                                                   : TUTTI_FAILED,
                       error.text);
     run_drop(span);
-    return tutti_error_restore(&error);
+    return tutti_member_label(span->member, tutti_error_restore(&error));
 }
 
 int tutti_span_advance(struct tutti_span *span, bool *moved)

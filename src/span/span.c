@@ -211,6 +211,11 @@ const char *tutti_span_path(const struct tutti_span *span)
     return span->reaches_gpu ? "verbs, GPUDirect" : span->mail.far->ops->name;
 }
 
+uint64_t tutti_span_estimate(const struct tutti_span *span, const struct tutti_batch *batch)
+{
+    return tutti_route_estimate_batch(span->map, span->wire, span->member->rank, batch);
+}
+
 bool tutti_span_is_crowded(const struct tutti_span *span)
 {
     return span->crowded;

@@ -55,6 +55,9 @@ struct tutti_link *tutti_span_link(struct tutti_span *span);
 const char *tutti_span_path(const struct tutti_span *span);
 bool tutti_span_is_crowded(const struct tutti_span *span);
 
+/* The nanoseconds that the cost model expects a batch to take. */
+uint64_t tutti_span_estimate(const struct tutti_span *span, const struct tutti_batch *batch);
+
 /* Whether a call stays in host memory. */
 bool tutti_span_is_small(const struct tutti_span *span, const struct tutti_call *call);
 

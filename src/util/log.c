@@ -4,6 +4,7 @@
 #include "util/log.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <limits.h>
 #include <pthread.h>
 #include <stdarg.h>
@@ -14,8 +15,9 @@
 #include <unistd.h>
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static _Atomic enum tutti_log_level threshold;
+static _Atomic unsigned chosen;
 static FILE *_Atomic sink;
+static _Thread_local int own_device;
 
 static void log_expand(const char *pattern, char *path, size_t size)
 {
@@ -32,28 +34,50 @@ static void log_expand(const char *pattern, char *path, size_t size)
     }
 }
 
-static FILE *log_open(const char *pattern)
+/* Other threads may be writing, so the stream is never closed: a new file takes its descriptor. */
+static FILE *log_open(const char *path)
 {
-    char path[PATH_MAX];
-    log_expand(pattern, path, sizeof(path));
+    static FILE *stream;
     /* Opening these by name would truncate the file that they are redirected to. */
     if (strcmp(path, "/dev/stderr") == 0)
         return stderr;
     if (strcmp(path, "/dev/stdout") == 0)
         return stdout;
     FILE *file = fopen(path, "we");
-    if (!file)
+    if (!file) {
         tutti_log(TUTTI_LOG_WARN, "NCCL_DEBUG_FILE: cannot write %s: %s", path, strerror(errno));
-    return file;
+        return NULL;
+    }
+    if (stream && dup3(fileno(file), fileno(stream), O_CLOEXEC) >= 0)
+        fclose(file);
+    else
+        stream = file;
+    return stream;
 }
 
-void tutti_log_configure(enum tutti_log_level level, const char *file)
+void tutti_log_configure(unsigned topics, const char *file)
 {
+    static char opened[PATH_MAX];
+    char path[PATH_MAX] = "";
+    if (*file)
+        log_expand(file, path, sizeof(path));
     pthread_mutex_lock(&lock);
-    threshold = level;
-    if (*file && !sink)
-        sink = log_open(file);
+    chosen = topics;
+    if (strcmp(path, opened) != 0) {
+        memcpy(opened, path, sizeof(opened));
+        sink = *path ? log_open(path) : NULL;
+    }
     pthread_mutex_unlock(&lock);
+}
+
+void tutti_log_set_device(int device)
+{
+    own_device = device > 0 ? device : 0;
+}
+
+bool tutti_log_wants(enum tutti_log_topic topic)
+{
+    return topic & (chosen | TUTTI_LOG_ASKED | TUTTI_LOG_WARN);
 }
 
 static void log_write(FILE *file, const char *line)
@@ -62,9 +86,9 @@ static void log_write(FILE *file, const char *line)
     fflush(file);
 }
 
-void tutti_log(enum tutti_log_level level, const char *format, ...)
+void tutti_log(enum tutti_log_topic topic, const char *format, ...)
 {
-    if (level > threshold)
+    if (!tutti_log_wants(topic))
         return;
     char text[1200];
     va_list arguments;
@@ -80,11 +104,13 @@ void tutti_log(enum tutti_log_level level, const char *format, ...)
     char line[sizeof(text) + 128];
     struct utsname host;
     uname(&host);
-    snprintf(line, sizeof(line), "%s:%d:%ld NCCL %s Tutti: %s\n", host.nodename, (int)getpid(),
-             syscall(SYS_gettid), level == TUTTI_LOG_WARN ? "WARN" : "INFO", text);
+    /* Scripts split a call's line into columns, so nothing may come before its name. */
+    snprintf(line, sizeof(line), "%s:%d:%ld [%d] NCCL %s %s%s\n", host.nodename, (int)getpid(),
+             syscall(SYS_gettid), own_device, topic == TUTTI_LOG_WARN ? "WARN" : "INFO",
+             topic == TUTTI_LOG_COLL ? "" : "Tutti: ", text);
     FILE *file = sink;
-    if (level == TUTTI_LOG_WARN && file != stderr)
+    if (topic == TUTTI_LOG_WARN && file != stderr)
         log_write(stderr, line);
-    if (file || level != TUTTI_LOG_WARN)
+    if (file || topic != TUTTI_LOG_WARN)
         log_write(file ? file : stdout, line);
 }

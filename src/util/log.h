@@ -3,19 +3,38 @@
 #ifndef TUTTI_UTIL_LOG_H
 #define TUTTI_UTIL_LOG_H
 
+#include <stdbool.h>
+
 #define TUTTI_PRINTF(pattern, first) __attribute__((format(printf, pattern, first)))
 
-enum tutti_log_level {
-    TUTTI_LOG_WARN,
-    TUTTI_LOG_VERSION,
-    TUTTI_LOG_INFO,
+/* NCCL's subsystems, in the order of their bits. */
+#define TUTTI_LOG_SUBSYSTEMS \
+    "INIT COLL P2P SHM NET GRAPH TUNING ENV ALLOC CALL PROXY NVLS BOOTSTRAP REG PROFILE RAS"
+
+/* What a line is about. One with several bits shows if any of them is chosen. */
+enum tutti_log_topic {
+    TUTTI_LOG_INFO = 1 << 0, /* INIT */
+    TUTTI_LOG_COLL = 1 << 1,
+    TUTTI_LOG_P2P = TUTTI_LOG_INFO | 1 << 2,
+    TUTTI_LOG_NET = TUTTI_LOG_INFO | 1 << 4,
+    TUTTI_LOG_ENV = 1 << 7,
+    TUTTI_LOG_BOOTSTRAP = TUTTI_LOG_NET | 1 << 12,
+    TUTTI_LOG_ALL = (1 << 16) - 1,
+
+    TUTTI_LOG_VERSION = 1 << 16,
+    TUTTI_LOG_ASKED = 1 << 17, /* by a call, so it always shows */
+    TUTTI_LOG_WARN = 1 << 18,
 };
 
-/* The first file named stays for the life of the process. In its name %h is the host, %p the pid.
- */
-void tutti_log_configure(enum tutti_log_level level, const char *file);
+/* Chooses the topics, and the file, if it has a name. In that %h is the host, and %p the pid. */
+void tutti_log_configure(unsigned topics, const char *file);
 
-/* Warnings always reach stderr. The other levels go to stdout, or to the file if there is one. */
-void tutti_log(enum tutti_log_level level, const char *format, ...) TUTTI_PRINTF(2, 3);
+/* The GPU that this thread's lines name from now on. */
+void tutti_log_set_device(int device);
+
+bool tutti_log_wants(enum tutti_log_topic topic);
+
+/* Warnings always reach stderr. The rest goes to stdout, or to the file if there is one. */
+void tutti_log(enum tutti_log_topic topic, const char *format, ...) TUTTI_PRINTF(2, 3);
 
 #endif

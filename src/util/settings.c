@@ -3,72 +3,95 @@
 
 #include "util/settings.h"
 
-#include <stdbool.h>
+#include <pthread.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
+#include <unistd.h>
 
 #include "util/conf.h"
 #include "util/error.h"
 
+enum form {
+    FORM_TEXT,
+    FORM_NUMBER,
+    FORM_RELEASE, /* a number, or its three parts with dots between them */
+    FORM_SET,     /* a list of words, each for a bit */
+};
+
 struct setting {
     const char *name;
+    const char *initial;
     size_t offset;
-    size_t text_size; /* 0 for a number */
-    long initial;
+    size_t size;
     long lowest; /* above highest if only words are accepted */
     long highest;
     const char *words; /* groups of synonyms, split by spaces; the first group means 0 */
-    bool advisory;     /* a bad value is only worth a warning */
+    enum form form;
+    bool advisory; /* a bad value is only worth a warning */
 };
 
-#define FIELD(field) offsetof(struct tutti_settings, field)
-#define TEXT(field) FIELD(field), sizeof(((struct tutti_settings *)0)->field), 0, 0, 0, NULL
-#define NUMBER(field, initial, lowest, highest) FIELD(field), 0, initial, lowest, highest, NULL
-#define CHOICE(field, initial, words) FIELD(field), 0, initial, 1, 0, words
-#define SWITCH(field, initial) FIELD(field), 0, initial, 0, INT_MAX, "false|no|off true|yes|on"
-#define DISTANCE(field, initial) CHOICE(field, initial, "LOC|0 NVL PIX|1 PXB|2 PHB|3 SYS|4|5")
+#define FIELD(kind, field)                                            \
+    .form = (kind), .offset = offsetof(struct tutti_settings, field), \
+    .size = sizeof(((struct tutti_settings *)0)->field)
+#define TEXT(field) FIELD(FORM_TEXT, field)
+#define NUMBER(field, low, high) FIELD(FORM_NUMBER, field), .lowest = (low), .highest = (high)
+#define CHOICE(field, list) NUMBER(field, 1, 0), .words = (list)
+#define SWITCH(field) NUMBER(field, 0, INT_MAX), .words = "false|no|off true|yes|on"
+#define DISTANCE(field) CHOICE(field, "LOC|0 NVL PIX|1 PXB|2 PHB|3 SYS|4|5")
 
+#define LEVELS "NONE|OFF VERSION WARN|WARNING|ERROR|ATTN INFO ABORT TRACE"
+
+enum {
+    LEVEL_VERSION = 1,
+    LEVEL_INFO = 3
+};
+
+/* t/manual.c holds docs/settings.md to this. */
 static const struct setting table[] = {
-    {"NCCL_DEBUG", CHOICE(debug, 0, "WARN|WARNING|ERROR|NONE|OFF VERSION INFO|ABORT|TRACE"), true},
-    {"NCCL_DEBUG_FILE", TEXT(debug_file), false},
-    {"NCCL_HOSTID", TEXT(host_id), false},
-    {"NCCL_COMM_ID", TEXT(comm_id), false},
-    {"NCCL_COMM_BLOCKING", SWITCH(blocking, TUTTI_UNSET), false},
-    {"NCCL_P2P_DISABLE", SWITCH(p2p_disable, 0), false},
-    {"NCCL_P2P_LEVEL", DISTANCE(p2p_level, TUTTI_DISTANCE_ANY), false},
-    {"NCCL_SHM_DISABLE", SWITCH(shm_disable, 0), false},
-    {"NCCL_MIN_CTAS", NUMBER(min_ctas, 0, -2, INT_MAX), false},
-    {"NCCL_MAX_CTAS", NUMBER(max_ctas, 0, -2, INT_MAX), false},
-    {"NCCL_MIN_NCHANNELS", NUMBER(min_channels, 0, -2, INT_MAX), false},
-    {"NCCL_MAX_NCHANNELS", NUMBER(max_channels, 0, -2, INT_MAX), false},
-    {"NCCL_GRAPH_MIXING_SUPPORT", SWITCH(graph_mixing, 1), false},
-    {"NCCL_SOCKET_IFNAME", TEXT(socket_ifname), false},
-    {"NCCL_SOCKET_FAMILY", CHOICE(socket_family, 0, "auto AF_INET|IPv4 AF_INET6|IPv6"), false},
-    {"NCCL_SOCKET_NTHREADS", NUMBER(socket_threads, 0, -2, INT_MAX), false},
-    {"NCCL_NET", TEXT(net), false},
-    {"NCCL_NET_GDR_LEVEL", DISTANCE(gdr_level, TUTTI_UNSET), false},
-    {"NCCL_IB_DISABLE", SWITCH(ib_disable, 0), false},
-    {"NCCL_IB_HCA", TEXT(ib_hca), false},
-    {"NCCL_IB_GID_INDEX", NUMBER(ib_gid_index, TUTTI_UNSET, -1, UINT8_MAX), false},
-    {"NCCL_IB_TC", NUMBER(ib_traffic_class, 0, -1, UINT8_MAX), false},
-    {"NCCL_IB_SL", NUMBER(ib_service_level, 0, -1, 15), false},
-    {"NCCL_IB_PKEY", NUMBER(ib_pkey_index, 0, 0, UINT16_MAX), false},
-    {"NCCL_IB_TIMEOUT", NUMBER(ib_timeout, 20, 0, INT_MAX), false},
-    {"NCCL_IB_RETRY_CNT", NUMBER(ib_retries, 7, 0, INT_MAX), false},
-    {"NCCL_IB_QPS_PER_CONNECTION", NUMBER(ib_queue_pairs, 1, 1, 128), false},
-    {"NCCL_IB_PCI_RELAXED_ORDERING", SWITCH(ib_relaxed_ordering, 1), false},
-    {"TUTTI_PORT_RANGE", TEXT(port_range), false},
-    {"TUTTI_DEVICE", CHOICE(device, 0, "auto host|cpu gpu|cuda"), false},
-    {"TUTTI_PROTOCOL", CHOICE(protocol, 0, "auto onestep twostep staged direct"), false},
-    {"TUTTI_PODS", SWITCH(pods, 1), false},
-    {"TUTTI_SIMD", TEXT(simd), false},
-    {"TUTTI_FLAG_BITS", NUMBER(flag_bits, 31, 3, 31), false},
-    {"TUTTI_HOLD_TIMEOUT", NUMBER(hold_timeout, 120, 0, INT_MAX), false},
-    {"TUTTI_STALL_REPORT", NUMBER(stall_report, 30, 0, INT_MAX), false},
+    {"NCCL_DEBUG", "WARN", CHOICE(debug, LEVELS), .advisory = true},
+    {"NCCL_DEBUG_SUBSYS", "INIT,BOOTSTRAP,ENV", FIELD(FORM_SET, subsystems),
+     .highest = TUTTI_LOG_ALL, .words = TUTTI_LOG_SUBSYSTEMS},
+    {"NCCL_DEBUG_FILE", "", TEXT(debug_file)},
+    {"NCCL_HOSTID", "", TEXT(host_id)},
+    {"NCCL_COMM_ID", "", TEXT(comm_id)},
+    {"NCCL_COMM_BLOCKING", "", SWITCH(blocking)},
+    {"NCCL_P2P_DISABLE", "0", SWITCH(p2p_disable)},
+    {"NCCL_P2P_LEVEL", "SYS", DISTANCE(p2p_level)},
+    {"NCCL_SHM_DISABLE", "0", SWITCH(shm_disable)},
+    {"NCCL_MIN_CTAS", "", NUMBER(min_ctas, -2, INT_MAX)},
+    {"NCCL_MAX_CTAS", "", NUMBER(max_ctas, -2, INT_MAX)},
+    {"NCCL_MIN_NCHANNELS", "", NUMBER(min_channels, -2, INT_MAX)},
+    {"NCCL_MAX_NCHANNELS", "", NUMBER(max_channels, -2, INT_MAX)},
+    {"NCCL_GRAPH_MIXING_SUPPORT", "1", SWITCH(graph_mixing)},
+    {"NCCL_SOCKET_IFNAME", "", TEXT(socket_ifname)},
+    {"NCCL_SOCKET_FAMILY", "auto", CHOICE(socket_family, "auto AF_INET|IPv4 AF_INET6|IPv6")},
+    {"NCCL_SOCKET_NTHREADS", "", NUMBER(socket_threads, -2, INT_MAX)},
+    {"NCCL_NET", "", TEXT(net)},
+    {"NCCL_NET_GDR_LEVEL", "", DISTANCE(gdr_level)},
+    {"NCCL_IB_DISABLE", "0", SWITCH(ib_disable)},
+    {"NCCL_IB_HCA", "", TEXT(ib_hca)},
+    {"NCCL_IB_GID_INDEX", "", NUMBER(ib_gid_index, -1, UINT8_MAX)},
+    {"NCCL_IB_TC", "", NUMBER(ib_traffic_class, -1, UINT8_MAX)},
+    {"NCCL_IB_SL", "", NUMBER(ib_service_level, -1, 15)},
+    {"NCCL_IB_PKEY", "0", NUMBER(ib_pkey_index, 0, UINT16_MAX)},
+    {"NCCL_IB_TIMEOUT", "20", NUMBER(ib_timeout, 0, INT_MAX)},
+    {"NCCL_IB_RETRY_CNT", "7", NUMBER(ib_retries, 0, INT_MAX)},
+    {"NCCL_IB_QPS_PER_CONNECTION", "1", NUMBER(ib_queue_pairs, 1, 128)},
+    {"NCCL_IB_PCI_RELAXED_ORDERING", "1", SWITCH(ib_relaxed_ordering)},
+    {"TUTTI_PORT_RANGE", "", TEXT(port_range)},
+    {"TUTTI_DEVICE", "auto", CHOICE(device, "auto host|cpu gpu|cuda")},
+    {"TUTTI_PROTOCOL", "auto", CHOICE(protocol, "auto onestep twostep staged direct")},
+    {"TUTTI_PODS", "1", SWITCH(pods)},
+    {"TUTTI_SIMD", "auto", TEXT(simd)},
+    {"TUTTI_FLAG_BITS", "31", NUMBER(flag_bits, 3, 31)},
+    {"TUTTI_HOLD_TIMEOUT", "120", NUMBER(hold_timeout, 0, INT_MAX)},
+    {"TUTTI_STALL_REPORT", "30", NUMBER(stall_report, 0, INT_MAX)},
+    {"TUTTI_NCCL_VERSION", "2.27.7", FIELD(FORM_RELEASE, nccl_version), .lowest = 20900,
+     .highest = 29999, .advisory = true},
 };
 
 enum {
@@ -78,8 +101,19 @@ enum {
 /* The first source to give a setting wins. */
 struct reading {
     struct tutti_settings *settings;
-    bool given[SETTINGS];
+    tutti_setting_fn show; /* may be NULL */
+    void *context;
+    bool closed[SETTINGS]; /* to further sources */
+    bool shown[SETTINGS];
 };
+
+static size_t settings_index(const char *name)
+{
+    size_t i = 0;
+    while (i < SETTINGS && strcasecmp(name, table[i].name) != 0)
+        i++;
+    return i;
+}
 
 static bool setting_parse_word(const char *words, const char *value, long *number)
 {
@@ -94,42 +128,103 @@ static bool setting_parse_word(const char *words, const char *value, long *numbe
     return false;
 }
 
-static int setting_parse(const struct setting *setting, const char *value, char *field)
+/* Unknown words are passed over, as each release of NCCL has more. A leading ^ inverts the set. */
+static long setting_parse_set(const struct setting *setting, const char *value)
 {
-    if (setting->text_size) {
-        if (strlen(value) >= setting->text_size)
-            return tutti_fail(TUTTI_ERR_ARGUMENT, "at most %zu bytes", setting->text_size - 1);
+    const bool inverts = *value == '^';
+    long set = 0;
+    for (const char *at = value + inverts; *at; at += strspn(at, ", ")) {
+        const size_t length = strcspn(at, ", ");
+        char word[16];
+        long bit;
+        snprintf(word, sizeof(word), "%.*s", (int)length, at);
+        if (strcasecmp(word, "ALL") == 0)
+            set = setting->highest;
+        else if (setting_parse_word(setting->words, word, &bit))
+            set |= 1L << bit;
+        at += length;
+    }
+    return inverts ? setting->highest & ~set : set;
+}
+
+static int setting_parse_release(const struct setting *setting, const char *value, long *number)
+{
+    char *end;
+    *number = strtol(value, &end, 10);
+    for (int part = 0; part < 2 && *end == '.' && *number >= 0 && *number < 1000; part++) {
+        const long next = strtol(end + 1, &end, 10);
+        *number = next >= 0 && next < 100 ? *number * 100 + next : -1;
+    }
+    if (*end || *number < setting->lowest || *number > setting->highest)
+        return tutti_fail(TUTTI_ERR_ARGUMENT, "a release from 2.9.0 on, such as 2.28.9 or 22809");
+    return TUTTI_OK;
+}
+
+static int setting_parse_number(const struct setting *setting, const char *value, long *number)
+{
+    char *end;
+    if (setting_parse_word(setting->words, value, number))
+        return TUTTI_OK;
+    if (setting->lowest > setting->highest)
+        return tutti_fail(TUTTI_ERR_ARGUMENT, "one of %s", setting->words);
+    *number = strtol(value, &end, 0);
+    if (!*end && *number >= setting->lowest && *number <= setting->highest)
+        return TUTTI_OK;
+    if (setting->words)
+        return tutti_fail(TUTTI_ERR_ARGUMENT, "0 or 1");
+    return tutti_fail(TUTTI_ERR_ARGUMENT, "a whole number from %ld to %ld",
+                      setting->lowest < -1 ? 1 : setting->lowest, setting->highest);
+}
+
+static int setting_parse(const struct setting *setting, const char *value,
+                         struct tutti_settings *settings)
+{
+    char *field = (char *)settings + setting->offset;
+    long number = TUTTI_UNSET;
+    int rc = TUTTI_OK;
+    if (setting->form == FORM_TEXT) {
+        if (strlen(value) >= setting->size)
+            return tutti_fail(TUTTI_ERR_ARGUMENT, "at most %zu bytes", setting->size - 1);
         memcpy(field, value, strlen(value) + 1);
         return TUTTI_OK;
     }
-    long number;
-    if (!setting_parse_word(setting->words, value, &number)) {
-        char *end;
-        number = strtol(value, &end, 0);
-        if (setting->lowest > setting->highest)
-            return tutti_fail(TUTTI_ERR_ARGUMENT, "one of %s", setting->words);
-        if (*end || number < setting->lowest || number > setting->highest)
-            return setting->words
-                       ? tutti_fail(TUTTI_ERR_ARGUMENT, "0 or 1")
-                       : tutti_fail(TUTTI_ERR_ARGUMENT, "a whole number from %ld to %ld",
-                                    setting->lowest < -1 ? 1 : setting->lowest, setting->highest);
-    }
-    memcpy(field, &number, sizeof(number));
-    return TUTTI_OK;
+    if (setting->form == FORM_SET)
+        number = setting_parse_set(setting, value);
+    else if (setting->form == FORM_RELEASE)
+        rc = setting_parse_release(setting, value, &number);
+    else if (*value)
+        rc = setting_parse_number(setting, value, &number);
+    if (!rc)
+        memcpy(field, &number, sizeof(number));
+    return rc;
+}
+
+static void settings_show_one(struct reading *reading, size_t i, const char *text,
+                              const char *origin)
+{
+    struct tutti_setting setting = {table[i].name, text, origin, table[i].form != FORM_TEXT, 0};
+    if (!reading->show || reading->shown[i])
+        return;
+    if (setting.is_number)
+        memcpy(&setting.number, (char *)reading->settings + table[i].offset, sizeof(long));
+    reading->shown[i] = true;
+    reading->show(reading->context, &setting);
 }
 
 static int settings_assign(void *context, const char *key, char *value, const char *origin)
 {
     struct reading *reading = context;
-    size_t i = 0;
-    while (i < SETTINGS && strcasecmp(key, table[i].name) != 0)
-        i++;
-    if (i == SETTINGS || reading->given[i])
+    const size_t i = settings_index(key);
+    if (i == SETTINGS || reading->closed[i])
         return TUTTI_OK;
-    reading->given[i] = true;
+    reading->closed[i] = true;
     value = tutti_conf_trim(value);
-    if (!*value || !setting_parse(&table[i], value, (char *)reading->settings + table[i].offset))
+    if (!*value)
         return TUTTI_OK;
+    if (!setting_parse(&table[i], value, reading->settings)) {
+        settings_show_one(reading, i, value, origin);
+        return TUTTI_OK;
+    }
     const int rc = tutti_fail(TUTTI_ERR_ARGUMENT, "%s is \"%.80s\" in %s, but must be %s",
                               table[i].name, value, origin, tutti_error_text());
     if (!table[i].advisory)
@@ -166,14 +261,81 @@ static int settings_read_files(struct reading *reading)
     return rc ? rc : tutti_conf_read("/etc/nccl.conf", settings_assign, reading);
 }
 
+static int settings_read_all(struct reading *reading)
+{
+    *reading->settings = (struct tutti_settings){0};
+    for (size_t i = 0; i < SETTINGS; i++)
+        setting_parse(&table[i], table[i].initial, reading->settings);
+    const int rc = settings_read_environment(reading);
+    return rc ? rc : settings_read_files(reading);
+}
+
+static unsigned settings_topics(const struct tutti_settings *settings)
+{
+    if (settings->debug >= LEVEL_INFO)
+        return TUTTI_LOG_VERSION | (unsigned)settings->subsystems;
+    return settings->debug == LEVEL_VERSION ? TUTTI_LOG_VERSION : 0;
+}
+
 int tutti_settings_read(struct tutti_settings *settings)
 {
-    struct reading reading = {.settings = settings};
-    *settings = (struct tutti_settings){.simd = "auto"};
-    for (size_t i = 0; i < SETTINGS; i++) {
-        if (!table[i].text_size)
-            memcpy((char *)settings + table[i].offset, &table[i].initial, sizeof(long));
+    const int rc = settings_read_all(&(struct reading){.settings = settings});
+    /* A failure may have come before the file's name, and opening it again would empty it. */
+    if (!rc || *settings->debug_file)
+        tutti_log_configure(settings_topics(settings), settings->debug_file);
+    return rc;
+}
+
+int tutti_settings_show(const char *name, tutti_setting_fn show, void *context)
+{
+    struct tutti_settings settings;
+    struct reading reading = {.settings = &settings, .show = show, .context = context};
+    for (size_t i = 0; name && i < SETTINGS; i++)
+        reading.closed[i] = reading.shown[i] = strcmp(name, table[i].name) != 0;
+    const int rc = settings_read_all(&reading);
+    for (size_t i = 0; i < SETTINGS && !rc; i++)
+        settings_show_one(&reading, i, table[i].initial, NULL);
+    return rc;
+}
+
+static const char *names[SETTINGS];
+
+static void settings_list_names(void)
+{
+    for (size_t i = 0; i < SETTINGS; i++)
+        names[i] = table[i].name;
+}
+
+const char **tutti_settings_names(int *count)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, settings_list_names);
+    *count = SETTINGS;
+    return names;
+}
+
+const char *tutti_settings_find(const char *name)
+{
+    const size_t i = settings_index(name);
+    return i < SETTINGS ? table[i].name : NULL;
+}
+
+static void settings_log_one(void *context, const struct tutti_setting *setting)
+{
+    (void)context;
+    if (setting->origin)
+        tutti_log(TUTTI_LOG_ENV, "%s set by %s to %s", setting->name, setting->origin,
+                  setting->text);
+}
+
+void tutti_settings_log(void)
+{
+    tutti_settings_show(NULL, settings_log_one, NULL);
+    for (char **entry = environ; entry && *entry; entry++) {
+        char name[80];
+        snprintf(name, sizeof(name), "%.*s", (int)strcspn(*entry, "="), *entry);
+        if (strncmp(name, "NCCL_", 5) == 0 && !tutti_settings_find(name) &&
+            strcmp(name, "NCCL_CONF_FILE") != 0)
+            tutti_log(TUTTI_LOG_ENV, "%s has no effect", name);
     }
-    const int rc = settings_read_environment(&reading);
-    return rc ? rc : settings_read_files(&reading);
 }

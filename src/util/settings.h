@@ -4,6 +4,7 @@
 #define TUTTI_UTIL_SETTINGS_H
 
 #include <limits.h>
+#include <stdbool.h>
 
 enum {
     TUTTI_UNSET = -1
@@ -39,8 +40,11 @@ enum tutti_family {
     TUTTI_FAMILY_IPV6,
 };
 
+/* A number that has no default, and is not given, is TUTTI_UNSET. */
 struct tutti_settings {
-    long debug; /* enum tutti_log_level */
+    long debug;      /* NCCL's number for the level */
+    long subsystems; /* enum tutti_log_topic */
+    long nccl_version;
     long blocking;
     long p2p_disable;
     long p2p_level; /* enum tutti_distance */
@@ -68,6 +72,7 @@ struct tutti_settings {
     long ib_retries; /* over 7 means 7 */
     long ib_queue_pairs;
     long ib_relaxed_ordering;
+    bool net_from_config;
     char net[64];
     char ib_hca[1024];
     char socket_ifname[256];
@@ -78,7 +83,33 @@ struct tutti_settings {
     char debug_file[PATH_MAX];
 };
 
-/* Reads the environment and the nccl.conf files. After a failure *settings is still usable. */
+/*
+ * Reads the environment and the nccl.conf files, and makes the log follow them. After a failure
+ * *settings is still usable.
+ */
 int tutti_settings_read(struct tutti_settings *settings);
+
+/* One setting as it stands. */
+struct tutti_setting {
+    const char *name;
+    const char *text;   /* as it was given, or the default */
+    const char *origin; /* NULL for the default */
+    bool is_number;
+    long number;
+};
+
+typedef void (*tutti_setting_fn)(void *context, const struct tutti_setting *setting);
+
+/* Shows the setting of a name, or with NULL all: first those that are given. */
+int tutti_settings_show(const char *name, tutti_setting_fn show, void *context);
+
+/* The names of all settings. They last, and so do those from tutti_settings_find(). */
+const char **tutti_settings_names(int *count);
+
+/* A setting's name in its proper case, or NULL if there is no such setting. */
+const char *tutti_settings_find(const char *name);
+
+/* Logs the settings that are given, and the NCCL_* variables that are no settings. */
+void tutti_settings_log(void);
 
 #endif

@@ -161,10 +161,10 @@ static int link_open_rails(struct verbs_link *link, const struct tutti_survey *s
         if (rc && !first.status)
             tutti_error_save(rc, &first);
         if (rc)
-            tutti_log(TUTTI_LOG_INFO, "%s", tutti_error_text());
+            tutti_log(TUTTI_LOG_NET, "%s", tutti_error_text());
         else
-            tutti_log(TUTTI_LOG_INFO, "rank %d opened %s:%d (%s, %d Gb/s)",
-                      link->setup.member->rank, port->device, port->number,
+            tutti_log(TUTTI_LOG_NET, "rank %d opened %s:%d (%s, %d Gb/s)", link->setup.member->rank,
+                      port->device, port->number,
                       link->rails[link->rail_count - 1].best->kind == TUTTI_GID_INFINIBAND
                           ? "InfiniBand"
                           : "RoCE",

@@ -219,6 +219,6 @@ int tutti_ib_wire_kill(struct verbs_wire *wire, const char *fate)
         vital |= wire->slips[i % VERBS_SENDS].vital;
     const int rc = tutti_ib_wire_fail(wire);
     if (!vital)
-        tutti_log(TUTTI_LOG_INFO, "%s", tutti_error_text());
+        tutti_log(TUTTI_LOG_NET, "%s", tutti_error_text());
     return vital ? rc : TUTTI_OK;
 }

@@ -47,7 +47,8 @@ struct op {
     /* For an in-place all-reduce: it is issued this many times more, each on the next stream. */
     int repeats;
     int seat, stream;
-    uint64_t seed; /* set by batch_add */
+    const ncclCollConfig_t *config; /* if there is one, the call is the one that takes it */
+    uint64_t seed;                  /* set by batch_add */
 };
 
 /* Where an operation's buffers lie in one rank's arena. */

@@ -72,6 +72,8 @@ static void cases_register(void)
     names_register();
     lifecycle_register();
     settings_register();
+    params_register();
+    estimates_register();
     failure_register();
     hosts_register();
     memory_register();

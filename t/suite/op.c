@@ -176,9 +176,41 @@ const char *op_describe(const struct op *op, int ranks)
     return text;
 }
 
+static ncclResult_t op_call_config(const struct op *op, const void *send, void *recv,
+                                   ncclRedOp_t reduction, const struct seat *seat,
+                                   cudaStream_t stream)
+{
+#define CALL(name, ...) \
+    nccl##name##Config(send, recv, op->count, __VA_ARGS__, seat->comm, stream, op->config)
+    const int root = op->root % seat->size;
+    switch (op->kind) {
+    case ALL_REDUCE:
+        return CALL(AllReduce, op->type, reduction);
+    case REDUCE:
+        return CALL(Reduce, op->type, reduction, root);
+    case REDUCE_SCATTER:
+        return CALL(ReduceScatter, op->type, reduction);
+    case ALL_GATHER:
+        return CALL(AllGather, op->type);
+    case BROADCAST:
+        return CALL(Broadcast, op->type, root);
+    case ALL_TO_ALL:
+        return CALL(AlltoAll, op->type);
+    case GATHER:
+        return CALL(Gather, op->type, root);
+    case SCATTER:
+        return CALL(Scatter, op->type, root);
+    default:
+        give_up("%s takes no config", shapes[op->kind].name);
+    }
+#undef CALL
+}
+
 ncclResult_t op_call(const struct op *op, const void *send, void *recv, ncclRedOp_t reduction,
                      const struct seat *seat, cudaStream_t stream)
 {
+    if (op->config)
+        return op_call_config(op, send, recv, reduction, seat, stream);
     const int root = op->root % seat->size;
     switch (op->kind) {
     case ALL_REDUCE:

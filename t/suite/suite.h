@@ -65,6 +65,8 @@ void configs_register(void);
 void names_register(void);
 void lifecycle_register(void);
 void settings_register(void);
+void params_register(void);
+void estimates_register(void);
 void failure_register(void);
 void hosts_register(void);
 void model_register(void);
