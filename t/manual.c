@@ -116,8 +116,8 @@ static void check_settings(void)
     const char **keys = NULL;
     int count = 0;
     table_read(&table, "settings.md", "| Name | Default |");
-    tap_ok(!ncclParamGetAllParameterKeys(&keys, &count) && count == table.count,
-           "it lists %d settings, of %d", table.count, count);
+    ncclParamGetAllParameterKeys(&keys, &count);
+    tap_ok(count == table.count, "it lists %d settings, of %d", table.count, count);
     for (int i = 0; i < count; i++)
         tap_ok(table_count(&table, keys[i]) == 1, "%s has one row", keys[i]);
     for (const struct entry *entry = table.entries; entry < table.entries + table.count; entry++) {

@@ -193,6 +193,10 @@ static void case_net_name(int unused)
     team_expect_path(0, "tcp");
 }
 
+_Static_assert(sizeof(ncclCollConfig_t) == 72 && offsetof(ncclCollConfig_t, algSelection) == 40 &&
+                   offsetof(ncclCollConfig_t, launchCompletionEvent) == 64,
+               "NCCL 2.32's layout");
+
 static void case_calls(int unused)
 {
     (void)unused;

@@ -74,6 +74,6 @@ static void case_dropped(int unused)
 
 void estimates_register(void)
 {
-    case_add((struct test_case){.run = case_times}, "estimate/times");
+    case_add((struct test_case){.run = case_times, .ranks = 4}, "estimate/times");
     case_add((struct test_case){.run = case_dropped}, "estimate/dropped");
 }
