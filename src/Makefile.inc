@@ -93,7 +93,7 @@ CLEANFILES += tutti.fatbin
 tutti.fatbin: $(KERNEL_FILES) src/plan/call.h src/plan/element.h src/plan/plan.h \
 		src/plan/steps.h src/util/number.h config.status
 	$(AM_V_GEN)$(NVCC) $(NVCCFLAGS) $(NVCC_GENCODE) -std=c++17 -I$(top_srcdir)/src -fatbin \
-		-Xfatbin -compress-all -o $@ $(top_srcdir)/src/cuda/kernel/kernels.cu
+		-t 0 -Xfatbin -compress-all -o $@ $(top_srcdir)/src/cuda/kernel/kernels.cu
 else
 libnccl_la_SOURCES += src/cuda/absent.c
 endif

@@ -381,6 +381,7 @@ static int race_finish(struct race *race)
             attempt_remember(race, attempt, REPUTE_DEAD);
     }
     attempt_remember(race, winner, REPUTE_GOOD);
+    tutti_port_settle(fd);
     return tutti_descriptor_release(fd);
 }
 

@@ -110,9 +110,12 @@ static void offer_judge(struct offer *offers, size_t count, unsigned flags, int 
     offer->grade = offer_grade(offer, flags, fd);
     for (size_t i = 0; i < count; i++)
         offer->spare |= offers[i].grade == offer->grade && strcmp(offers[i].name, offer->name) == 0;
-    if (offer->grade == GRADE_DEVICE && interface_ask(fd, offer->name, &link) &&
-        ethtool_cmd_speed(&link) != (uint32_t)SPEED_UNKNOWN)
-        offer->speed = ethtool_cmd_speed(&link);
+    if (offer->grade != GRADE_DEVICE || !interface_ask(fd, offer->name, &link))
+        return;
+    /* ethtool_cmd_speed() overflows an int when the speed is unknown. */
+    const uint32_t speed = (uint32_t)link.speed_hi << 16 | link.speed;
+    if (speed != (uint32_t)SPEED_UNKNOWN)
+        offer->speed = speed;
 }
 
 /* Lower is better. Each device gets a turn before any gets a second. */

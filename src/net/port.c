@@ -26,6 +26,12 @@ int tutti_port_range_parse(const char *text, struct tutti_port_range *range)
     return TUTTI_OK;
 }
 
+/* Seconds until a silent peer is first asked whether it is there. */
+enum {
+    EARLY_SILENCE = 1,
+    SETTLED_SILENCE = 60,
+};
+
 /* An accepted socket inherits its listener's options. */
 static int port_socket(int family)
 {
@@ -35,7 +41,7 @@ static int port_socket(int family)
         {IPPROTO_TCP, TCP_NODELAY, 1},
         /* A host that is silent for five minutes is gone. */
         {SOL_SOCKET, SO_KEEPALIVE, 1},
-        {IPPROTO_TCP, TCP_KEEPIDLE, 60},
+        {IPPROTO_TCP, TCP_KEEPIDLE, SETTLED_SILENCE},
         {IPPROTO_TCP, TCP_KEEPINTVL, 10},
         {IPPROTO_TCP, TCP_KEEPCNT, 24},
     };
@@ -119,10 +125,22 @@ static void port_avoid_pacing(int fd)
         setsockopt(fd, IPPROTO_TCP, TCP_CONGESTION, "reno", 4);
 }
 
+static void port_allow_silence(int fd, int seconds)
+{
+    setsockopt(fd, IPPROTO_TCP, TCP_KEEPIDLE, &seconds, sizeof(seconds));
+}
+
+void tutti_port_settle(int fd)
+{
+    port_allow_silence(fd, SETTLED_SILENCE);
+}
+
 int tutti_port_connect(const union tutti_endpoint *endpoint)
 {
     int fd = port_socket(endpoint->any.sa_family);
     port_avoid_pacing(fd);
+    /* A listener that closes in mid-handshake leaves the caller connected, and tells it nothing. */
+    port_allow_silence(fd, EARLY_SILENCE);
     if (fd >= 0 && connect(fd, &endpoint->any, sizeof(*endpoint)) && errno != EINPROGRESS)
         tutti_descriptor_close(&fd);
     return fd;

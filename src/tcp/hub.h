@@ -172,13 +172,13 @@ void tutti_hub_freeze(void);
 void tutti_hub_thaw(void);
 
 /* lane.c */
-int tutti_lane_start(int lane);
-void tutti_lane_stop(int lane);
+int tutti_lane_start(int index);
+void tutti_lane_stop(int index);
 void tutti_lane_kick(int lane);
 /* Says whether anything moved. Does nothing if another thread is at it. */
-bool tutti_lane_pump(int lane);
+bool tutti_lane_pump(int index);
 /* Under the lane's lock: writes the outlets that are due. */
-bool tutti_lane_flush(int lane);
+bool tutti_lane_flush(int index);
 int tutti_lane_watch(int lane, int operation, struct tcp_socket *socket, unsigned events);
 
 /* peer.c. A peer that nobody uses stays until the next sweep. */
@@ -191,7 +191,7 @@ void tutti_peer_break(struct tcp_peer *peer, int status);
 /* outlet.c. A parcel for a broken peer is dropped, and stays pending. */
 void tutti_outlet_send(struct tcp_outlet *outlet, const struct tcp_parcel *parcel);
 /* The same, but leaves the writing to whoever pumps the lane. */
-void tutti_outlet_hand(struct tcp_outlet *outlet, const struct tcp_parcel *parcel);
+void tutti_outlet_hand(struct tcp_outlet *outlet, const struct tcp_parcel *given);
 void tutti_outlet_open(struct tcp_outlet *outlet);
 void tutti_outlet_flush(struct tcp_outlet *outlet, bool was_due);
 /* Makes an inbox's parcels independent of their senders. */
@@ -213,7 +213,7 @@ int tutti_landing_expose(struct tutti_link *link, int peer, char *address, uint3
                          struct tutti_landing *landing);
 int tutti_landing_expect(struct tutti_link *link, const struct tutti_frame *frame, char *address,
                          uint32_t *ticket);
-void tutti_landing_forget(struct tutti_link *link, uint32_t ticket);
+void tutti_landing_forget(struct tutti_link *base, uint32_t ticket);
 char *tutti_landing_claim(struct tcp_link *link, const struct tcp_header *header);
 
 #endif

@@ -40,6 +40,6 @@ int tutti_tcp_check(struct tutti_link *link, int rank);
 void tutti_tcp_tell(struct tutti_link *link, const struct tutti_frame *frame, const char *cause);
 
 /* From now on, probes are answered with this farewell. */
-void tutti_tcp_depart(struct tutti_link *link, uint64_t presence, const char *cause);
+void tutti_tcp_depart(struct tutti_link *base, uint64_t presence, const char *cause);
 
 #endif

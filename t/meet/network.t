@@ -144,6 +144,24 @@ named_elsewhere() {
     all_end $USAGE && says 0 "must name an address of rank 0's host"
 }
 
+# A listener that defers its accepts and then closes leaves its caller connected to nothing. The
+# rank 0 that takes over the port gives up before the usual keepalive would show that.
+half_open() {
+    export NCCL_COMM_ID=10.2.0.1:6000
+    # shellcheck disable=SC2016 # perl's variables
+    nsenter --net=/run/netns/c perl -MSocket=:all -e 'socket my $s, AF_INET, SOCK_STREAM, 0;
+        setsockopt $s, IPPROTO_TCP, TCP_DEFER_ACCEPT, 30 or die;
+        bind $s, sockaddr_in(6000, INADDR_ANY) and listen $s, 1 or die;
+        select undef, undef, undef, 0.02 until -e "called"' &
+    local listener=$!
+    start d 1 2 take init sum destroy
+    soon sh -c 'nsenter --net=/run/netns/d ss -Htn state established | grep :6000'
+    touch called
+    wait $listener || return
+    nsenter --net=/run/netns/c timeout 30 "$TUTTI_BUILDDIR/t/meet/rank" 0 2 take init sum destroy &&
+        all_end $OK
+}
+
 maker_gone() {
     start a 0 1 make=id
     ends 0 $OK || return
@@ -213,6 +231,7 @@ job6 "NCCL_COMM_ID: IPv6" named '[fd01::1]:6000' 'v6a v6b v6b'
 job "NCCL_COMM_ID: one host" named localhost:6000 'c c c'
 job "NCCL_COMM_ID: a name that is loopback to its own host" named_by_name
 job "NCCL_COMM_ID: not rank 0's host" named_elsewhere
+job "a listener that closes in mid-handshake" half_open
 job "a failure lists each address" maker_gone
 job "no address in common" no_way
 job "strays at the port" strays
