@@ -22,6 +22,7 @@ libnccl_la_SOURCES = \
 	src/api/operator.c \
 	src/api/param.c \
 	src/api/refused.c \
+	src/api/suspend.c \
 	src/api/version.c \
 	src/cuda/gpu.h \
 	src/host/collective.c \
@@ -83,6 +84,7 @@ libnccl_la_SOURCES += \
 	src/cuda/order.c \
 	src/cuda/rank.h \
 	src/cuda/spanning.c \
+	src/cuda/suspend.c \
 	src/cuda/turnstile.c \
 	src/cuda/watch.c \
 	src/cuda/window.c

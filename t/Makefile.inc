@@ -7,7 +7,7 @@ t_suite_suite_SOURCES = t/tap.h t/suite/suite.h t/suite/main.c t/suite/world.h t
 	t/suite/issue.c t/suite/collectives.c t/suite/arithmetic.c t/suite/groups.c t/suite/random.c \
 	t/suite/vast.c t/suite/memory.c t/suite/arguments.c t/suite/configs.c t/suite/names.c \
 	t/suite/lifecycle.c t/suite/settings.c t/suite/failure.c t/suite/hosts.c
-t_suite_suite_SOURCES += t/suite/params.c t/suite/estimates.c
+t_suite_suite_SOURCES += t/suite/params.c t/suite/estimates.c t/suite/membership.c
 t_suite_suite_LDADD = libnccl.la -lm
 t_suite_suite_LDFLAGS = -no-install
 

@@ -5,13 +5,13 @@
 . "$(dirname "$0")/suite/common.sh"
 
 if is_quick; then
-    suite -t 8 4x1x1 '!vast' '!*/large' \
+    suite -t 8 4x1x1 '!vast' '!*/large' '!members/*' \
         -t 16 1x4x1 '!vast' '!*/large' '!*/sizes' '!failure/stall-*' \
         1x1x3 first 'group/*' 'comm/*' random/mixed \
         1x9x1 ranks/9
 fi
 suite 4x1x1 \
-    -t 3 1x4x1 '!vast' \
+    -t 3 1x4x1 '!vast' '!members/*' \
     1x1x4 '!vast' \
     2x2x1 'random/*' 'group/*' 'comm/*' \
     2x1x2 'random/*' 'group/*' 'comm/*' \

@@ -8,12 +8,13 @@ use_test_driver
 if is_quick; then
     suite -b model -t 24 3x1x1 first 'protocol/*' 'group/*' 'graph/*' 'failure/peer-*' \
         'failure/abort-*' 'model/*leaks*' model/broken model/full-gpu \
+        members/revoke members/suspend \
         1x3x1 random/short-flags 'memory/*' 'stream/*' 'comm/*' 'failure/mismatch-*count' \
         1x1x2 'group/*' graph/mixed
 fi
 suite -b model -t 3 4x1x1 \
-    -t 6 1x4x1 '!failure/stall-*' \
-    -t 12 1x1x4 \
+    -t 6 1x4x1 '!failure/stall-*' '!members/*' \
+    -t 12 1x1x4 '!members/[!s]*' '!members/shrink-*' \
     2x2x1 'protocol/*' random/mixed 'memory/*' model/zero-copy \
     -t 4 17x1x1 'ranks/*' '!ranks/[1-4]' \
     -t 12 -e FAKE_CUDA_NVLINK=no,0-1=yes,2-3=yes 4x1x1 'bits/*16' 'bits/e*' '*/large' 'premulsum/*' \

@@ -19,8 +19,9 @@ fi
 # A modelled kernel polls on a processor, so only TUTTI_TEST_LEVEL=full runs every case.
 if [ -z "$TUTTI_TEST_LEVEL" ]; then
     suite -b model -N host -P tcp -t 24 -H 0,1 2x1x1 '!settings/*' '!config/*' '!hosts/*' \
-        '!comm/registered-nccl*' \
+        '!comm/registered-nccl*' '!members/*' \
         -t 48 -H 0,0,1,1 4x1x1 ranks/4 '*/thresholds' 'bits/*16' 'premulsum/*' hosts/near-and-far \
+        members/revoke members/shrink-waiting 'members/suspend-[gf]*' \
         -e FAKE_CUDA_PEER=denied 4x1x1 ranks/4 allreduce/large \
         -e - -H 0,1,1 3x1x1 ranks/3 '*/roots' group/mixed 'failure/mismatch-count' 'fatal/*' \
         -H 0,1 2x2x1 random/mixed graph/replay 'comm/split-*' \

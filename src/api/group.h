@@ -11,11 +11,12 @@ struct tutti_job {
     /* Replaces run if the group has failed. NULL if the job runs all the same. */
     void (*cancel)(struct tutti_job *job);
     const char *name;
-    bool detached;           /* nobody waits for it */
-    struct tutti_comm *comm; /* entered, for the job to leave */
-    struct tutti_comm *parent;
+    bool detached;             /* nobody waits for it */
+    struct tutti_comm *comm;   /* entered, for the job to leave */
+    struct tutti_comm *parent; /* held, for the job to release */
+    bool occupies;             /* the parent, since the job is in the background */
     ncclComm_t *handle;
-    uint64_t number;
+    struct tutti_round round;
     int color;
     int key;
 };
@@ -40,5 +41,26 @@ int tutti_estimate_calls(const struct tutti_comm *comm, struct tutti_call *calls
 
 /* jobs.c: TUTTI_IN_PROGRESS if none has failed but some are detached. */
 int tutti_jobs_run(struct tutti_job *jobs, size_t count);
+
+/* Makes a handle the job's parent, if nothing but these bars stands in the way. */
+int tutti_job_hold(struct tutti_job *job, ncclComm_t handle, int bars);
+
+/* Ends an API call: adds its job to the group, or releases it if status is a failure. */
+ncclResult_t tutti_job_submit(struct tutti_job *job, int status);
+
+/* Lets go of the job's parent and round, if it has them, and passes on its status. */
+int tutti_job_release(struct tutti_job *job, int status);
+
+/* init.c: a job that connects its comm, whose handle the program has already. */
+int tutti_job_connect(struct tutti_job *job, int status);
+void tutti_job_cancel_birth(struct tutti_job *job);
+
+/* init.c: ncclCommInitRankScalable, under another name. */
+ncclResult_t tutti_api_init_rank(const char *name, ncclComm_t *comm, int nranks,
+                                 const ncclUniqueId *ids, int id_count, int rank,
+                                 const ncclConfig_t *config);
+
+/* init.c: *ids is for the caller to free, after a failure too. */
+int tutti_api_parse_ids(const ncclUniqueId *given, int count, struct tutti_id **ids);
 
 #endif

@@ -15,6 +15,32 @@ struct runner {
     struct tutti_error error;
 };
 
+int tutti_job_hold(struct tutti_job *job, ncclComm_t handle, int bars)
+{
+    const int rc = tutti_comm_enter(tutti_api_comm(handle));
+    if (rc)
+        return rc;
+    job->parent = tutti_api_comm(handle);
+    tutti_comm_hold(job->parent);
+    return tutti_comm_check_despite(job->parent, bars);
+}
+
+ncclResult_t tutti_job_submit(struct tutti_job *job, int status)
+{
+    return tutti_group_result(job->name,
+                              status ? tutti_job_release(job, status) : tutti_group_add_job(job));
+}
+
+int tutti_job_release(struct tutti_job *job, int status)
+{
+    free((int *)job->round.circle.ranks);
+    job->round.circle.ranks = NULL;
+    if (job->parent)
+        tutti_comm_release(job->parent, job->occupies, status);
+    job->parent = NULL;
+    return status;
+}
+
 static void *jobs_work(void *argument)
 {
     struct runner *runner = argument;
@@ -44,6 +70,9 @@ static int jobs_detach(struct tutti_job *job)
     struct tutti_job *copy = malloc(sizeof(*copy));
     if (!copy)
         return jobs_abandon(job, tutti_fail_memory());
+    job->occupies = job->parent != NULL;
+    if (job->occupies)
+        tutti_comm_occupy(job->parent);
     *copy = *job;
     const int rc = tutti_thread_start(jobs_work_detached, copy, NULL);
     if (!rc)

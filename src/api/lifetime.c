@@ -6,15 +6,7 @@
 
 static int lifetime_finalize(struct tutti_job *job)
 {
-    int rc = tutti_comm_check(job->comm);
-    if (!rc && job->comm->finalized)
-        rc = tutti_fail(TUTTI_ERR_ARGUMENT, "comm has been finalized already");
-    if (!rc) {
-        job->comm->finalized = true;
-        rc = tutti_comm_drain(job->comm);
-    }
-    tutti_comm_leave(job->comm);
-    return rc;
+    return tutti_job_release(job, tutti_comm_drain(job->parent));
 }
 
 static int lifetime_destroy(struct tutti_job *job)
@@ -37,11 +29,61 @@ static ncclResult_t lifetime_end(const char *name, ncclComm_t comm, int (*run)(s
     return tutti_group_result(name, rc ? rc : tutti_group_add_job(&job));
 }
 
+/* Finalizing and revoking exclude each other, and each happens once. */
+static int lifetime_check_open(struct tutti_comm *comm)
+{
+    if (!comm->finalized && !atomic_load(&comm->revoked))
+        return TUTTI_OK;
+    return tutti_fail(TUTTI_ERR_ARGUMENT, "comm has been %s already",
+                      comm->finalized ? "finalized" : "revoked");
+}
+
+static int lifetime_prepare_finalize(struct tutti_job *job)
+{
+    struct tutti_comm *comm = job->parent;
+    const int rc = lifetime_check_open(comm);
+    if (rc)
+        return rc;
+    comm->finalized = true;
+    job->run = lifetime_finalize;
+    /* A host rank's calls are over when they return. */
+    job->detached = !comm->options.blocking && comm->gpu;
+    return TUTTI_OK;
+}
+
 ncclResult_t pncclCommFinalize(ncclComm_t comm)
 {
-    return lifetime_end("ncclCommFinalize", comm, lifetime_finalize);
+    struct tutti_job job = {.name = "ncclCommFinalize"};
+    if (!comm)
+        return ncclSuccess;
+    const int rc = tutti_job_hold(&job, comm, TUTTI_BAR_REVOKED | TUTTI_BAR_SUSPENDED);
+    return tutti_job_submit(&job, rc ? rc : lifetime_prepare_finalize(&job));
 }
 TUTTI_EXPORT(ncclCommFinalize);
+
+static int lifetime_revoke(struct tutti_job *job)
+{
+    tutti_comm_revoke(job->parent);
+    return tutti_job_release(job, TUTTI_OK);
+}
+
+/* It is local and bounded, so a nonblocking communicator has no need of the background. */
+ncclResult_t pncclCommRevoke(ncclComm_t comm, int revokeFlags)
+{
+    struct tutti_job job = {.run = lifetime_revoke, .name = "ncclCommRevoke"};
+    if (!comm)
+        return ncclSuccess;
+    int rc = tutti_job_hold(&job, comm, ~TUTTI_BAR_STARTING);
+    if (!rc && revokeFlags != NCCL_REVOKE_DEFAULT)
+        rc = tutti_fail(TUTTI_ERR_ARGUMENT, "revokeFlags is %d, but must be NCCL_REVOKE_DEFAULT",
+                        revokeFlags);
+    if (!rc)
+        rc = lifetime_check_open(job.parent);
+    if (!rc)
+        atomic_store(&job.parent->revoked, true);
+    return tutti_job_submit(&job, rc);
+}
+TUTTI_EXPORT(ncclCommRevoke);
 
 ncclResult_t pncclCommDestroy(ncclComm_t comm)
 {
@@ -55,20 +97,6 @@ ncclResult_t pncclCommAbort(ncclComm_t comm)
 }
 TUTTI_EXPORT(ncclCommAbort);
 
-static int lifetime_state(struct tutti_comm *comm)
-{
-    if (atomic_load(&comm->state) != TUTTI_COMM_STARTED)
-        return TUTTI_IN_PROGRESS;
-    if (comm->gpu)
-        tutti_gpu_poll(comm->gpu);
-    const int status = atomic_load(&comm->member.status);
-    if (status) {
-        atomic_store(&comm->reported, true);
-        tutti_error_recall(&comm->member.cause);
-    }
-    return status;
-}
-
 /* Watchdogs call this while other threads capture graphs, so it makes no CUDA call. */
 ncclResult_t pncclCommGetAsyncError(ncclComm_t comm, ncclResult_t *asyncError)
 {
@@ -76,7 +104,7 @@ ncclResult_t pncclCommGetAsyncError(ncclComm_t comm, ncclResult_t *asyncError)
     if (!rc)
         rc = tutti_comm_enter(tutti_api_comm(comm));
     if (!rc) {
-        *asyncError = (ncclResult_t)lifetime_state(tutti_api_comm(comm));
+        *asyncError = (ncclResult_t)tutti_comm_poll(tutti_api_comm(comm));
         tutti_comm_leave(tutti_api_comm(comm));
     }
     return tutti_api_result("ncclCommGetAsyncError", rc);

@@ -4,8 +4,11 @@
 libnccl_la_SOURCES += \
 	src/comm/comm.c \
 	src/comm/comm.h \
+	src/comm/convene.c \
+	src/comm/grow.c \
 	src/comm/id.c \
 	src/comm/id.h \
 	src/comm/init.c \
 	src/comm/meet.c \
-	src/comm/split.c
+	src/comm/split.c \
+	src/comm/suspend.c

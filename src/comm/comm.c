@@ -3,19 +3,20 @@
 
 #include "comm/comm.h"
 
-#include <pthread.h>
 #include <stdlib.h>
 
 #include "net/roster.h"
 #include "util/sync.h"
 
 #define COMM_MAGIC 0x747574746920636fULL
+#define HOLDER (1ULL << 32)
 
 /* Ended handles are never freed, and are reused only once this many others have ended. */
 enum {
     QUARANTINE = 32
 };
 
+/* Also guards the unborn children and the outcome of each communicator. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static STAILQ_HEAD(, tutti_comm) ended = STAILQ_HEAD_INITIALIZER(ended);
 static size_t ended_count;
@@ -40,6 +41,8 @@ int tutti_comm_create(struct tutti_comm **commp)
     }
     memset(&comm->serial, 0, sizeof(*comm) - offsetof(struct tutti_comm, serial));
     comm->serial = serial;
+    pthread_mutex_init(&comm->draining, NULL);
+    atomic_store(&comm->bars, TUTTI_BAR_STARTING);
     atomic_fetch_add(&comm->users, 1);
     atomic_store(&comm->state, TUTTI_COMM_STARTING);
     *commp = comm;
@@ -65,23 +68,172 @@ void tutti_comm_leave(struct tutti_comm *comm)
     atomic_fetch_sub_explicit(&comm->users, 1, memory_order_release);
 }
 
-int tutti_comm_check(struct tutti_comm *comm)
+static int comm_refuse(int bars)
 {
-    if (atomic_load(&comm->state) == TUTTI_COMM_STARTING)
+    if (bars & TUTTI_BAR_STARTING)
         return tutti_fail(TUTTI_ERR_ARGUMENT,
                           "comm is still starting: end the group, or wait until "
                           "ncclCommGetAsyncError gives ncclSuccess");
+    if (bars & TUTTI_BAR_JOBS)
+        return tutti_fail(TUTTI_ERR_ARGUMENT, "comm is busy with an earlier call: wait until "
+                                              "ncclCommGetAsyncError gives ncclSuccess");
+    if (bars & TUTTI_BAR_REVOKED)
+        return tutti_fail(TUTTI_ERR_USAGE, "comm has been revoked, by ncclCommRevoke or "
+                                           "NCCL_SHRINK_ABORT, and carries no more data");
+    return tutti_fail(TUTTI_ERR_USAGE, "comm is suspended: call ncclCommResume first");
+}
+
+static int comm_check_member(struct tutti_comm *comm)
+{
     const int rc = tutti_member_check(&comm->member);
     if (rc)
         atomic_store(&comm->reported, true);
     return rc;
 }
 
+int tutti_comm_check(struct tutti_comm *comm)
+{
+    const int bars = atomic_load(&comm->bars);
+    return bars ? comm_refuse(bars) : comm_check_member(comm);
+}
+
+int tutti_comm_check_despite(struct tutti_comm *comm, int bars)
+{
+    const int set = atomic_load(&comm->bars);
+    if (set & ~bars)
+        return comm_refuse(set & ~bars);
+    const bool excused = set & TUTTI_BAR_REVOKED || (bars & TUTTI_BAR_FAILED && comm->connected);
+    return excused ? TUTTI_OK : comm_check_member(comm);
+}
+
+void tutti_comm_hold(struct tutti_comm *comm)
+{
+    atomic_fetch_add(&comm->users, HOLDER - 1);
+    /* A new job is the program's answer to the failure of the last. */
+    if (!(atomic_load(&comm->bars) & TUTTI_BAR_JOBS))
+        atomic_store(&comm->has_outcome, false);
+}
+
+void tutti_comm_occupy(struct tutti_comm *comm)
+{
+    atomic_fetch_add(&comm->bars, TUTTI_BAR_JOB);
+}
+
+void tutti_comm_release(struct tutti_comm *comm, bool occupied, int status)
+{
+    if (occupied && status) {
+        pthread_mutex_lock(&lock);
+        if (!atomic_exchange(&comm->has_outcome, true))
+            tutti_error_save(status, &comm->outcome);
+        pthread_mutex_unlock(&lock);
+    }
+    if (occupied)
+        atomic_fetch_sub(&comm->bars, TUTTI_BAR_JOB);
+    atomic_fetch_sub(&comm->users, HOLDER);
+}
+
+void tutti_comm_adopt(struct tutti_comm *parent, struct tutti_comm *child)
+{
+    pthread_mutex_lock(&lock);
+    LIST_INSERT_HEAD(&parent->unborn, child, sibling);
+    if (atomic_load(&parent->state) == TUTTI_COMM_ENDED)
+        atomic_store(&child->member.aborted, true);
+    pthread_mutex_unlock(&lock);
+}
+
+void tutti_comm_disown(struct tutti_comm *child)
+{
+    pthread_mutex_lock(&lock);
+    LIST_REMOVE(child, sibling);
+    pthread_mutex_unlock(&lock);
+}
+
+static void comm_stop_unborn(struct tutti_comm *comm)
+{
+    pthread_mutex_lock(&lock);
+    for (struct tutti_comm *child = LIST_FIRST(&comm->unborn); child;
+         child = LIST_NEXT(child, sibling))
+        atomic_store(&child->member.aborted, true);
+    pthread_mutex_unlock(&lock);
+}
+
+static int comm_recall_outcome(struct tutti_comm *comm)
+{
+    pthread_mutex_lock(&lock);
+    const struct tutti_error outcome = comm->outcome;
+    pthread_mutex_unlock(&lock);
+    tutti_error_recall(&outcome);
+    return outcome.status;
+}
+
+int tutti_comm_poll(struct tutti_comm *comm)
+{
+    const int bars = atomic_load(&comm->bars);
+    if (atomic_load(&comm->state) != TUTTI_COMM_STARTED || bars & TUTTI_BAR_JOBS)
+        return TUTTI_IN_PROGRESS;
+    if (atomic_load(&comm->has_outcome))
+        return comm_recall_outcome(comm);
+    if (bars & TUTTI_BAR_REVOKED)
+        return TUTTI_OK;
+    if (comm->gpu)
+        tutti_gpu_poll(comm->gpu);
+    const int status = atomic_load(&comm->member.status);
+    if (status) {
+        atomic_store(&comm->reported, true);
+        tutti_error_recall(&comm->member.cause);
+    }
+    return status;
+}
+
 int tutti_comm_drain(struct tutti_comm *comm)
 {
-    const int rc = comm->gpu ? tutti_gpu_drain(comm->gpu) : TUTTI_OK;
-    const int state = tutti_comm_check(comm);
+    pthread_mutex_lock(&comm->draining);
+    const int rc = comm->gpu && !comm->halted ? tutti_gpu_drain(comm->gpu) : TUTTI_OK;
+    pthread_mutex_unlock(&comm->draining);
+    const int state = tutti_comm_check_despite(comm, ~TUTTI_BAR_FAILED);
     return rc ? rc : state;
+}
+
+/* Follows the store to aborted, which those that it wakes will look at. */
+static void comm_interrupt(struct tutti_comm *comm)
+{
+    if (comm->gpu)
+        tutti_gpu_interrupt(comm->gpu);
+    if (comm->host)
+        tutti_host_interrupt(comm->host);
+    if (comm->span)
+        tutti_span_interrupt(comm->span);
+}
+
+static void comm_halt(struct tutti_comm *comm)
+{
+    atomic_store(&comm->member.aborted, true);
+    comm_interrupt(comm);
+    for (const uint64_t since = tutti_now(); atomic_load(&comm->users) % HOLDER > 0;)
+        tutti_back_off(since);
+    pthread_mutex_lock(&comm->draining);
+    if (comm->gpu && !comm->halted)
+        tutti_gpu_halt(comm->gpu);
+    else if (comm->span && !comm->halted)
+        tutti_span_halt(comm->span);
+    comm->halted = true;
+    pthread_mutex_unlock(&comm->draining);
+    tutti_roster_depart(comm->member.roster, TUTTI_ABORTED, "");
+}
+
+void tutti_comm_revoke(struct tutti_comm *comm)
+{
+    atomic_fetch_or(&comm->bars, TUTTI_BAR_REVOKED);
+    comm_halt(comm);
+}
+
+void tutti_comm_settle(struct tutti_comm *comm)
+{
+    const int rc = tutti_comm_drain(comm);
+    if (!rc)
+        return;
+    tutti_member_fail(&comm->member, rc);
+    comm_halt(comm);
 }
 
 static void comm_free(struct tutti_comm *comm, enum tutti_presence how)
@@ -97,6 +249,9 @@ static void comm_free(struct tutti_comm *comm, enum tutti_presence how)
     tutti_roster_depart(comm->member.roster, how, "");
     tutti_roster_destroy(comm->member.roster);
     tutti_tree_destroy(comm->tree);
+    pthread_mutex_destroy(&comm->draining);
+    free((int *)comm->near.ranks);
+    free(comm->shrinks);
     free(comm->ids);
     free(comm->user_ops);
     pthread_mutex_lock(&lock);
@@ -108,14 +263,11 @@ static void comm_free(struct tutti_comm *comm, enum tutti_presence how)
 /* Of several threads that end a communicator at once, the first frees it. */
 static void comm_end(struct tutti_comm *comm, enum tutti_presence how)
 {
-    atomic_store(&comm->member.aborted, true);
     const enum tutti_comm_state before = atomic_exchange(&comm->state, TUTTI_COMM_ENDED);
-    if (before == TUTTI_COMM_STARTED && comm->gpu)
-        tutti_gpu_interrupt(comm->gpu);
-    if (before == TUTTI_COMM_STARTED && comm->host)
-        tutti_host_interrupt(comm->host);
-    if (before == TUTTI_COMM_STARTED && comm->span)
-        tutti_span_interrupt(comm->span);
+    atomic_store(&comm->member.aborted, true);
+    comm_stop_unborn(comm);
+    if (before == TUTTI_COMM_STARTED)
+        comm_interrupt(comm);
     tutti_comm_leave(comm);
     if (before == TUTTI_COMM_ENDED)
         return;
@@ -126,6 +278,12 @@ static void comm_end(struct tutti_comm *comm, enum tutti_presence how)
 
 int tutti_comm_destroy(struct tutti_comm *comm)
 {
+    /* Jobs are let finish. A revoking one waits for every caller, so this must not be one. */
+    const bool first = !atomic_exchange(&comm->destroying, true);
+    tutti_comm_hold(comm);
+    for (const uint64_t since = tutti_now(); first && atomic_load(&comm->users) >= 2 * HOLDER;)
+        tutti_back_off(since);
+    atomic_fetch_sub(&comm->users, HOLDER - 1);
     /* Ending releases a held stream, so a failure that the program has not seen is returned. */
     const bool drains =
         atomic_load(&comm->state) == TUTTI_COMM_STARTED && !atomic_load(&comm->reported);

@@ -25,7 +25,7 @@ struct census {
     int *host_of;
     bool *on_gpu;
     int *near_ranks;
-    struct tutti_circle near;
+    struct tutti_circle near; /* the communicator takes it over */
     int machine_ranks;
     bool mixed;
     bool shm_disable; /* on any rank */
@@ -70,6 +70,13 @@ void tutti_comm_configure(struct tutti_comm *comm, int rank, int ranks, int devi
     if (!rc && device != TUTTI_NO_DEVICE)
         rc = tutti_gpu_locate(settings, device, &comm->place);
     tutti_error_save(rc, &comm->unfit);
+}
+
+void tutti_comm_take_ids(struct tutti_comm *comm, struct tutti_id *ids, int count)
+{
+    comm->ids = ids;
+    comm->id_count = count;
+    comm->secret = tutti_secret_derive(&ids->venue.secret, "comm", "", 0);
 }
 
 static int init_compare(const struct terms *first, const struct terms *other, int rank)
@@ -143,6 +150,7 @@ static int census_take(struct census *census, struct tutti_comm *comm,
         rc = tutti_bootstrap_gather(world, &mine, sizeof(mine), (void **)&all);
     if (!rc)
         rc = census_fill(census, &comm->member, all);
+    comm->near = census->near;
     free(all);
     return rc;
 }
@@ -151,7 +159,6 @@ static void census_free(struct census *census)
 {
     free(census->host_of);
     free(census->on_gpu);
-    free(census->near_ranks);
 }
 
 static int init_executor(struct tutti_comm *comm, struct tutti_bootstrap *bootstrap)
@@ -163,7 +170,9 @@ static int init_executor(struct tutti_comm *comm, struct tutti_bootstrap *bootst
 
 static int init_island(struct tutti_comm *comm, struct tutti_bootstrap *star)
 {
-    const int rc = tutti_roster_create(star, comm->member.ranks, &comm->member.roster);
+    struct tutti_member *member = &comm->member;
+    const int rc =
+        member->roster ? TUTTI_OK : tutti_roster_create(star, member->ranks, &member->roster);
     return rc ? rc : tutti_bootstrap_agree(star, init_executor(comm, star));
 }
 
@@ -239,13 +248,8 @@ static int init_choose(struct tutti_comm *comm, const struct tutti_meeting *meet
 static int init_settle(struct tutti_comm *comm, struct tutti_bootstrap *world,
                        const struct census *census)
 {
-    const bool one_host = census->near.count == comm->member.ranks;
-    struct tutti_bootstrap *near = one_host && !comm->tree ? world : NULL;
-    const struct tutti_secret secret =
-        tutti_secret_derive(&comm->secret, "near", comm->host_key, sizeof(comm->host_key));
-    int rc = near || census->near.count == 1
-                 ? TUTTI_OK
-                 : tutti_bootstrap_create_near(world, &secret, &census->near, &near);
+    struct tutti_bootstrap *near;
+    int rc = tutti_comm_convene_near(comm, &comm->secret, world, &near);
     const struct tutti_meeting meeting = {.member = &comm->member,
                                           .secret = &comm->secret,
                                           .world = world,
@@ -254,6 +258,10 @@ static int init_settle(struct tutti_comm *comm, struct tutti_bootstrap *world,
                                           .on_gpu = census->on_gpu,
                                           .shm_disable = census->shm_disable,
                                           .machine_ranks = census->machine_ranks};
+    /* Either one lets later rounds tell a rank that is late from one that is gone. */
+    if (!rc)
+        rc = comm->tree ? tutti_tree_survey(comm->tree, world)
+                        : tutti_roster_create(world, comm->member.ranks, &comm->member.roster);
     if (!rc)
         rc = init_choose(comm, &meeting, census);
     if (near != world)
@@ -295,14 +303,14 @@ static void init_announce(const struct tutti_comm *comm, uint64_t since)
               tutti_comm_path(comm), (double)(tutti_now() - since) / TUTTI_MILLISECOND);
 }
 
-int tutti_comm_connect(struct tutti_comm *comm)
+int tutti_comm_connect(struct tutti_comm *comm, int status)
 {
     static atomic_bool logged;
     const uint64_t since = tutti_now();
     tutti_log_set_device(comm->place.device);
     if (tutti_log_wants(TUTTI_LOG_ENV) && !atomic_exchange(&logged, true))
         tutti_settings_log();
-    const int rc = init_together(comm);
+    const int rc = status ? status : init_together(comm);
     free(comm->ids);
     comm->ids = NULL;
     if (rc) {
@@ -313,6 +321,8 @@ int tutti_comm_connect(struct tutti_comm *comm)
     } else {
         init_announce(comm, since);
     }
+    comm->connected = !rc;
+    atomic_fetch_and(&comm->bars, ~TUTTI_BAR_STARTING);
     enum tutti_comm_state starting = TUTTI_COMM_STARTING;
     atomic_compare_exchange_strong(&comm->state, &starting, TUTTI_COMM_STARTED);
     return tutti_member_check(&comm->member);

@@ -245,7 +245,7 @@ static int meeting_grow_tree(struct meeting *meeting, struct tutti_bootstrap **w
     if (!rc)
         rc = meeting_join(meeting, 0);
     if (!rc)
-        rc = tutti_tree_connect(comm->tree, &polling, 0, world);
+        rc = tutti_tree_connect(comm->tree, &polling, world);
     return rc ? rc : tutti_bootstrap_agree(*world, TUTTI_OK);
 }
 
@@ -327,7 +327,7 @@ int tutti_comm_meet(struct tutti_comm *comm, struct tutti_bootstrap **world)
                               .request = {.rank = member->rank, .ranks = member->ranks},
                               .named = comm->ids && comm->ids->kind == TUTTI_ID_NAMED};
     if (comm->tree)
-        return tutti_tree_connect(comm->tree, &meeting.patience, 0, world);
+        return tutti_tree_connect(comm->tree, &meeting.patience, world);
     bool local = true;
     int rc = TUTTI_OK;
     if (comm->ids && comm->ids->kind != TUTTI_ID_PRIVATE) {
@@ -342,5 +342,6 @@ int tutti_comm_meet(struct tutti_comm *comm, struct tutti_bootstrap **world)
     }
     if (rc || !local || member->ranks == 1)
         return rc;
-    return tutti_bootstrap_create(member, &comm->secret, meeting.patience.deadline, world);
+    const struct tutti_circle all = {NULL, member->ranks, member->rank};
+    return tutti_bootstrap_create(&meeting.patience, &comm->secret, &all, world);
 }

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Divides a communicator's ranks by colour. */
+/* Divides ranks by colour. A shrink is a split among the survivors, who all have the same. */
 #include "config.h"
 
 #include <stdlib.h>
@@ -9,7 +9,7 @@
 struct wish {
     int color;
     int key;
-    int rank; /* in the parent */
+    int rank; /* among those that take part */
     unsigned char host[TUTTI_KEY_BYTES];
 };
 
@@ -62,25 +62,21 @@ static int split_introduce(struct tutti_bootstrap *bootstrap, struct tutti_comm 
     return rc;
 }
 
-int tutti_comm_split(struct tutti_comm *parent, uint64_t number, int color, int key,
+int tutti_comm_split(struct tutti_comm *parent, const struct tutti_round *round, int color, int key,
                      struct tutti_comm *child)
 {
-    const struct tutti_secret secret =
-        tutti_secret_derive(&parent->secret, "split", &number, sizeof(number));
-    const struct tutti_patience patience = {.member = &parent->member};
     struct tutti_bootstrap *bootstrap = NULL;
-    struct wish mine = {color, key, parent->member.rank, {0}};
+    struct wish mine = {color, key, round->circle.index, {0}};
     struct wish *all = NULL;
     bool spans = false;
     memcpy(mine.host, parent->host_key, TUTTI_KEY_BYTES);
-    int rc = parent->tree ? tutti_tree_connect(parent->tree, &patience, number + 1, &bootstrap)
-                          : tutti_bootstrap_create(&parent->member, &secret, 0, &bootstrap);
+    int rc = tutti_comm_convene(parent, round, &child->member, &bootstrap);
     if (!rc)
         rc = tutti_bootstrap_gather(bootstrap, &mine, sizeof(mine), (void **)&all);
-    if (!rc && child) {
-        child->secret = tutti_secret_derive(&secret, "color", &color, sizeof(color));
+    if (!rc && color != TUTTI_NO_COLOR) {
+        child->secret = tutti_secret_derive(&round->secret, "color", &color, sizeof(color));
         memcpy(child->host_key, parent->host_key, TUTTI_KEY_BYTES);
-        spans = split_seat(&child->member, &mine, all, parent->member.ranks);
+        spans = split_seat(&child->member, &mine, all, round->circle.count);
     }
     if (!rc && parent->tree)
         rc = split_introduce(bootstrap, spans ? child : NULL, all);

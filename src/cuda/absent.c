@@ -55,6 +55,24 @@ void tutti_gpu_destroy(struct tutti_gpu *gpu, enum tutti_presence how)
 {
 }
 
+void tutti_gpu_halt(struct tutti_gpu *gpu)
+{
+}
+
+void tutti_gpu_suspend(struct tutti_gpu *gpu)
+{
+}
+
+int tutti_gpu_resume(struct tutti_gpu *gpu, struct tutti_bootstrap *near)
+{
+    return absent_refuse();
+}
+
+struct tutti_gpu_footprint tutti_gpu_footprint(const struct tutti_gpu *gpu)
+{
+    return (struct tutti_gpu_footprint){0};
+}
+
 void tutti_gpu_interrupt(struct tutti_gpu *gpu)
 {
 }

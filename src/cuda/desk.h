@@ -18,6 +18,7 @@ struct gpu_desk {
     struct tutti_desk_board *board;
     void *lent; /* a lone rank's working memory on the GPU, for a NIC */
     size_t lent_bytes;
+    bool suspended; /* lent is only a range of addresses */
 
     struct gpu_engine *engine;
     LIST_ENTRY(gpu_desk) link;
@@ -50,6 +51,10 @@ int tutti_desk_create(struct tutti_gpu *gpu, const struct tutti_meeting *meeting
                       struct tutti_span *span, int status);
 void tutti_desk_close(struct gpu_desk *desk, enum tutti_presence how);
 void tutti_desk_destroy(struct gpu_desk *desk);
+
+/* These two cover the NICs' hold on the working memory, and a lone rank's memory itself. */
+void tutti_desk_suspend(struct gpu_desk *desk);
+int tutti_desk_resume(struct gpu_desk *desk);
 
 /* Where kernels find an address, which may be in the host's working memory. */
 TUTTI_INLINE char *tutti_desk_translate(const struct gpu_desk *desk, const void *address)

@@ -27,6 +27,7 @@ int tutti_gpu_allocate_state(struct tutti_gpu *gpu, size_t bytes, CUstream strea
     gpu->scratch = (uint64_t *)((char *)gpu->status + pinned);
     *gpu->scratch = (uintptr_t)gpu->status;
     gpu->view.state = tutti_device_address(state);
+    gpu->state_bytes = bytes;
     rc = TUTTI_CUDA(cuMemsetD8Async, state, 0, bytes, stream);
     if (!rc)
         rc = TUTTI_CUDA(cuMemcpyAsync, state + offsetof(struct tutti_gpu_state, status),
@@ -181,17 +182,31 @@ static void gpu_mark_dead(struct tutti_gpu *gpu)
     cu.cuStreamDestroy(stream);
 }
 
+static void *gpu_quiesce(void *argument)
+{
+    struct tutti_gpu *gpu = argument;
+    struct tutti_scope scope;
+    if (!gpu->view.state)
+        return NULL;
+    tutti_scope_enter(&scope, gpu->place.context);
+    tutti_scope_relax(&scope);
+    gpu_mark_dead(gpu);
+    tutti_order_drain(gpu, NULL);
+    tutti_scope_leave(&scope);
+    return NULL;
+}
+
 static void *gpu_reclaim(void *argument)
 {
     struct tutti_gpu *gpu = argument;
     struct tutti_scope scope;
+    if (gpu->halting)
+        pthread_join(gpu->halter, NULL);
+    gpu_quiesce(gpu);
     tutti_scope_enter(&scope, gpu->place.context);
     tutti_scope_relax(&scope);
-    if (gpu->view.state) {
-        gpu_mark_dead(gpu);
-        tutti_order_drain(gpu, NULL);
+    if (gpu->view.state)
         cu.cuMemFree(tutti_device_pointer(gpu->view.state));
-    }
     tutti_desk_destroy(gpu->desk);
     tutti_window_destroy(gpu);
     if (gpu->status)
@@ -204,27 +219,46 @@ static void *gpu_reclaim(void *argument)
     return NULL;
 }
 
-/* A free waits for every kernel of the context, which may be another communicator's, and stuck. */
-void tutti_gpu_destroy(struct tutti_gpu *gpu, enum tutti_presence how)
+/*
+ * A free waits for every kernel of the context, and a stream for all that is before ours. Either
+ * may be another communicator's, and stuck. Returns false if that has left *thread still running.
+ */
+static bool gpu_attempt(void *(*run)(void *), struct tutti_gpu *gpu, pthread_t *thread)
 {
     /* Longer than a kernel takes to withdraw its buffers. */
     enum {
         PATIENCE_SECONDS = 3
     };
-    pthread_t thread;
     struct timespec deadline;
+    if (tutti_thread_start(run, gpu, thread)) {
+        run(gpu);
+        return true;
+    }
+    clock_gettime(CLOCK_REALTIME, &deadline);
+    deadline.tv_sec += PATIENCE_SECONDS;
+    return pthread_timedjoin_np(*thread, NULL, &deadline) == 0;
+}
+
+void tutti_gpu_halt(struct tutti_gpu *gpu)
+{
+    tutti_watch_remove(gpu);
+    tutti_gpu_interrupt(gpu);
+    if (gpu->desk) {
+        tutti_engine_remove(gpu->desk);
+        tutti_span_halt(gpu->desk->span);
+    }
+    gpu->halting = !gpu_attempt(gpu_quiesce, gpu, &gpu->halter);
+}
+
+void tutti_gpu_destroy(struct tutti_gpu *gpu, enum tutti_presence how)
+{
+    pthread_t thread;
     if (!gpu)
         return;
     tutti_watch_remove(gpu);
     tutti_gpu_interrupt(gpu);
     tutti_desk_close(gpu->desk, how);
     gpu->member = NULL;
-    if (tutti_thread_start(gpu_reclaim, gpu, &thread)) {
-        gpu_reclaim(gpu);
-        return;
-    }
-    clock_gettime(CLOCK_REALTIME, &deadline);
-    deadline.tv_sec += PATIENCE_SECONDS;
-    if (pthread_timedjoin_np(thread, NULL, &deadline) != 0)
+    if (!gpu_attempt(gpu_reclaim, gpu, &thread))
         pthread_detach(thread);
 }

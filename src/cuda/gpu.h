@@ -45,6 +45,9 @@ int tutti_gpu_create_spanning(const struct tutti_meeting *meeting, struct tutti_
 /* Stops whatever still runs, and frees the rank. Takes a bounded time. */
 void tutti_gpu_destroy(struct tutti_gpu *gpu, enum tutti_presence how);
 
+/* Stops whatever still runs, for good, and frees nothing. Takes a bounded time. */
+void tutti_gpu_halt(struct tutti_gpu *gpu);
+
 /* Tells kernels that wait to give up. Safe from any thread. */
 void tutti_gpu_interrupt(struct tutti_gpu *gpu);
 
@@ -64,6 +67,20 @@ int tutti_gpu_drain(struct tutti_gpu *gpu);
 void tutti_gpu_poll(struct tutti_gpu *gpu);
 
 bool tutti_gpu_has_peer_access(const struct tutti_gpu *gpu);
+
+/* Gives back an idle rank's working memory, but keeps its addresses: graphs hold them. */
+void tutti_gpu_suspend(struct tutti_gpu *gpu);
+
+/* Collective over the ranks of a host. near is NULL for a lone rank. To undo it, suspend. */
+int tutti_gpu_resume(struct tutti_gpu *gpu, struct tutti_bootstrap *near);
+
+/* Bytes of the GPU's memory that a rank has unless it is suspended. */
+struct tutti_gpu_footprint {
+    uint64_t released; /* by suspending */
+    uint64_t kept;
+};
+
+struct tutti_gpu_footprint tutti_gpu_footprint(const struct tutti_gpu *gpu);
 
 /* Memory that every GPU with peer access can use. *size is rounded up. */
 int tutti_gpu_allocate(struct tutti_gpu_place place, size_t *size, void **address);

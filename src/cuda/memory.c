@@ -21,7 +21,7 @@ CUmemAccessDesc tutti_memory_access(int device)
                              CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
 }
 
-static bool memory_is_virtual(int device)
+bool tutti_memory_is_virtual(int device)
 {
     return tutti_device_attribute(device,
                                   CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR_SUPPORTED);
@@ -42,11 +42,11 @@ static int memory_grant(int owner, CUdeviceptr base, size_t size)
     return rc;
 }
 
-static int memory_map(int device, CUdeviceptr base, size_t size,
-                      const CUmemAllocationProp *properties)
+int tutti_memory_map(int device, CUdeviceptr base, size_t size)
 {
+    const CUmemAllocationProp properties = tutti_memory_properties(device, true);
     CUmemGenericAllocationHandle handle;
-    int rc = TUTTI_CUDA(cuMemCreate, &handle, size, properties, 0);
+    int rc = TUTTI_CUDA(cuMemCreate, &handle, size, &properties, 0);
     if (rc)
         return rc;
     rc = TUTTI_CUDA(cuMemMap, base, size, 0, handle, 0);
@@ -63,7 +63,7 @@ static int memory_allocate(int device, size_t *size, CUdeviceptr *base)
 {
     const CUmemAllocationProp properties = tutti_memory_properties(device, true);
     size_t unit;
-    if (!memory_is_virtual(device))
+    if (!tutti_memory_is_virtual(device))
         return TUTTI_CUDA(cuMemAlloc, base, *size);
     int rc = TUTTI_CUDA(cuMemGetAllocationGranularity, &unit, &properties,
                         CU_MEM_ALLOC_GRANULARITY_RECOMMENDED);
@@ -73,7 +73,7 @@ static int memory_allocate(int device, size_t *size, CUdeviceptr *base)
     rc = TUTTI_CUDA(cuMemAddressReserve, base, *size, unit, 0, 0);
     if (rc)
         return rc;
-    rc = memory_map(device, *base, *size, &properties);
+    rc = tutti_memory_map(device, *base, *size);
     if (rc)
         cu.cuMemAddressFree(*base, *size);
     return rc;
@@ -98,7 +98,7 @@ int tutti_gpu_free(struct tutti_gpu_place place, size_t size, void *address)
     const CUdeviceptr base = tutti_device_pointer(address);
     int rc = tutti_scope_enter(&scope, place.context);
     tutti_scope_relax(&scope);
-    if (!rc && !memory_is_virtual(place.device)) {
+    if (!rc && !tutti_memory_is_virtual(place.device)) {
         rc = TUTTI_CUDA(cuMemFree, base);
     } else if (!rc) {
         rc = TUTTI_CUDA(cuMemUnmap, base, size);

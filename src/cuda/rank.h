@@ -3,6 +3,7 @@
 #ifndef TUTTI_CUDA_RANK_H
 #define TUTTI_CUDA_RANK_H
 
+#include <pthread.h>
 #include <sys/queue.h>
 
 #include "cuda/context.h"
@@ -93,6 +94,10 @@ struct tutti_gpu {
     struct gpu_order order;
     SLIST_HEAD(, gpu_bounce) bounces;
 
+    size_t state_bytes;
+    bool halting; /* halter has outlasted its caller's patience */
+    pthread_t halter;
+
     struct tutti_gpu_status *status;
     uint64_t *scratch;      /* one pinned word */
     struct gpu_wait *waits; /* by peer */
@@ -134,10 +139,17 @@ int tutti_window_create(struct tutti_gpu *gpu, const struct gpu_card *cards,
 int tutti_window_try(struct tutti_gpu *gpu, const struct gpu_card *cards,
                      struct tutti_bootstrap *bootstrap, CUstream stream);
 void tutti_window_destroy(struct tutti_gpu *gpu);
+/* For a window with peer access. Filling is collective, and maps new zeros at the old addresses. */
+void tutti_window_empty(struct tutti_gpu *gpu);
+int tutti_window_fill(struct tutti_gpu *gpu, struct tutti_bootstrap *bootstrap, CUstream stream,
+                      int status);
 
 /* memory.c */
 CUmemAllocationProp tutti_memory_properties(int device, bool for_nics);
 CUmemAccessDesc tutti_memory_access(int device);
+/* Whether tutti_gpu_allocate() maps its memory, so that it can be unmapped and then mapped anew. */
+bool tutti_memory_is_virtual(int device);
+int tutti_memory_map(int device, CUdeviceptr base, size_t size);
 
 /* buffers.c: gives pageable buffers a stand-in, and says whether every peer can reach a call's. */
 int tutti_buffers_admit(struct tutti_gpu *gpu, struct tutti_call *call, CUstream stream);

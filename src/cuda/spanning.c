@@ -55,8 +55,11 @@ static int spanning_lend(void *context, struct tutti_region *region)
         return tutti_rdma_describe(gpu->place.device,
                                    gpu->view.window + (size_t)gpu->view.rank * gpu->view.segment,
                                    gpu->view.segment, region);
-    desk->lent_bytes = desk->memory.gpu_bytes;
-    const int rc = tutti_gpu_allocate(gpu->place, &desk->lent_bytes, &desk->lent);
+    int rc = TUTTI_OK;
+    if (!desk->lent) {
+        desk->lent_bytes = desk->memory.gpu_bytes;
+        rc = tutti_gpu_allocate(gpu->place, &desk->lent_bytes, &desk->lent);
+    }
     return rc ? rc : tutti_rdma_describe(gpu->place.device, desk->lent, desk->lent_bytes, region);
 }
 
@@ -95,6 +98,28 @@ int tutti_desk_create(struct tutti_gpu *gpu, const struct tutti_meeting *meeting
     return rc ? rc : tutti_engine_add(desk);
 }
 
+void tutti_desk_suspend(struct gpu_desk *desk)
+{
+    /* A NIC's registration would keep the memory alive. */
+    tutti_span_withdraw_gpu(desk->span);
+    if (desk->lent && !desk->suspended && tutti_memory_is_virtual(desk->gpu->place.device))
+        desk->suspended =
+            cu.cuMemUnmap(tutti_device_pointer(desk->lent), desk->lent_bytes) == CUDA_SUCCESS;
+}
+
+int tutti_desk_resume(struct gpu_desk *desk)
+{
+    const struct tutti_span_gpu lending = {.device = spanning_lend, .context = desk};
+    const int rc = desk->suspended
+                       ? tutti_memory_map(desk->gpu->place.device, tutti_device_pointer(desk->lent),
+                                          desk->lent_bytes)
+                       : TUTTI_OK;
+    if (rc)
+        return rc;
+    desk->suspended = false;
+    return tutti_span_offer_gpu(desk->span, &lending);
+}
+
 void tutti_desk_close(struct gpu_desk *desk, enum tutti_presence how)
 {
     if (!desk)
@@ -107,7 +132,9 @@ void tutti_desk_destroy(struct gpu_desk *desk)
 {
     if (!desk)
         return;
-    if (desk->lent)
+    if (desk->suspended)
+        cu.cuMemAddressFree(tutti_device_pointer(desk->lent), desk->lent_bytes);
+    else if (desk->lent)
         tutti_gpu_free(desk->gpu->place, desk->lent_bytes, desk->lent);
     if (desk->memory_on_gpu)
         cu.cuMemHostUnregister(desk->memory.all.base);

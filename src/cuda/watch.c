@@ -117,6 +117,7 @@ void tutti_watch_remove(struct tutti_gpu *gpu)
     pthread_mutex_lock(&control);
     pthread_mutex_lock(&lock);
     LIST_REMOVE(gpu, link);
+    gpu->watched = false;
     const bool last = LIST_EMPTY(&watched);
     pthread_mutex_unlock(&lock);
     if (last) {

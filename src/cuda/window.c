@@ -40,19 +40,23 @@ static int window_map(struct window_maker *maker, int rank, CUmemGenericAllocati
     return rc;
 }
 
+static int window_reserve(struct tutti_gpu *gpu)
+{
+    gpu->window.mapped = calloc((size_t)gpu->view.ranks, sizeof(bool));
+    if (!gpu->window.mapped)
+        return tutti_fail_memory();
+    const int rc = TUTTI_CUDA(cuMemAddressReserve, &gpu->window.reserved, window_size(gpu),
+                              2 * TUTTI_MIB, 0, 0);
+    gpu->view.window = tutti_device_address(gpu->window.reserved);
+    return rc;
+}
+
 static int window_export(struct window_maker *maker, int *fd)
 {
     struct tutti_gpu *gpu = maker->gpu;
     const CUmemAllocationProp properties = tutti_memory_properties(gpu->place.device, gpu->desk);
     CUmemGenericAllocationHandle handle;
-    gpu->window.mapped = calloc((size_t)gpu->view.ranks, sizeof(bool));
-    if (!gpu->window.mapped)
-        return tutti_fail_memory();
-    int rc = TUTTI_CUDA(cuMemAddressReserve, &gpu->window.reserved, window_size(gpu), 2 * TUTTI_MIB,
-                        0, 0);
-    gpu->view.window = tutti_device_address(gpu->window.reserved);
-    if (!rc)
-        rc = TUTTI_CUDA(cuMemCreate, &handle, gpu->view.segment, &properties, 0);
+    int rc = TUTTI_CUDA(cuMemCreate, &handle, gpu->view.segment, &properties, 0);
     if (rc)
         return rc;
     const int exported =
@@ -79,11 +83,11 @@ static int window_import(struct window_maker *maker, int rank, int fd)
 }
 
 /* A rank that has failed goes through the exchanges all the same, to stay in step. */
-static int window_exchange(struct window_maker *maker)
+static int window_exchange(struct window_maker *maker, int status)
 {
     const struct tutti_gpu_view *view = &maker->gpu->view;
     int own = -1;
-    int rc = window_export(maker, &own);
+    int rc = status ? status : window_export(maker, &own);
     for (int rank = 0; rank < view->ranks; rank++) {
         int fd = rank == view->rank ? own : -1;
         const int shared = tutti_bootstrap_share(maker->bootstrap, rank, &fd);
@@ -164,7 +168,7 @@ int tutti_window_try(struct tutti_gpu *gpu, const struct gpu_card *cards,
     int rc = window_poll(&maker, &forbidden);
     if (rc || forbidden)
         return rc;
-    rc = window_prove(&maker, window_exchange(&maker));
+    rc = window_prove(&maker, window_exchange(&maker, window_reserve(gpu)));
     if (!rc || tutti_bootstrap_is_broken(bootstrap))
         return rc;
     rc = window_poll(&maker, &maker.denied);
@@ -183,13 +187,27 @@ int tutti_window_create(struct tutti_gpu *gpu, const struct gpu_card *cards,
     return rc || gpu->window.reserved ? rc : window_pin(&maker);
 }
 
+int tutti_window_fill(struct tutti_gpu *gpu, struct tutti_bootstrap *bootstrap, CUstream stream,
+                      int status)
+{
+    struct window_maker maker = {gpu, bootstrap, stream, false};
+    return window_prove(&maker, window_exchange(&maker, status));
+}
+
+void tutti_window_empty(struct tutti_gpu *gpu)
+{
+    bool *mapped = gpu->window.mapped;
+    for (int rank = 0; mapped && rank < gpu->view.ranks; rank++) {
+        if (mapped[rank])
+            cu.cuMemUnmap(window_segment(gpu, rank), gpu->view.segment);
+        mapped[rank] = false;
+    }
+}
+
 void tutti_window_destroy(struct tutti_gpu *gpu)
 {
     struct gpu_window *window = &gpu->window;
-    for (int rank = 0; window->mapped && rank < gpu->view.ranks; rank++) {
-        if (window->mapped[rank])
-            cu.cuMemUnmap(window_segment(gpu, rank), gpu->view.segment);
-    }
+    tutti_window_empty(gpu);
     if (window->reserved)
         cu.cuMemAddressFree(window->reserved, window_size(gpu));
     if (window->registered)

@@ -267,8 +267,8 @@ int tutti_bootstrap_agree(struct tutti_bootstrap *bootstrap, int status)
     return tutti_error_restore(&first) ? TUTTI_ERR_REMOTE : TUTTI_OK;
 }
 
-static int star_create(const struct tutti_patience *patience, const struct tutti_secret *secret,
-                       const struct tutti_circle *circle, struct tutti_bootstrap **bootstrapp)
+int tutti_bootstrap_create(const struct tutti_patience *patience, const struct tutti_secret *secret,
+                           const struct tutti_circle *circle, struct tutti_bootstrap **bootstrapp)
 {
     const int branches = circle->index ? 1 : circle->count - 1;
     int *sockets = malloc((size_t)circle->count * sizeof(*sockets));
@@ -290,14 +290,6 @@ static int star_create(const struct tutti_patience *patience, const struct tutti
     return rc;
 }
 
-int tutti_bootstrap_create(struct tutti_member *member, const struct tutti_secret *secret,
-                           uint64_t deadline, struct tutti_bootstrap **bootstrapp)
-{
-    const struct tutti_patience patience = {.member = member, .deadline = deadline};
-    const struct tutti_circle all = {NULL, member->ranks, member->rank};
-    return star_create(&patience, secret, &all, bootstrapp);
-}
-
 static int world_check(void *context)
 {
     struct tutti_bootstrap *world = context;
@@ -314,21 +306,21 @@ int tutti_bootstrap_create_near(struct tutti_bootstrap *world, const struct tutt
 {
     const struct tutti_patience patience = {world->patience.member, world->patience.deadline,
                                             world_check, world};
-    const int rc = star_create(&patience, secret, circle, bootstrapp);
+    const int rc = tutti_bootstrap_create(&patience, secret, circle, bootstrapp);
     return rc ? bootstrap_break(world, rc) : TUTTI_OK;
 }
 
-int tutti_bootstrap_adopt(const struct tutti_patience *patience, struct tutti_branch *branches,
-                          int count, int status, struct tutti_bootstrap **bootstrapp)
+int tutti_bootstrap_adopt(const struct tutti_patience *patience, const struct tutti_circle *circle,
+                          struct tutti_branch *branches, int count, int status,
+                          struct tutti_bootstrap **bootstrapp)
 {
-    const struct tutti_member *member = patience->member;
     if (!status)
-        status = bootstrap_allocate(patience, member->rank, member->ranks, count, bootstrapp);
+        status = bootstrap_allocate(patience, circle->index, circle->count, count, bootstrapp);
     if (!status) {
         memcpy((*bootstrapp)->branches, branches, (size_t)count * sizeof(*branches));
         return TUTTI_OK;
     }
-    branches_break(member, branches, branches + count, status);
+    branches_break(patience->member, branches, branches + count, status);
     for (int i = 0; i < count; i++)
         tutti_descriptor_close(&branches[i].fd);
     return status;

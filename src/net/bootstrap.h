@@ -18,9 +18,9 @@ struct tutti_branch {
     int count;
 };
 
-/* A star of all ranks. deadline is a tutti_now() past which every wait fails, or 0. */
-int tutti_bootstrap_create(struct tutti_member *member, const struct tutti_secret *secret,
-                           uint64_t deadline, struct tutti_bootstrap **bootstrapp);
+/* A star of ranks of one host. The patience's check holds only until they have met. */
+int tutti_bootstrap_create(const struct tutti_patience *patience, const struct tutti_secret *secret,
+                           const struct tutti_circle *circle, struct tutti_bootstrap **bootstrapp);
 
 /*
  * A star of some ranks, which are all of one host and of the world. The secret must be this
@@ -31,11 +31,12 @@ int tutti_bootstrap_create_near(struct tutti_bootstrap *world, const struct tutt
                                 struct tutti_bootstrap **bootstrapp);
 
 /*
- * A tree of all ranks. Takes over the guarded sockets: the parent's first, then the children's in
+ * A tree of a circle. Takes over the guarded sockets: the parent's first, then the children's in
  * rank order. If status is a failure, some may be -1; it goes to the rest, and is returned.
  */
-int tutti_bootstrap_adopt(const struct tutti_patience *patience, struct tutti_branch *branches,
-                          int count, int status, struct tutti_bootstrap **bootstrapp);
+int tutti_bootstrap_adopt(const struct tutti_patience *patience, const struct tutti_circle *circle,
+                          struct tutti_branch *branches, int count, int status,
+                          struct tutti_bootstrap **bootstrapp);
 
 /* Accepts NULL. */
 void tutti_bootstrap_destroy(struct tutti_bootstrap *bootstrap);

@@ -36,7 +36,9 @@ int tutti_member_check(struct tutti_member *member)
     if (atomic_load(&member->status))
         return tutti_error_restore(&member->cause);
     if (atomic_load(&member->aborted))
-        return tutti_fail(TUTTI_ERR_USAGE, "rank %d was stopped by ncclCommAbort", member->rank);
+        return tutti_fail(TUTTI_ERR_USAGE,
+                          "rank %d was stopped by ncclCommAbort, ncclCommRevoke or ncclCommShrink",
+                          member->rank);
     return TUTTI_OK;
 }
 

@@ -17,7 +17,7 @@ struct tutti_member {
     char label[112]; /* opens a message with the config's commName, or is empty */
     struct tutti_settings settings;
     struct tutti_roster *roster; /* NULL for one rank, and early in init */
-    atomic_bool aborted;
+    atomic_bool aborted;         /* or revoked */
     atomic_bool failing;
     atomic_int status; /* once this is not TUTTI_OK, cause is fixed */
     struct tutti_error cause;

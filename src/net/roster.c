@@ -133,14 +133,18 @@ void tutti_roster_depart(struct tutti_roster *roster, enum tutti_presence how, c
     tutti_release(&entry->presence, how);
 }
 
+bool tutti_roster_has_ended(const struct tutti_roster *roster, int peer)
+{
+    struct flock byte = roster_byte(peer);
+    return peer != roster->rank && roster->entries[peer].locked &&
+           fcntl(roster->fd, F_OFD_GETLK, &byte) == 0 && byte.l_type == F_UNLCK;
+}
+
 bool tutti_roster_is_gone(const struct tutti_roster *roster, int peer)
 {
-    const struct roster_entry *entry = &roster->entries[peer];
-    struct flock byte = roster_byte(peer);
-    if (peer == roster->rank)
-        return false;
-    return tutti_acquire(&entry->presence) != TUTTI_PRESENT ||
-           (entry->locked && fcntl(roster->fd, F_OFD_GETLK, &byte) == 0 && byte.l_type == F_UNLCK);
+    return peer != roster->rank &&
+           (tutti_acquire(&roster->entries[peer].presence) != TUTTI_PRESENT ||
+            tutti_roster_has_ended(roster, peer));
 }
 
 enum tutti_presence tutti_roster_describe(const struct tutti_roster *roster, int peer, char *text,
@@ -149,7 +153,7 @@ enum tutti_presence tutti_roster_describe(const struct tutti_roster *roster, int
     static const char *const fates[] = {
         [TUTTI_PRESENT] = "has exited or was killed",
         [TUTTI_DESTROYED] = "has destroyed its communicator",
-        [TUTTI_ABORTED] = "has aborted its communicator",
+        [TUTTI_ABORTED] = "has aborted or revoked its communicator",
         [TUTTI_FAILED] = "has failed: ",
         [TUTTI_DISAGREED] = "has failed: ",
     };

@@ -26,6 +26,9 @@ void tutti_roster_depart(struct tutti_roster *roster, enum tutti_presence how, c
 
 bool tutti_roster_is_gone(const struct tutti_roster *roster, int peer);
 
+/* Whether a peer's handle or process has ended. One that has only departed can still shrink. */
+bool tutti_roster_has_ended(const struct tutti_roster *roster, int peer);
+
 /* Says in words what became of a peer that is gone. */
 enum tutti_presence tutti_roster_describe(const struct tutti_roster *roster, int peer, char *text,
                                           size_t size);

@@ -15,6 +15,7 @@
 
 /* The round of a call that only asks whether the door is still there. */
 #define PROBE UINT64_MAX
+#define NOBODY (-1)
 
 struct note {
     uint64_t round;
@@ -22,7 +23,7 @@ struct note {
     struct tutti_address address;
 };
 
-/* A call that waits for this rank to reach its round. */
+/* A call that waits for this rank to reach its round. One from NOBODY marks a failed round. */
 struct call {
     int fd;
     struct note note;
@@ -35,15 +36,22 @@ struct neighbour {
     struct tutti_address address;
 };
 
+/* One attempt to connect this rank to its neighbours. */
+struct round {
+    uint64_t number;
+    int count;
+    struct tutti_branch branches[TUTTI_MOST_NEIGHBOURS];
+    struct neighbour neighbours[TUTTI_MOST_NEIGHBOURS];
+};
+
 struct tutti_tree {
     struct tutti_member *member;
     struct tutti_secret secret;
     struct tutti_door *door;
     struct tutti_address address;
-    int count;
-    int ranks[TUTTI_MOST_NEIGHBOURS];
-    struct neighbour neighbours[TUTTI_MOST_NEIGHBOURS];
-    pthread_mutex_t lock; /* of the calls */
+    struct round first;
+    struct tutti_address *directory; /* by rank */
+    pthread_mutex_t lock;            /* of the calls */
     struct call *calls;
     atomic_uint arrivals;
 };
@@ -64,26 +72,57 @@ int tutti_tree_neighbours(int rank, int ranks, int neighbours[TUTTI_MOST_NEIGHBO
     return count;
 }
 
+static void round_plan(struct round *round, const struct tutti_circle *circle)
+{
+    int indices[TUTTI_MOST_NEIGHBOURS];
+    round->count = tutti_tree_neighbours(circle->index, circle->count, indices);
+    for (int i = 0; i < round->count; i++)
+        round->branches[i] =
+            (struct tutti_branch){-1, tutti_circle_rank(circle, indices[i]), indices[i],
+                                  tree_span(indices[i], circle->count)};
+}
+
+static void round_learn(struct round *round, int rank, const struct tutti_address *address,
+                        bool calls)
+{
+    for (int i = 0; i < round->count; i++) {
+        if (round->branches[i].rank == rank && !round->neighbours[i].known)
+            round->neighbours[i] = (struct neighbour){true, calls, *address};
+    }
+}
+
 static struct tutti_secret tree_door_secret(const struct tutti_tree *tree, int32_t rank)
 {
     return tutti_secret_derive(&tree->secret, "tree", &rank, sizeof(rank));
 }
 
+/* Needs the lock. */
+static struct call **tree_find(struct tutti_tree *tree, uint64_t round, int rank)
+{
+    struct call **link = &tree->calls;
+    while (*link && ((*link)->note.round != round || (*link)->note.rank != rank))
+        link = &(*link)->next;
+    return link;
+}
+
+/* Hanging up tells a late caller that its round has failed here. */
 static void tree_admit(void *context, int fd, const void *bytes)
 {
     struct tutti_tree *tree = context;
     struct note note;
     memcpy(&note, bytes, sizeof(note));
-    struct call *call = note.round == PROBE ? NULL : malloc(sizeof(*call));
-    if (!call) {
-        tutti_descriptor_close(&fd);
-        return;
-    }
     pthread_mutex_lock(&tree->lock);
-    *call = (struct call){fd, note, tree->calls};
-    tree->calls = call;
+    const bool wanted = note.round != PROBE && !*tree_find(tree, note.round, NOBODY);
+    struct call *call = wanted ? malloc(sizeof(*call)) : NULL;
+    if (call) {
+        *call = (struct call){fd, note, tree->calls};
+        tree->calls = call;
+    }
     pthread_mutex_unlock(&tree->lock);
-    tutti_futex_ring(&tree->arrivals);
+    if (call)
+        tutti_futex_ring(&tree->arrivals);
+    else
+        tutti_descriptor_close(&fd);
 }
 
 int tutti_tree_create(struct tutti_member *member, const struct tutti_secret *secret,
@@ -95,7 +134,7 @@ int tutti_tree_create(struct tutti_member *member, const struct tutti_secret *se
     if (!tree)
         return tutti_fail_memory();
     *tree = (struct tutti_tree){member, *secret, .lock = PTHREAD_MUTEX_INITIALIZER};
-    tree->count = tutti_tree_neighbours(member->rank, member->ranks, tree->ranks);
+    round_plan(&tree->first, &(struct tutti_circle){NULL, member->ranks, member->rank});
     const struct tutti_secret mine = tree_door_secret(tree, member->rank);
     const struct tutti_door_plan plan = {&mine, &keeper, tree, .address = &tree->address};
     const int rc = tutti_door_open_plan(&member->settings, &plan, &tree->door);
@@ -120,32 +159,26 @@ void tutti_tree_destroy(struct tutti_tree *tree)
         tutti_descriptor_close(&call->fd);
         free(call);
     }
+    free(tree->directory);
     free(tree);
 }
 
-/* After the first round all are known, so nothing is written that another round reads. */
 void tutti_tree_learn(struct tutti_tree *tree, int neighbour, const struct tutti_address *address,
                       bool calls)
 {
-    for (int i = 0; i < tree->count; i++) {
-        if (tree->ranks[i] == neighbour && !tree->neighbours[i].known)
-            tree->neighbours[i] = (struct neighbour){true, calls, *address};
-    }
+    round_learn(&tree->first, neighbour, address, calls);
 }
 
 /* A probe gives up soon, and fails only if the neighbour is gone for certain. */
 static int tree_call(const struct tutti_tree *tree, const struct tutti_patience *patience,
-                     uint64_t round, int which, int *fd)
+                     const struct round *round, int which, bool probes, int *fd)
 {
-    const int rank = tree->ranks[which];
+    const int rank = round->branches[which].rank;
     const struct tutti_secret secret = tree_door_secret(tree, rank);
-    const struct note note = {round, tree->member->rank, tree->address};
-    const struct tutti_dial dial = {&tree->neighbours[which].address,
-                                    &secret,
-                                    .patience = patience,
-                                    .limit = round == PROBE ? 4 * TUTTI_SECOND : 0,
-                                    .note = &note,
-                                    .note_size = sizeof(note)};
+    const struct note note = {probes ? PROBE : round->number, tree->member->rank, tree->address};
+    const struct tutti_dial dial = {
+        &round->neighbours[which].address,      &secret,       .patience = patience,
+        .limit = probes ? 4 * TUTTI_SECOND : 0, .note = &note, .note_size = sizeof(note)};
     const int rc = tutti_dial(&dial, fd);
     if (!rc) {
         tutti_descriptor_guard(*fd);
@@ -154,7 +187,7 @@ static int tree_call(const struct tutti_tree *tree, const struct tutti_patience 
     struct tutti_error cause;
     tutti_error_save(rc, &cause);
     const int impatience = tutti_patience_check(patience);
-    if (impatience || (round == PROBE && rc != TUTTI_ERR_REMOTE))
+    if (impatience || (probes && rc != TUTTI_ERR_REMOTE))
         return impatience;
     if (rc == TUTTI_ERR_REMOTE)
         return tutti_fail(rc, "rank %d has exited, aborted or failed: %s", rank, cause.text);
@@ -162,19 +195,17 @@ static int tree_call(const struct tutti_tree *tree, const struct tutti_patience 
 }
 
 /* Takes the calls of a round that have come. Returns a branch that is still missing, or NULL. */
-static const struct tutti_branch *tree_claim(struct tutti_tree *tree, uint64_t round,
-                                             struct tutti_branch *branches)
+static const struct tutti_branch *tree_claim(struct tutti_tree *tree, struct round *round)
 {
+    struct tutti_branch *branches = round->branches;
     const struct tutti_branch *missing = NULL;
     pthread_mutex_lock(&tree->lock);
-    for (struct tutti_branch *branch = branches; branch < branches + tree->count; branch++) {
-        struct call **link = &tree->calls;
-        while (*link && ((*link)->note.round != round || (*link)->note.rank != branch->rank))
-            link = &(*link)->next;
+    for (struct tutti_branch *branch = branches; branch < branches + round->count; branch++) {
+        struct call **link = tree_find(tree, round->number, branch->rank);
         struct call *call = *link;
         if (call && branch->fd < 0) {
             branch->fd = call->fd;
-            tutti_tree_learn(tree, branch->rank, &call->note.address, false);
+            round_learn(round, branch->rank, &call->note.address, false);
             *link = call->next;
             free(call);
         }
@@ -187,26 +218,26 @@ static const struct tutti_branch *tree_claim(struct tutti_tree *tree, uint64_t r
 
 /* A neighbour that ends before it has called leaves no other trace. */
 static int tree_probe(const struct tutti_tree *tree, const struct tutti_patience *patience,
-                      const struct tutti_branch *branches)
+                      const struct round *round)
 {
     int rc = TUTTI_OK;
-    for (int i = 0, fd = -1; i < tree->count && !rc; i++) {
-        if (branches[i].fd < 0 && tree->neighbours[i].known)
-            rc = tree_call(tree, patience, PROBE, i, &fd);
+    for (int i = 0, fd = -1; i < round->count && !rc; i++) {
+        if (round->branches[i].fd < 0 && round->neighbours[i].known)
+            rc = tree_call(tree, patience, round, i, true, &fd);
         tutti_descriptor_close(&fd);
     }
     return rc;
 }
 
 static int tree_await(struct tutti_tree *tree, const struct tutti_patience *patience,
-                      uint64_t round, struct tutti_branch *branches)
+                      struct round *round)
 {
     struct tutti_stall stall = {.since = tutti_now()};
     uint64_t next_probe = stall.since + TUTTI_SECOND;
     int rc = TUTTI_OK;
     while (!rc) {
         const unsigned arrivals = atomic_load(&tree->arrivals);
-        const struct tutti_branch *missing = tree_claim(tree, round, branches);
+        const struct tutti_branch *missing = tree_claim(tree, round);
         if (!missing)
             break;
         const uint64_t seconds = tutti_stall_due(&stall, tree->member);
@@ -214,7 +245,7 @@ static int tree_await(struct tutti_tree *tree, const struct tutti_patience *pati
             tutti_log(TUTTI_LOG_WARN, "rank %d has waited %" PRIu64 " s in init for rank %d",
                       tree->member->rank, seconds, missing->rank);
         if (tutti_now() > next_probe) {
-            rc = tree_probe(tree, patience, branches);
+            rc = tree_probe(tree, patience, round);
             next_probe = tutti_now() + TUTTI_SECOND;
         } else {
             rc = tutti_patience_check(patience);
@@ -225,21 +256,50 @@ static int tree_await(struct tutti_tree *tree, const struct tutti_patience *pati
     return rc;
 }
 
-int tutti_tree_connect(struct tutti_tree *tree, const struct tutti_patience *patience,
-                       uint64_t round, struct tutti_bootstrap **bootstrapp)
+static int tree_hold(struct tutti_tree *tree, const struct tutti_patience *patience,
+                     const struct tutti_circle *circle, struct round *round,
+                     struct tutti_bootstrap **bootstrapp)
 {
-    struct tutti_branch branches[TUTTI_MOST_NEIGHBOURS] = {0};
-    const int count = tree->count;
     int rc = TUTTI_OK;
-    for (int i = 0; i < count; i++) {
-        const int rank = tree->ranks[i];
-        branches[i] = (struct tutti_branch){-1, rank, rank, tree_span(rank, tree->member->ranks)};
-        if (!rc && tree->neighbours[i].called)
-            rc = tree_call(tree, patience, round, i, &branches[i].fd);
+    for (int i = 0; i < round->count && !rc; i++) {
+        if (round->neighbours[i].called)
+            rc = tree_call(tree, patience, round, i, false, &round->branches[i].fd);
     }
     if (!rc)
-        rc = tree_await(tree, patience, round, branches);
-    if (rc)
-        tree_claim(tree, round, branches);
-    return tutti_bootstrap_adopt(patience, branches, count, rc, bootstrapp);
+        rc = tree_await(tree, patience, round);
+    if (rc) {
+        tree_admit(tree, -1, &(struct note){.round = round->number, .rank = NOBODY});
+        tree_claim(tree, round);
+    }
+    return tutti_bootstrap_adopt(patience, circle, round->branches, round->count, rc, bootstrapp);
+}
+
+int tutti_tree_connect(struct tutti_tree *tree, const struct tutti_patience *patience,
+                       struct tutti_bootstrap **bootstrapp)
+{
+    const struct tutti_circle all = {NULL, tree->member->ranks, tree->member->rank};
+    return tree_hold(tree, patience, &all, &tree->first, bootstrapp);
+}
+
+int tutti_tree_survey(struct tutti_tree *tree, struct tutti_bootstrap *world)
+{
+    return tutti_bootstrap_gather(world, &tree->address, sizeof(tree->address),
+                                  (void **)&tree->directory);
+}
+
+int tutti_tree_convene(struct tutti_tree *tree, const struct tutti_patience *patience,
+                       const struct tutti_secret *secret, const struct tutti_circle *circle,
+                       struct tutti_bootstrap **bootstrapp)
+{
+    /* The number travels in the clear, so it must tell nothing of the secret. */
+    const struct tutti_secret name = tutti_secret_derive(secret, "round", "", 0);
+    struct round round = {0};
+    memcpy(&round.number, name.bytes, sizeof(round.number));
+    round_plan(&round, circle);
+    for (int i = 0; i < round.count; i++) {
+        const struct tutti_branch *branch = &round.branches[i];
+        round_learn(&round, branch->rank, &tree->directory[branch->rank],
+                    branch->index < circle->index);
+    }
+    return tree_hold(tree, patience, circle, &round, bootstrapp);
 }

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * A rank's place in the binomial tree that joins ranks across hosts: a door, and its neighbours'
- * addresses. That is all that a communicator keeps; the tree is connected anew for each split.
+ * A rank's place in the binomial tree that joins ranks across hosts: a door, and the others'
+ * addresses. No connection is kept, so any ranks can later form a tree without the rest.
  */
 #ifndef TUTTI_NET_TREE_H
 #define TUTTI_NET_TREE_H
@@ -29,8 +29,16 @@ void tutti_tree_destroy(struct tutti_tree *tree);
 void tutti_tree_learn(struct tutti_tree *tree, int neighbour, const struct tutti_address *address,
                       bool calls);
 
-/* Collective. Each round has its own number, and those after the first may run side by side. */
+/* Collective: the first round, in which all ranks take part. */
 int tutti_tree_connect(struct tutti_tree *tree, const struct tutti_patience *patience,
-                       uint64_t round, struct tutti_bootstrap **bootstrapp);
+                       struct tutti_bootstrap **bootstrapp);
+
+/* Collective over the first round's bootstrap. Later rounds need it. */
+int tutti_tree_survey(struct tutti_tree *tree, struct tutti_bootstrap *world);
+
+/* Collective over a circle. Rounds with different secrets may run side by side. */
+int tutti_tree_convene(struct tutti_tree *tree, const struct tutti_patience *patience,
+                       const struct tutti_secret *secret, const struct tutti_circle *circle,
+                       struct tutti_bootstrap **bootstrapp);
 
 #endif

@@ -286,7 +286,7 @@ static int fabric_try_gpu(const struct fabric_job *job, struct tutti_fabric *fab
     int rc = setup->device(setup->context, &region);
     if (rc)
         return rc;
-    rc = tutti_verbs_reach_gpu(fabric->link, &region);
+    rc = tutti_verbs_reach_gpu(fabric->link, &region, &fabric->enrolment);
     if (region.dmabuf >= 0)
         close(region.dmabuf);
     fabric->reaches_gpu = !rc;

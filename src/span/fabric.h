@@ -25,6 +25,7 @@ struct tutti_fabric_setup {
 struct tutti_fabric {
     struct tutti_link *link; /* the same kind on all ranks; NULL for TCP */
     bool reaches_gpu;        /* this rank's working memory there is enrolled and proved */
+    void *enrolment;         /* of that memory */
 };
 
 /* Collective over the world. It reads the inbox, in which nothing but asides can arrive yet. */

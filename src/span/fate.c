@@ -19,7 +19,7 @@ static int fate_read_farewell(const struct tutti_contact *contact)
         return TUTTI_OK;
     if (frame->value < TUTTI_FAILED)
         return tutti_fail(TUTTI_ERR_REMOTE, "rank %d has %s its communicator", contact->rank,
-                          frame->value == TUTTI_ABORTED ? "aborted" : "ended");
+                          frame->value == TUTTI_ABORTED ? "aborted or revoked" : "ended");
     /* A disagreement has one result code, whichever rank finds it first. */
     return tutti_fail(frame->value == TUTTI_DISAGREED ? TUTTI_ERR_USAGE : TUTTI_ERR_REMOTE,
                       "rank %d has failed: %.*s", contact->rank, (int)frame->bytes,

@@ -55,6 +55,7 @@ struct tutti_span {
     uint64_t scratch; /* bytes for one chunk */
     char *share;      /* this rank's working memory on the host */
     char *gpu_share;  /* and on its GPU, or NULL */
+    void *enrolment;  /* of gpu_share, while the far link has it */
     bool reaches_gpu; /* the far link does, on all ranks of this host */
     bool crowded;     /* there are more ranks than processors */
 

@@ -153,7 +153,35 @@ int tutti_span_connect(struct tutti_span *span, const struct tutti_meeting *meet
     span->mail.uses_tcp |= meeting->near && !span->mail.near;
     span->wire = fabric.link ? &tutti_wire_verbs : &tutti_wire_tcp;
     span->reaches_gpu = fabric.reaches_gpu;
+    span->enrolment = fabric.enrolment;
     return rc;
+}
+
+void tutti_span_withdraw_gpu(struct tutti_span *span)
+{
+    if (span->enrolment)
+        span->mail.far->ops->dismiss(span->mail.far, span->enrolment);
+    span->enrolment = NULL;
+}
+
+/* Each landing carries its keys, so no peer needs to hear of the new ones. */
+int tutti_span_offer_gpu(struct tutti_span *span, const struct tutti_span_gpu *gpu)
+{
+    struct tutti_region region;
+    if (!span->reaches_gpu)
+        return TUTTI_OK;
+    int rc = gpu->device(gpu->context, &region);
+    if (rc)
+        return rc;
+    rc = span->mail.far->ops->enrol(span->mail.far, &region, &span->enrolment);
+    if (region.dmabuf >= 0)
+        close(region.dmabuf);
+    return rc;
+}
+
+void tutti_span_halt(struct tutti_span *span)
+{
+    tutti_mail_depart(&span->mail, TUTTI_ABORTED, "");
 }
 
 void tutti_span_close(struct tutti_span *span, enum tutti_presence how)

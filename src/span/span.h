@@ -46,6 +46,17 @@ int tutti_span_create(const struct tutti_meeting *meeting, int pod, struct tutti
 int tutti_span_connect(struct tutti_span *span, const struct tutti_meeting *meeting,
                        const struct tutti_span_gpu *gpu, int status);
 
+/* Ends all traffic, but keeps the links for their registrations. Nothing may be driving the span.
+ */
+void tutti_span_halt(struct tutti_span *span);
+
+/*
+ * While no call is under way, the NICs can let go of the working memory on the GPU, and later take
+ * what is mapped in its place. Both do nothing without GPUDirect.
+ */
+void tutti_span_withdraw_gpu(struct tutti_span *span);
+int tutti_span_offer_gpu(struct tutti_span *span, const struct tutti_span_gpu *gpu);
+
 /* Closing ends all traffic, and leaves the memory until the span is destroyed. Both accept NULL. */
 void tutti_span_close(struct tutti_span *span, enum tutti_presence how);
 void tutti_span_destroy(struct tutti_span *span);

@@ -28,7 +28,8 @@ const struct tutti_ib_port *tutti_verbs_farthest(struct tutti_link *link)
     return NULL;
 }
 
-int tutti_verbs_reach_gpu(struct tutti_link *link, const struct tutti_region *region)
+int tutti_verbs_reach_gpu(struct tutti_link *link, const struct tutti_region *region,
+                          void **enrolment)
 {
     return tutti_verbs_sift(NULL);
 }

@@ -100,7 +100,8 @@ static int loop_test(struct verbs_rail *rail, struct verbs_spot gpu, uint32_t by
               : TUTTI_OK;
 }
 
-int tutti_verbs_reach_gpu(struct tutti_link *link, const struct tutti_region *region)
+int tutti_verbs_reach_gpu(struct tutti_link *link, const struct tutti_region *region,
+                          void **enrolment)
 {
     struct verbs_link *verbs = verbs_of(link);
     struct verbs_landing landing;
@@ -114,6 +115,8 @@ int tutti_verbs_reach_gpu(struct tutti_link *link, const struct tutti_region *re
                        tutti_min(region->bytes, TEST_BYTES));
     if (rc)
         tutti_ib_enrol_dismiss(link, handle);
+    else
+        *enrolment = handle;
     verbs->reaches_gpu = !rc;
     return rc;
 }

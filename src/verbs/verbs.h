@@ -33,6 +33,7 @@ int tutti_verbs_prove(struct tutti_link *link, int peer);
 const struct tutti_ib_port *tutti_verbs_farthest(struct tutti_link *link);
 
 /* Enrols the GPU's working memory, and tests every rail on it. Other GPU memory can follow. */
-int tutti_verbs_reach_gpu(struct tutti_link *link, const struct tutti_region *region);
+int tutti_verbs_reach_gpu(struct tutti_link *link, const struct tutti_region *region,
+                          void **enrolment);
 
 #endif

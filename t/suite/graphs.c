@@ -101,6 +101,29 @@ static void case_replay(int order)
         batch_exercise(0);
 }
 
+/* The graph holds the addresses of memory that has been given back since. */
+static void case_suspended(int unused)
+{
+    (void)unused;
+    struct batch *batch = batch_create();
+    batch_add_sample(batch, 0);
+    batch_add(batch, (struct op){.type = ncclFloat32, .count = 300001});
+    batch_load(batch);
+    const struct graphs graphs = graphs_capture(batch, 0, batch->count, false);
+    for (int round = 0; round < 3; round++) {
+        if (round) {
+            team_suspend(0);
+            team_resume(0);
+        }
+        batch->round++;
+        batch_load(batch);
+        graphs_launch(&graphs, 0);
+        batch_check(batch);
+    }
+    batch_destroy(batch);
+    graphs_destroy(&graphs);
+}
+
 static void case_scalars(int unused)
 {
     (void)unused;
@@ -281,6 +304,8 @@ static void case_grid(int limit)
 
 void graphs_register(void)
 {
+    case_add((struct test_case){.run = case_suspended, .traits = NEEDS_GPU},
+             "members/suspend-graph");
     const unsigned traits = NEEDS_GPU;
     case_add((struct test_case){.run = case_replay, .traits = traits}, "graph/replay");
     case_add((struct test_case){.run = case_replay, .parameter = COMM_FIRST, .traits = traits},

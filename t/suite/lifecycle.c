@@ -5,34 +5,18 @@
 #include "batch.h"
 
 #include <dirent.h>
+#include <dlfcn.h>
+#include <fcntl.h>
+#include <malloc.h>
 #include <signal.h>
+#include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/sendfile.h>
 #include <sys/socket.h>
 #include <sys/time.h>
 #include <unistd.h>
-
-static void seat_verify(const struct member *m, const struct seat *seat)
-{
-    int size = -2;
-    int rank = -2;
-    int device = -2;
-    MUST(ncclCommCount(seat->comm, &size));
-    MUST(ncclCommUserRank(seat->comm, &rank));
-    MUST(ncclCommCuDevice(seat->comm, &device));
-    if (size != seat->size || rank != seat->rank || device != m->device)
-        fail("rank %d of %d on device %d is reported as rank %d of %d on device %d", seat->rank,
-             seat->size, m->device, rank, size, device);
-}
-
-static void team_verify(int seat)
-{
-    FOR_MEMBERS (m) {
-        if (m->seats[seat].size)
-            seat_verify(m, &m->seats[seat]);
-    }
-    crew_barrier();
-    batch_exercise(seat);
-}
 
 static void case_queries(int unused)
 {
@@ -77,13 +61,6 @@ static void case_scalable(int unused)
     team_verify(0);
 }
 
-static ncclResult_t comm_poll(ncclComm_t comm)
-{
-    ncclResult_t state = ncclSuccess;
-    MUST(ncclCommGetAsyncError(comm, &state));
-    return state;
-}
-
 /* Rank 0's init returns before any other rank has begun. */
 static void case_nonblocking(int by_setting)
 {
@@ -105,11 +82,8 @@ static void case_nonblocking(int by_setting)
         }
     }
     doing("polling for the end of init");
-    FOR_MEMBERS (m) {
-        while (comm_poll(m->seats[0].comm) == ncclInProgress)
-            sleep_ms(1);
-        MUST(comm_poll(m->seats[0].comm));
-    }
+    FOR_MEMBERS (m)
+        MUST(comm_await(m->seats[0].comm));
     team_verify(0);
 }
 
@@ -294,14 +268,9 @@ static int process_connections(void)
     return count;
 }
 
-/* The first cycle starts whatever lasts as long as the process. Tidying up may lag. */
-static void case_cycles(int abort)
+/* Tidying up may lag. */
+static void process_expect_holdings(int before)
 {
-    team_cycle(abort);
-    const int before = process_holdings();
-    crew_barrier();
-    for (int i = 0; i < 4; i++)
-        team_cycle(abort);
     for (int patience = 500; crew.leads_process; patience--) {
         if (process_holdings() <= before && !process_connections())
             break;
@@ -312,6 +281,138 @@ static void case_cycles(int abort)
         }
         sleep_ms(10);
     }
+}
+
+/* The first cycle starts whatever lasts as long as the process. */
+static void case_cycles(int abort)
+{
+    team_cycle(abort);
+    const int before = process_holdings();
+    crew_barrier();
+    for (int i = 0; i < 4; i++)
+        team_cycle(abort);
+    process_expect_holdings(before);
+}
+
+struct memory_use {
+    long heap;
+    long mappings;
+    long shared; /* those of the mappings that are the library's shared memory */
+};
+
+static struct memory_use process_memory(void)
+{
+#if __GLIBC_PREREQ(2, 33)
+    const struct mallinfo2 heap = mallinfo2();
+#else
+    const struct mallinfo heap = mallinfo();
+#endif
+    struct memory_use use = {.heap = (long)(heap.uordblks + heap.hblkhd)};
+    char line[512];
+    FILE *maps = fopen("/proc/self/maps", "r");
+    if (!maps)
+        give_up("cannot read /proc/self/maps");
+    for (; fgets(line, sizeof(line), maps); use.mappings++)
+        use.shared += strstr(line, "memfd:tutti") != NULL;
+    fclose(maps);
+    return use;
+}
+
+/* Rounds destroy and abort in turn. The slack covers ended handles, and caches of the C library. */
+static void case_rounds(int unused)
+{
+    (void)unused;
+    const char *setting = getenv("TUTTI_TEST_ROUNDS");
+    const long rounds = setting ? strtol(setting, NULL, 10) : 4 + 48 / suite.thinning;
+    for (long i = 0; i < 2 + rounds / 100; i++)
+        team_cycle(i % 2);
+    const int holdings = process_holdings();
+    const struct memory_use before = process_memory();
+    crew_barrier();
+    for (long i = 0; i < rounds; i++)
+        team_cycle(i % 2);
+    process_expect_holdings(holdings);
+    const struct memory_use after = process_memory();
+    if (after.heap > before.heap + 256 * (long)KIB || after.shared > before.shared ||
+        after.mappings > before.mappings + 64)
+        fail("in %ld rounds the heap went from %ld to %ld bytes, and the mappings from %ld to %ld",
+             rounds, before.heap, after.heap, before.mappings, after.mappings);
+}
+
+static void team_exercise_briefly(void)
+{
+    struct batch *batch = batch_create();
+    batch_add(batch, (struct op){.type = ncclInt32, .count = 100});
+    batch_finish(batch);
+}
+
+/* All are used while all live. Each rank then destroys them in an order of its own. */
+static void case_hundred(int unused)
+{
+    (void)unused;
+    enum {
+        MOST = 100
+    };
+    const struct seat all = seat_among(0, crew.team, false);
+    /* A span has tens of mebibytes of pinned memory. */
+    const bool heavy = seat_spans_hosts(&all) || seat_mixes_kinds(&all);
+    const int count = heavy && suite.thinning > 1 ? MOST / 10 : MOST;
+    ncclComm_t comms[USUAL_RANKS][MOST] = {{NULL}};
+    for (int i = 0; i < count; i++) {
+        team_join(0, NULL);
+        FOR_MEMBERS (m)
+            comms[m->rank][i] = m->seats[0].comm;
+    }
+    for (int i = 0; i < count; i++) {
+        FOR_MEMBERS (m)
+            m->seats[0].comm = comms[m->rank][i];
+        team_exercise_briefly();
+    }
+    crew_barrier();
+    FOR_MEMBERS (m) {
+        for (int i = 0; i < count; i++)
+            MUST(ncclCommDestroy(comms[m->rank][i * (m->rank ? 7 : 99) % count]));
+        m->seats[0].comm = NULL;
+    }
+}
+
+/* The suite is linked to the library, so only a copy could be unloaded. */
+static void *library_load_copy(void)
+{
+    Dl_info library;
+    char path[64];
+    dladdr(dlsym(RTLD_DEFAULT, "tuttiGetVersion"), &library);
+    const int from = open(library.dli_fname, O_RDONLY);
+    const int to = memfd_create("copy", 0);
+    while (sendfile(to, from, NULL, 16 * MIB) > 0)
+        continue;
+    snprintf(path, sizeof(path), "/proc/self/fd/%d", to);
+    void *copy = dlopen(path, RTLD_NOW);
+    if (!copy)
+        give_up("cannot load a copy of %s: %s", library.dli_fname, dlerror());
+    close(from);
+    close(to);
+    return copy;
+}
+
+/* The copy's listening thread must still be there to serve its id. */
+static void case_dlclose(int unused)
+{
+    (void)unused;
+    ncclUniqueId id = {0};
+    if (crew.index == 0) {
+        void *copy = library_load_copy();
+        __typeof__(&ncclGetUniqueId) make_id = (__typeof__(make_id))dlsym(copy, "ncclGetUniqueId");
+        EXPECT(make_id != ncclGetUniqueId);
+        MUST(make_id(&id));
+        EXPECT(dlclose(copy) == 0);
+    }
+    crew_share(&id, sizeof(id));
+    FOR_MEMBERS (m) {
+        m->seats[0] = seat_among(m->rank, crew.team, false);
+        MUST(ncclCommInitRank(&m->seats[0].comm, crew.team, id, m->rank));
+    }
+    team_exercise_briefly();
 }
 
 static void signal_ignore(int number)
@@ -365,6 +466,16 @@ void lifecycle_register(void)
     case_add((struct test_case){.run = case_cycles, .traits = NO_COMM}, "comm/destroy-cycles");
     case_add((struct test_case){.run = case_cycles, .parameter = true, .traits = NO_COMM},
              "comm/abort-cycles");
+    case_add((struct test_case){.run = case_rounds, .ranks = 2, .traits = NO_COMM},
+             "members/rounds");
+    case_add(
+        (struct test_case){
+            .run = case_hundred, .ranks = 2, .traits = NO_COMM, .settings = "NCCL_MAX_CTAS=2"},
+        "members/hundred");
+    case_add((struct test_case){.run = case_dlclose,
+                                .ranks = 2,
+                                .traits = NO_COMM | ISOLATED | NEEDS_HOST | NEEDS_THREADS},
+             "members/dlclose");
     case_add((struct test_case){.run = case_signals, .traits = NO_COMM | NEEDS_HOST},
              "comm/signals");
 }

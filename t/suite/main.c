@@ -71,6 +71,7 @@ static void cases_register(void)
     configs_register();
     names_register();
     lifecycle_register();
+    membership_register();
     settings_register();
     params_register();
     estimates_register();

@@ -131,6 +131,51 @@ static void case_leaks(int abort)
     }
 }
 
+/* The driver's own count agrees with ncclCommMemStats. */
+static void case_suspend_memory(int unused)
+{
+    (void)unused;
+    const long long bare = gpu_counter("device_bytes");
+    team_join(0, NULL);
+    const long long full = gpu_counter("device_bytes");
+    team_suspend(0);
+    FOR_MEMBERS (m) {
+        ncclComm_t comm = m->seats[0].comm;
+        EXPECT(full - bare == (long long)comm_stat(comm, ncclStatGpuMemTotal));
+        EXPECT(gpu_counter("device_bytes") - bare ==
+               (long long)comm_stat(comm, ncclStatGpuMemPersist));
+        EXPECT(comm_stat(comm, ncclStatGpuMemPersist) < MIB);
+    }
+    team_resume(0);
+    EXPECT(gpu_counter("device_bytes") == full);
+    team_suspend(0);
+    team_leave();
+    EXPECT(gpu_counter("device_bytes") == bare);
+}
+
+/* Rank 1's program has taken the memory meanwhile, and gives it back for a second try. */
+static void case_resume_without_room(int unused)
+{
+    (void)unused;
+    CUdeviceptr taken[64];
+    int count = 0;
+    team_suspend(0);
+    FOR_MEMBERS (m) {
+        ncclComm_t comm = m->seats[0].comm;
+        const uint64_t need = comm_stat(comm, ncclStatGpuMemSuspend);
+        suite.backend->select(m);
+        while (m->rank == 1 && count < LENGTH(taken) &&
+               cu.cuMemAlloc(&taken[count], need) == CUDA_SUCCESS)
+            count++;
+        RETURNS(ncclCommResume(comm), m->rank == 1 ? ncclUnhandledCudaError : ncclRemoteError);
+        EXPECT(comm_stat(comm, ncclStatGpuMemSuspended) == 1);
+        while (count)
+            CUDA(cu.cuMemFree(taken[--count]));
+    }
+    team_resume(0);
+    team_verify(0);
+}
+
 static ncclResult_t init_alone(ncclComm_t *comm)
 {
     ncclUniqueId id;
@@ -215,4 +260,12 @@ void model_register(void)
               "destroy-leaks-nothing");
     model_add((struct test_case){.run = case_leaks, .parameter = true, .traits = NO_COMM}, "",
               "abort-leaks-nothing");
+    const unsigned alone = NEEDS_GPU | NEEDS_MODEL | NEEDS_PROCESSES | ISOLATED;
+    case_add((struct test_case){.run = case_suspend_memory, .traits = alone | NO_COMM},
+             "members/suspend-frees-memory");
+    case_add((struct test_case){.run = case_resume_without_room,
+                                .ranks = 3,
+                                .traits = alone | NEEDS_ONE_HOST,
+                                .settings = "FAKE_CUDA_MEMORY=128"},
+             "members/resume-without-room");
 }

@@ -64,6 +64,7 @@ void arguments_register(void);
 void configs_register(void);
 void names_register(void);
 void lifecycle_register(void);
+void membership_register(void);
 void settings_register(void);
 void params_register(void);
 void estimates_register(void);
@@ -181,6 +182,17 @@ ncclUniqueId crew_unique_id(void);
 void team_join(int seat, ncclConfig_t *config);
 void team_leave(void);       /* destroys what the seats hold */
 void team_cycle(bool abort); /* makes, uses and ends a communicator */
+
+/* Checks what the communicators of a seat say of themselves, and runs calls on them. */
+void team_verify(int seat);
+
+/* Collective calls that change what the communicators of a seat hold. */
+void team_suspend(int seat);
+void team_resume(int seat);
+
+ncclResult_t comm_poll(ncclComm_t comm);
+ncclResult_t comm_await(ncclComm_t comm); /* until it is no longer in progress */
+uint64_t comm_stat(ncclComm_t comm, ncclCommMemStat_t stat);
 
 /* near is the path of GPU ranks that are all on one host, or NULL for either of theirs. */
 void team_expect_path(int seat, const char *near);

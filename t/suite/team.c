@@ -77,6 +77,70 @@ void team_cycle(bool abort)
     crew_barrier();
 }
 
+static void seat_verify(const struct member *m, const struct seat *seat)
+{
+    int size = -2;
+    int rank = -2;
+    int device = -2;
+    MUST(ncclCommCount(seat->comm, &size));
+    MUST(ncclCommUserRank(seat->comm, &rank));
+    MUST(ncclCommCuDevice(seat->comm, &device));
+    if (size != seat->size || rank != seat->rank || device != m->device)
+        fail("rank %d of %d on device %d is reported as rank %d of %d on device %d", seat->rank,
+             seat->size, m->device, rank, size, device);
+}
+
+void team_verify(int seat)
+{
+    FOR_MEMBERS (m) {
+        if (m->seats[seat].size)
+            seat_verify(m, &m->seats[seat]);
+    }
+    crew_barrier();
+    batch_exercise(seat);
+}
+
+void team_suspend(int seat)
+{
+    doing("suspending");
+    crew_group_start();
+    FOR_MEMBERS (m)
+        MUST(ncclCommSuspend(m->seats[seat].comm, NCCL_SUSPEND_MEM));
+    crew_group_end();
+}
+
+void team_resume(int seat)
+{
+    doing("resuming");
+    crew_group_start();
+    FOR_MEMBERS (m)
+        MUST(ncclCommResume(m->seats[seat].comm));
+    crew_group_end();
+    crew_barrier();
+}
+
+ncclResult_t comm_poll(ncclComm_t comm)
+{
+    ncclResult_t state = ncclSuccess;
+    MUST(ncclCommGetAsyncError(comm, &state));
+    return state;
+}
+
+ncclResult_t comm_await(ncclComm_t comm)
+{
+    ncclResult_t state;
+    while ((state = comm_poll(comm)) == ncclInProgress)
+        sleep_ms(1);
+    return state;
+}
+
+uint64_t comm_stat(ncclComm_t comm, ncclCommMemStat_t stat)
+{
+    uint64_t value = UINT64_MAX;
+    MUST(ncclCommMemStats(comm, stat, &value));
+    return value;
+}
+
 static bool path_is_right(const char *path, const struct seat *seat, const char *near)
 {
     const bool gpu = suite.backend->gpu;

@@ -28,7 +28,8 @@ direct=(-b model -P 'verbs, GPUDirect')
 staged=(-b model -P verbs -e NCCL_NET_GDR_LEVEL=LOC)
 check_gpu "GPUDirect, 2 + 2" suite "${direct[@]}" -H 0,1 4x1x1 -- ranks/4 allreduce/thresholds \
     graph/group failure/abort-large-call
-check_gpu "GPUDirect, 1 + 2" suite "${direct[@]}" -H 0,1,1 3x1x1 -- ranks/3 comm/registered-calls
+check_gpu "GPUDirect, 1 + 2" suite "${direct[@]}" -H 0,1,1 3x1x1 -- ranks/3 comm/registered-calls \
+    members/suspend-graph
 check_gpu "GPUDirect, with ranks that share a process" suite "${direct[@]}" -H 0,1 2x2x1 -- ranks/4
 check_gpu "staged, 2 + 2" suite "${staged[@]}" -H 0,1 4x1x1 -- ranks/4
 check_gpu "staged, 1 + 2" suite "${staged[@]}" -H 0,1,1 3x1x1 -- ranks/3 graph/group
