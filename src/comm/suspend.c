@@ -2,7 +2,29 @@
 /* All ranks give back their GPU memory together, and take it again together. */
 #include "config.h"
 
+#include <stdlib.h>
+
 #include "comm/comm.h"
+
+/* A short send ends before its receive begins, and its data then waits in the working memory. */
+static int suspend_check_messages(struct tutti_comm *comm, struct tutti_bootstrap *world)
+{
+    int64_t balance = 0;
+    int64_t *all = NULL;
+    int64_t unread = 0;
+    int rc = tutti_bootstrap_agree(world, comm->gpu ? tutti_gpu_count_slots(comm->gpu, &balance)
+                                                    : TUTTI_OK);
+    if (!rc)
+        rc = tutti_bootstrap_gather(world, &balance, sizeof(balance), (void **)&all);
+    for (int rank = 0; !rc && rank < comm->member.ranks; rank++)
+        unread += all[rank];
+    free(all);
+    return unread
+               ? tutti_fail(
+                     TUTTI_ERR_USAGE,
+                     "some rank's ncclSend has had no ncclRecv yet, and suspending would lose it")
+               : rc;
+}
 
 int tutti_comm_suspend(struct tutti_comm *comm, const struct tutti_round *round)
 {
@@ -10,6 +32,8 @@ int tutti_comm_suspend(struct tutti_comm *comm, const struct tutti_round *round)
     int rc = tutti_comm_convene(comm, round, &comm->member, &world);
     if (!rc)
         rc = tutti_bootstrap_agree(world, tutti_comm_drain(comm));
+    if (!rc)
+        rc = suspend_check_messages(comm, world);
     if (!rc) {
         atomic_fetch_or(&comm->bars, TUTTI_BAR_SUSPENDED);
         if (comm->gpu)

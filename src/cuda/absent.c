@@ -59,6 +59,11 @@ void tutti_gpu_halt(struct tutti_gpu *gpu)
 {
 }
 
+int tutti_gpu_count_slots(struct tutti_gpu *gpu, int64_t *balance)
+{
+    return absent_refuse();
+}
+
 void tutti_gpu_suspend(struct tutti_gpu *gpu)
 {
 }

@@ -68,6 +68,9 @@ void tutti_gpu_poll(struct tutti_gpu *gpu);
 
 bool tutti_gpu_has_peer_access(const struct tutti_gpu *gpu);
 
+/* Slots that an idle rank has filled, less those that it has read, where suspending loses them. */
+int tutti_gpu_count_slots(struct tutti_gpu *gpu, int64_t *balance);
+
 /* Gives back an idle rank's working memory, but keeps its addresses: graphs hold them. */
 void tutti_gpu_suspend(struct tutti_gpu *gpu);
 

@@ -2,7 +2,45 @@
 /* Gives an idle rank's working memory back to its GPU, and takes new memory in its place. */
 #include "config.h"
 
+#include <stdlib.h>
+
 #include "cuda/desk.h"
+
+static int suspend_fetch(struct tutti_gpu *gpu, void *to, CUdeviceptr from, size_t bytes)
+{
+    struct tutti_scope scope;
+    CUstream stream = NULL;
+    int rc = tutti_scope_enter(&scope, gpu->place.context);
+    tutti_scope_relax(&scope);
+    if (!rc)
+        rc = TUTTI_CUDA(cuStreamCreate, &stream, CU_STREAM_NON_BLOCKING);
+    if (!rc)
+        rc = TUTTI_CUDA(cuMemcpyAsync, tutti_device_pointer(to), from, bytes, stream);
+    if (!rc)
+        rc = tutti_stream_await(gpu, stream, NULL);
+    if (stream)
+        cu.cuStreamDestroy(stream);
+    tutti_scope_leave(&scope);
+    return rc;
+}
+
+int tutti_gpu_count_slots(struct tutti_gpu *gpu, int64_t *balance)
+{
+    *balance = 0;
+    if (gpu->desk || !tutti_gpu_has_peer_access(gpu))
+        return TUTTI_OK;
+    const size_t offset = gpu->channels.counts_offset;
+    const size_t bytes = gpu->state_bytes - offset;
+    struct tutti_gpu_channel_counts *counts = calloc(1, bytes);
+    if (!counts)
+        return tutti_fail_memory();
+    const int rc =
+        suspend_fetch(gpu, counts, tutti_device_pointer(gpu->view.state) + offset, bytes);
+    for (size_t i = 0; i < bytes / sizeof(*counts); i++)
+        *balance += (int64_t)(counts[i].sent - counts[i].received);
+    free(counts);
+    return rc;
+}
 
 void tutti_gpu_suspend(struct tutti_gpu *gpu)
 {

@@ -7,6 +7,10 @@
 #include <pthread.h>
 #include <signal.h>
 
+/* A process has one last error, so its words are known only if there is one thread. */
+#define DENIED(call, want, words) \
+    result_expect(call, want, suite.layout.threads > 1 ? "" : (words), #call)
+
 /* A parameter is a set of ranks, with a bit for each, and these. */
 enum {
     SET = 0xff,
@@ -90,7 +94,7 @@ static ncclResult_t member_call_idly(const struct member *m)
 
 static void member_expect_revoked(const struct member *m)
 {
-    REFUSED(member_call_idly(m), ncclInvalidUsage, "revoked");
+    DENIED(member_call_idly(m), ncclInvalidUsage, "revoked");
     RETURNS(comm_poll(m->seats[0].comm), ncclSuccess);
 }
 
@@ -255,8 +259,8 @@ static void case_revoke(int unused)
         doing("waiting for the revoke to have released its stream");
         suite.backend->wait(m);
         member_expect_revoked(m);
-        REFUSED(ncclCommRevoke(comm, NCCL_REVOKE_DEFAULT), ncclInvalidArgument, "revoked");
-        REFUSED(ncclCommFinalize(comm), ncclInvalidArgument, "revoked");
+        DENIED(ncclCommRevoke(comm, NCCL_REVOKE_DEFAULT), ncclInvalidArgument, "revoked");
+        DENIED(ncclCommFinalize(comm), ncclInvalidArgument, "revoked");
     }
     doomed_release(buffer);
     team_mirror();
@@ -326,7 +330,7 @@ static void case_nonblocking(int set)
                 set_has(set, m->rank) ? ncclSuccess : ncclInProgress);
         if (m->rank == 0) {
             RETURNS(comm_poll(m->seats[0].comm), ncclInProgress);
-            REFUSED(member_call_idly(m), ncclInvalidArgument, "busy");
+            DENIED(member_call_idly(m), ncclInvalidArgument, "busy");
             crew_signal();
         }
     }
@@ -430,8 +434,8 @@ static void member_expect_stats(const struct member *m, bool suspended)
            comm_stat(comm, ncclStatGpuMemSuspend) + comm_stat(comm, ncclStatGpuMemPersist));
     EXPECT((total > 0) == (suite.backend->gpu && crew.team > 1));
     RETURNS(member_call_idly(m), suspended ? ncclInvalidUsage : ncclSuccess);
-    REFUSED(suspended ? ncclCommSuspend(comm, NCCL_SUSPEND_MEM) : ncclCommResume(comm),
-            ncclInvalidUsage, "suspended");
+    DENIED(suspended ? ncclCommSuspend(comm, NCCL_SUSPEND_MEM) : ncclCommResume(comm),
+           ncclInvalidUsage, "suspended");
 }
 
 /* The calls are still queued when it begins. It can be split, and destroyed, while suspended. */
@@ -457,21 +461,44 @@ static void case_suspend(int unused)
     team_verify(1);
 }
 
+/* Suspending is refused if that would lose the message, which arrives either way. */
+static void case_suspend_unread(int unused)
+{
+    (void)unused;
+    struct batch *batch = batch_create();
+    batch_add(batch, (struct op){.kind = MESSAGE, .type = ncclInt32, .count = 9, .peer = 1});
+    batch_load(batch);
+    FOR_MEMBERS (m) {
+        ncclComm_t comm = m->seats[0].comm;
+        const bool loses = comm_stat(comm, ncclStatGpuMemSuspend) > 0;
+        if (m->rank == 0)
+            batch_issue(batch, 0, 1);
+        DENIED(ncclCommSuspend(comm, NCCL_SUSPEND_MEM), loses ? ncclInvalidUsage : ncclSuccess,
+               loses ? "ncclRecv" : "");
+        if (!loses)
+            MUST(ncclCommResume(comm));
+        if (m->rank == 1)
+            batch_issue(batch, 0, 1);
+    }
+    batch_check(batch);
+    batch_destroy(batch);
+}
+
 static void member_shrink_wrongly(const struct member *m)
 {
     ncclComm_t comm = m->seats[0].comm;
     ncclComm_t child = comm;
     int other = 1 - m->rank;
     const ncclResult_t bad = ncclInvalidArgument;
-    REFUSED(ncclCommShrink(NULL, &other, 1, &child, NULL, 0), bad, "comm");
+    DENIED(ncclCommShrink(NULL, &other, 1, &child, NULL, 0), bad, "comm");
     EXPECT(!child);
-    REFUSED(ncclCommShrink(comm, &other, 1, NULL, NULL, 0), bad, "newcomm");
-    REFUSED(ncclCommShrink(comm, NULL, 1, &child, NULL, 0), bad, "excludeRanksList");
-    REFUSED(ncclCommShrink(comm, &other, 0, &child, NULL, 0), bad, "excludeRanksCount");
-    REFUSED(ncclCommShrink(comm, &(int){2}, 1, &child, NULL, 1), bad, "excludeRanksList");
-    REFUSED(ncclCommShrink(comm, &(int){-1}, 1, &child, NULL, 1), bad, "excludeRanksList");
-    REFUSED(ncclCommShrink(comm, &(int){m->rank}, 1, &child, NULL, 1), bad, "caller");
-    REFUSED(ncclCommShrink(comm, &other, 1, &child, NULL, 2), bad, "shrinkFlags");
+    DENIED(ncclCommShrink(comm, &other, 1, NULL, NULL, 0), bad, "newcomm");
+    DENIED(ncclCommShrink(comm, NULL, 1, &child, NULL, 0), bad, "excludeRanksList");
+    DENIED(ncclCommShrink(comm, &other, 0, &child, NULL, 0), bad, "excludeRanksCount");
+    DENIED(ncclCommShrink(comm, &(int){2}, 1, &child, NULL, 1), bad, "excludeRanksList");
+    DENIED(ncclCommShrink(comm, &(int){-1}, 1, &child, NULL, 1), bad, "excludeRanksList");
+    DENIED(ncclCommShrink(comm, &(int){m->rank}, 1, &child, NULL, 1), bad, "caller");
+    DENIED(ncclCommShrink(comm, &other, 1, &child, NULL, 2), bad, "shrinkFlags");
 }
 
 static void member_grow_wrongly(const struct member *m)
@@ -480,15 +507,15 @@ static void member_grow_wrongly(const struct member *m)
     ncclComm_t child = NULL;
     ncclUniqueId id = {0};
     const ncclResult_t bad = ncclInvalidArgument;
-    REFUSED(ncclCommGetUniqueId(NULL, &id), bad, "comm");
-    REFUSED(ncclCommGetUniqueId(comm, NULL), bad, "uniqueId");
-    REFUSED(ncclCommGrow(comm, 3, NULL, 0, &child, NULL), bad, "rank");
-    REFUSED(ncclCommGrow(comm, 2, NULL, -1, &child, NULL), bad, "nRanks");
-    REFUSED(ncclCommGrow(comm, 3, &id, -1, &child, NULL), bad, "commId");
-    REFUSED(ncclCommGrow(NULL, 3, NULL, 2, &child, NULL), bad, "uniqueId");
-    REFUSED(ncclCommGrow(NULL, 3, &id, -1, &child, NULL), bad, "rank");
-    REFUSED(ncclCommGrow(NULL, 3, &id, 3, &child, NULL), bad, "rank");
-    REFUSED(ncclCommGrow(comm, 3, NULL, -1, &child, NULL), bad, "uniqueId");
+    DENIED(ncclCommGetUniqueId(NULL, &id), bad, "comm");
+    DENIED(ncclCommGetUniqueId(comm, NULL), bad, "uniqueId");
+    DENIED(ncclCommGrow(comm, 3, NULL, 0, &child, NULL), bad, "rank");
+    DENIED(ncclCommGrow(comm, 2, NULL, -1, &child, NULL), bad, "nRanks");
+    DENIED(ncclCommGrow(comm, 3, &id, -1, &child, NULL), bad, "commId");
+    DENIED(ncclCommGrow(NULL, 3, NULL, 2, &child, NULL), bad, "uniqueId");
+    DENIED(ncclCommGrow(NULL, 3, &id, -1, &child, NULL), bad, "rank");
+    DENIED(ncclCommGrow(NULL, 3, &id, 3, &child, NULL), bad, "rank");
+    DENIED(ncclCommGrow(comm, 3, NULL, -1, &child, NULL), bad, "uniqueId");
     EXPECT(!child);
 }
 
@@ -502,16 +529,16 @@ static void case_arguments(int unused)
         member_shrink_wrongly(m);
         member_grow_wrongly(m);
         MUST(ncclCommRevoke(NULL, 0));
-        REFUSED(ncclCommRevoke(comm, 1), ncclInvalidArgument, "revokeFlags");
+        DENIED(ncclCommRevoke(comm, 1), ncclInvalidArgument, "revokeFlags");
         MUST(ncclCommSuspend(comm, 0));
-        REFUSED(ncclCommSuspend(comm, 2), ncclInvalidArgument, "flags");
-        REFUSED(ncclCommMemStats(comm, (ncclCommMemStat_t)4, &value), ncclInvalidArgument, "stat");
-        REFUSED(ncclCommMemStats(comm, ncclStatGpuMemTotal, NULL), ncclInvalidArgument, "value");
+        DENIED(ncclCommSuspend(comm, 2), ncclInvalidArgument, "flags");
+        DENIED(ncclCommMemStats(comm, (ncclCommMemStat_t)4, &value), ncclInvalidArgument, "stat");
+        DENIED(ncclCommMemStats(comm, ncclStatGpuMemTotal, NULL), ncclInvalidArgument, "value");
     }
     team_verify(0);
     FOR_MEMBERS (m) {
         MUST(ncclCommFinalize(m->seats[0].comm));
-        REFUSED(ncclCommRevoke(m->seats[0].comm, 0), ncclInvalidArgument, "finalized");
+        DENIED(ncclCommRevoke(m->seats[0].comm, 0), ncclInvalidArgument, "finalized");
     }
 }
 
@@ -544,6 +571,8 @@ void membership_register(void)
     membership_add(case_one_group, 0, 4, 0, "one-group");
     membership_add(case_suspend, 0, 0, 0, "suspend");
     membership_add(case_suspend, 0, 1, 0, "suspend-alone");
+    membership_add(case_suspend_unread, 0, 2, NEEDS_GPU | NEEDS_THREADS | NEEDS_ONE_HOST,
+                   "suspend-unread");
     membership_add(case_arguments, 0, 2, NEEDS_THREADS, "arguments");
     membership_add(case_outlive, 1 << 0 | KILLS | ABORTS, 3, fatal, "shrink-first-killed");
     membership_add(case_outlive, 1 << 2 | KILLS, 4, fatal, "shrink-inner-killed");
