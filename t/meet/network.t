@@ -151,7 +151,8 @@ half_open() {
     # shellcheck disable=SC2016 # perl's variables
     nsenter --net=/run/netns/c perl -MSocket=:all -e 'socket my $s, AF_INET, SOCK_STREAM, 0;
         setsockopt $s, IPPROTO_TCP, TCP_DEFER_ACCEPT, 30 or die;
-        bind $s, sockaddr_in(6000, INADDR_ANY) and listen $s, 1 or die;
+        setsockopt $s, SOL_SOCKET, SO_REUSEADDR, 1 or die;
+        bind $s, pack_sockaddr_in(6000, INADDR_ANY) and listen $s, 1 or die $!;
         select undef, undef, undef, 0.02 until -e "called"' &
     local listener=$!
     start d 1 2 take init sum destroy
