@@ -187,8 +187,10 @@ int tutti_comm_poll(struct tutti_comm *comm)
 
 int tutti_comm_drain(struct tutti_comm *comm)
 {
+    /* A CUDA call could wait behind another thread's free, which waits for the held kernel. */
+    const bool waits = comm->gpu && !atomic_load(&comm->member.status);
     pthread_mutex_lock(&comm->draining);
-    const int rc = comm->gpu && !comm->halted ? tutti_gpu_drain(comm->gpu) : TUTTI_OK;
+    const int rc = waits && !comm->halted ? tutti_gpu_drain(comm->gpu) : TUTTI_OK;
     pthread_mutex_unlock(&comm->draining);
     const int state = tutti_comm_check_despite(comm, ~TUTTI_BAR_FAILED);
     return rc ? rc : state;
