@@ -25,7 +25,7 @@ exported() {
 # declared PREFIX: likewise, the functions in the headers.
 declared() {
     $TUTTI_TEST_CC -E -DTUTTI_NO_CUDA_HEADERS "$include/tutti.h" |
-        sed -En "s/^(ncclResult_t |const char \*)$1([A-Za-z]+)\(.*/\2/p" | sort
+        sed -En "s/^(ncclResult_t |void |const char \*)$1([A-Za-z0-9]+)\(.*/\2/p" | sort
 }
 
 # runs MODULE COMPILER...: builds the sample with pkg-config's flags, and runs it on two host ranks.
@@ -59,7 +59,7 @@ check "all that nccl.h declares is exported" \
     same "$(declared nccl | grep -Fx -f <(exported nccl))" "$(declared nccl | grep . || echo none)"
 check "tutti.h declares exactly the tutti names" same "$(declared tutti)" "$(exported tutti | sort)"
 check "nccl.h declares every twin" same "$(declared nccl)" \
-    "$(grep -o 'TUTTI_TWIN([A-Z][A-Za-z]*' "$include/nccl.h" | cut -d'(' -f2 | sort)"
+    "$(grep -o 'TUTTI_TWIN([A-Z][A-Za-z0-9]*' "$include/nccl.h" | cut -d'(' -f2 | sort)"
 check "the stripped library is at most 10 MB" \
     test "$(strip -o "$scratch/stripped" "$library" && stat -c %s "$scratch/stripped")" -le 10000000
 
