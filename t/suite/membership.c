@@ -118,9 +118,12 @@ static void case_shrink(int how)
     team_verify(1);
 }
 
-/* A call on seat 0 that can never finish. It is large enough to use every part of the executor. */
+/*
+ * A call on seat 0 that can never finish. On the largest GPU too it needs several steps: in one,
+ * the others could finish with what a rank gave before it left.
+ */
 enum {
-    DOOMED_COUNT = 300000
+    DOOMED_COUNT = 4000000
 };
 
 static void *doomed_allocate(void)
