@@ -20,9 +20,13 @@ compilations() {
         sed -En 's/ &&\\$//; s/.*@cc (.*) -MT .* -c -o ([^ ]+) (.*)/\2 \3 \1/p' >"$scratch/compilations"
 }
 
-# analyse SOURCE FLAG...
+# analyse SOURCE FLAG...: a test is a long run of branching checks, which would use up the path
+# analyser's whole budget in every function, so tests get a tenth of it.
 analyse() {
-    clang-tidy-14 --quiet --config-file="$config" "$1" -- "${@:2}" -Wno-unknown-warning-option
+    local budget=()
+    [[ ${1#"$TUTTI_SRCDIR"} != */t/* ]] || budget=(-Xclang -analyzer-config -Xclang max-nodes=22500)
+    clang-tidy-14 --quiet --config-file="$config" "$1" -- "${@:2}" "${budget[@]}" \
+        -Wno-unknown-warning-option
 }
 
 # tidy SOURCE FLAG...: analyses it, unless the very same input has passed before.
