@@ -36,6 +36,7 @@ include src/span/Makefile.inc
 include src/tcp/Makefile.inc
 include src/verbs/Makefile.inc
 include src/cmd/Makefile.inc
+include packaging/Makefile.inc
 include t/Makefile.inc
 include t/cmd/Makefile.inc
 include t/cuda/Makefile.inc

@@ -20,6 +20,9 @@ m4_define([tutti_nccl_level],
           [m4_esyscmd_s([sed -n 's/^#define NCCL_$1 //p' src/include/nccl.h])])
 AC_SUBST([NCCL_VERSION], [tutti_nccl_level(MAJOR).tutti_nccl_level(MINOR).tutti_nccl_level(PATCH)])
 AC_SUBST([NCCL_VERSION_NUMBER], [$(echo "$NCCL_VERSION" | tr . :)])
+dnl The man pages' date, which must not depend on the day of the build.
+AC_SUBST([RELEASE_DATE],
+         [m4_esyscmd_s([sed -n '/^ -- /{s/.*>  //p;q}' debian/changelog | date -u -f - +%F])])
 
 AC_PROG_SED
 TUTTI_CUDA
@@ -71,6 +74,8 @@ dnl These go in the user's variables, which no target's own flags can displace.
 CFLAGS="$CFLAGS${sanitize:+ $sanitize -fno-omit-frame-pointer}"
 CXXFLAGS="$CXXFLAGS${sanitize:+ $sanitize -fno-omit-frame-pointer}"
 
+TUTTI_STATIC
+
 AC_CONFIG_FILES([Makefile nccl.pc tutti.pc t/launch.env])
 AC_OUTPUT
 
@@ -92,6 +97,7 @@ Tutti $TUTTI_BUILD_VERSION, with NCCL's interface at level $NCCL_VERSION
   Verbs:      $verbs_summary
   hwloc:      $with_hwloc
   jansson:    $with_jansson
+  Static:     $tutti_static
   Sanitizer:  ${SANITIZER:-none}
 
 SUMMARY

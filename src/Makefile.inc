@@ -91,9 +91,15 @@ libnccl_la_SOURCES += \
 
 src/cuda/fatbin.lo: tutti.fatbin
 
-CLEANFILES += tutti.fatbin
-tutti.fatbin: $(KERNEL_FILES) src/plan/call.h src/plan/element.h src/plan/plan.h \
-		src/plan/steps.h src/util/number.h config.status
+# Rewritten only when it differs, so that configuring again does not by itself cost minutes.
+CLEANFILES += tutti.fatbin tutti.fatbin.flags
+tutti.fatbin.flags: config.status
+	@echo $(CUDA_VERSION) $(NVCC) $(NVCCFLAGS) $(NVCC_GENCODE) >$@.new
+	@if cmp -s $@.new $@; then rm $@.new; else mv $@.new $@; fi
+
+FATBIN_INPUTS = $(KERNEL_FILES) src/plan/call.h src/plan/element.h src/plan/plan.h \
+	src/plan/steps.h src/util/number.h
+tutti.fatbin: $(FATBIN_INPUTS) tutti.fatbin.flags
 	$(AM_V_GEN)$(NVCC) $(NVCCFLAGS) $(NVCC_GENCODE) -std=c++17 -I$(top_srcdir)/src -fatbin \
 		-t 0 -Xfatbin -compress-all -o $@ $(top_srcdir)/src/cuda/kernel/kernels.cu
 else

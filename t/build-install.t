@@ -9,6 +9,7 @@ stage=$scratch/stage
 lib=$stage$(variable "$TUTTI_BUILDDIR" libdir)
 include=$stage$(variable "$TUTTI_BUILDDIR" includedir)
 bin=$stage$(variable "$TUTTI_BUILDDIR" bindir)
+data=$stage$(variable "$TUTTI_BUILDDIR" datadir)
 library=$lib/libnccl.so.2
 export PKG_CONFIG_PATH=$lib/pkgconfig PKG_CONFIG_SYSROOT_DIR=$stage
 
@@ -38,10 +39,17 @@ runs() {
             "$(variable "$TUTTI_BUILDDIR" TUTTI_BUILD_VERSION) 3 3"
 }
 
+files=(
+    "$bin/tutti" "$lib/tutti/redirect.so"
+    "$include"/{nccl,tutti}.h "$lib"/libnccl.so{,.2,.2.27.7}
+    "$lib"/pkgconfig/{nccl,tutti}.pc "$lib"/cmake/NCCL/NCCLConfig{,Version}.cmake
+    "$data"/man/{man1/tutti.1,man7/tutti-settings.7} "$data/bash-completion/completions/tutti"
+)
+[ -z "$(variable "$TUTTI_BUILDDIR" STATIC_ARCHIVES)" ] || files+=("$lib"/libnccl{,_static}.a)
+
 check "make install" make -C "$TUTTI_BUILDDIR" install DESTDIR="$stage"
-check "the installed files" same "$(find "$stage" ! -type d ! -name '*.la' | sort)" \
-    "$(printf '%s\n' "$bin/tutti" "$include"/{nccl,tutti}.h "$lib"/libnccl.so{,.2,.2.27.7} \
-        "$lib"/pkgconfig/{nccl,tutti}.pc "$lib/tutti/redirect.so" | sort)"
+check "the installed files" \
+    same "$(find "$stage" ! -type d | sort)" "$(printf '%s\n' "${files[@]}" | sort)"
 check "the soname's link leads to the versioned file" same "$(readlink "$library")" libnccl.so.2.27.7
 check "the soname" same "$(dynamic SONAME)" libnccl.so.2
 check "nccl.pc has the interface level" same "$(pkg-config --modversion nccl)" 2.27.7
@@ -75,6 +83,8 @@ else
     skip "programs get CUDA's headers from nccl.h" "built without CUDA"
 fi
 
-check "make uninstall" make -C "$TUTTI_BUILDDIR" uninstall DESTDIR="$stage"
-check "leaves nothing" same "$(find "$stage" ! -type d)" ""
+check "make install with a space in DESTDIR" make -C "$TUTTI_BUILDDIR" install DESTDIR="$stage 2"
+check "gives the same files" diff -r --no-dereference "$stage" "$stage 2"
+check "make uninstall" make -C "$TUTTI_BUILDDIR" uninstall DESTDIR="$stage 2"
+check "leaves nothing" same "$(find "$stage 2" ! -type d)" ""
 done_testing
