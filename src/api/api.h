@@ -23,7 +23,7 @@ TUTTI_INLINE struct tutti_comm *tutti_api_comm(ncclComm_t comm)
 TUTTI_INLINE ncclResult_t tutti_api_result(const char *name, int status)
 {
     if (status != TUTTI_OK && status != TUTTI_IN_PROGRESS)
-        tutti_error_publish(name);
+        tutti_error_publish_result(name, status);
     return (ncclResult_t)status;
 }
 

@@ -10,7 +10,7 @@
 static int refuse(const char *name)
 {
     const int rc = tutti_fail(TUTTI_ERR_USAGE, "this version of Tutti does not implement it");
-    tutti_error_publish(name);
+    tutti_error_publish_result(name, rc);
     return rc;
 }
 

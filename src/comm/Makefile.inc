@@ -12,3 +12,10 @@ libnccl_la_SOURCES += \
 	src/comm/meet.c \
 	src/comm/split.c \
 	src/comm/suspend.c
+
+libnccl_la_SOURCES += \
+	src/util/journal.c \
+	src/util/journal.h \
+	src/util/message.h \
+	src/util/systemd.c \
+	src/util/systemd.h

@@ -84,9 +84,9 @@ static int meeting_hear(struct meeting *meeting, const struct tutti_patience *pa
             break;
         const uint64_t seconds = tutti_stall_due(&stall, meeting->member);
         if (seconds)
-            tutti_log(TUTTI_LOG_WARN,
-                      "rank %d has waited %" PRIu64 " s in init for the other ranks",
-                      meeting->member->rank, seconds);
+            tutti_warn(TUTTI_MESSAGE_INIT_WAIT,
+                       "rank %d has waited %" PRIu64 " s in init for the other ranks",
+                       meeting->member->rank, seconds);
         rc = tutti_socket_poll(patience, &(struct pollfd){fd, POLLIN, 0}, 1);
     }
     return rc;
@@ -165,9 +165,9 @@ static int meeting_ask_named(struct meeting *meeting, enum tutti_errand errand)
     while (rc == TUTTI_ERR_REMOTE && !meeting->reply.answer) {
         const uint64_t seconds = tutti_stall_due(&stall, meeting->member);
         if (seconds)
-            tutti_log(TUTTI_LOG_WARN,
-                      "rank %d has waited %" PRIu64 " s in init for rank 0 at NCCL_COMM_ID: %s",
-                      meeting->member->rank, seconds, tutti_error_text());
+            tutti_warn(TUTTI_MESSAGE_INIT_WAIT,
+                       "rank %d has waited %" PRIu64 " s in init for rank 0 at NCCL_COMM_ID: %s",
+                       meeting->member->rank, seconds, tutti_error_text());
         const uint64_t pause = (tutti_now() - stall.since) / 8 + 100 * TUTTI_MICROSECOND;
         rc = meeting_nap(meeting, tutti_min(pause, meeting_poll_period(meeting)));
         if (rc)

@@ -363,8 +363,9 @@ static int race_check(struct race *race)
     const uint64_t seconds = tutti_stall_due(&race->stall, dial->patience->member);
     if (seconds) {
         race_fail(race, TUTTI_IN_PROGRESS);
-        tutti_log(TUTTI_LOG_WARN, "rank %d has waited %" PRIu64 " s in init for an answer from %s",
-                  dial->patience->member->rank, seconds, tutti_error_text());
+        tutti_warn(TUTTI_MESSAGE_INIT_WAIT,
+                   "rank %d has waited %" PRIu64 " s in init for an answer from %s",
+                   dial->patience->member->rank, seconds, tutti_error_text());
     }
     const int rc = tutti_patience_check(dial->patience);
     return rc ? rc : race_judge(race);

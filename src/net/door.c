@@ -274,7 +274,7 @@ static void house_accept(const struct entrance *entrance)
         if (errno == EMFILE && !house.visitor_count && !house.warned) {
             house.warned = true;
             tutti_error_describe_errno("a rank is kept waiting");
-            tutti_log(TUTTI_LOG_WARN, "%s", tutti_error_text());
+            tutti_warn(TUTTI_MESSAGE_NO_DESCRIPTORS, "%s", tutti_error_text());
         }
         break;
     }

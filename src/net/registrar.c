@@ -204,8 +204,8 @@ static void registrar_report_missing(struct registrar *registrar)
             used += (size_t)snprintf(list + used, sizeof(list) - used, ", rank %d", rank);
     }
     if (missing)
-        tutti_log(TUTTI_LOG_WARN, "init has waited %" PRIu64 " s for %d of %d ranks: %s", seconds,
-                  missing, registrar->end - registrar->first, list + 2);
+        tutti_warn(TUTTI_MESSAGE_INIT_WAIT, "init has waited %" PRIu64 " s for %d of %d ranks: %s",
+                   seconds, missing, registrar->end - registrar->first, list + 2);
 }
 
 static void registrar_make_round(struct registrar *registrar)

@@ -67,10 +67,10 @@ static int guest_connect(struct meeting *meeting)
             return rc;
         const uint64_t seconds = tutti_stall_due(&meeting->stall, member);
         if (seconds)
-            tutti_log(TUTTI_LOG_WARN,
-                      "rank %d has waited %" PRIu64 " s in init for rank %d on this host; if "
-                      "that runs elsewhere, the process that made commId has ended too early",
-                      member->rank, seconds, meeting->leader);
+            tutti_warn(TUTTI_MESSAGE_INIT_WAIT,
+                       "rank %d has waited %" PRIu64 " s in init for rank %d on this host; if "
+                       "that runs elsewhere, the process that made commId has ended too early",
+                       member->rank, seconds, meeting->leader);
         tutti_back_off(meeting->stall.since);
     }
 }
@@ -189,9 +189,10 @@ static void host_report_missing(struct meeting *meeting)
                                      tutti_circle_rank(circle, i));
     }
     if (used)
-        tutti_log(TUTTI_LOG_WARN, "rank %d has waited %" PRIu64 " s in init for %d of %d ranks: %s",
-                  meeting->leader, seconds, circle->count - meeting->joined, circle->count,
-                  list + 2);
+        tutti_warn(TUTTI_MESSAGE_INIT_WAIT,
+                   "rank %d has waited %" PRIu64 " s in init for %d of %d ranks: %s",
+                   meeting->leader, seconds, circle->count - meeting->joined, circle->count,
+                   list + 2);
 }
 
 /* Takes over the listener. */

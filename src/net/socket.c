@@ -83,8 +83,9 @@ static int socket_retry(const struct tutti_patience *patience, struct pollfd wan
         return tutti_fail_errno("talking to another rank");
     const uint64_t seconds = tutti_stall_due(stall, patience->member);
     if (seconds)
-        tutti_log(TUTTI_LOG_WARN, "rank %d has waited %" PRIu64 " s in init for word from rank %d",
-                  patience->member->rank, seconds, peer);
+        tutti_warn(TUTTI_MESSAGE_INIT_WAIT,
+                   "rank %d has waited %" PRIu64 " s in init for word from rank %d",
+                   patience->member->rank, seconds, peer);
     return tutti_socket_poll(patience, &wanted, 1);
 }
 

@@ -242,8 +242,9 @@ static int tree_await(struct tutti_tree *tree, const struct tutti_patience *pati
             break;
         const uint64_t seconds = tutti_stall_due(&stall, tree->member);
         if (seconds)
-            tutti_log(TUTTI_LOG_WARN, "rank %d has waited %" PRIu64 " s in init for rank %d",
-                      tree->member->rank, seconds, missing->rank);
+            tutti_warn(TUTTI_MESSAGE_INIT_WAIT,
+                       "rank %d has waited %" PRIu64 " s in init for rank %d", tree->member->rank,
+                       seconds, missing->rank);
         if (tutti_now() > next_probe) {
             rc = tree_probe(tree, patience, round);
             next_probe = tutti_now() + TUTTI_SECOND;

@@ -266,7 +266,7 @@ static int fabric_tolerate(const struct fabric_job *job, int status, const char 
         return status;
     const int rc = tutti_member_check(job->member);
     if (!rc && !atomic_exchange(warned, true) && job->member->rank == 0)
-        tutti_log(TUTTI_LOG_WARN, "%s: %s", outcome, tutti_error_text());
+        tutti_warn(TUTTI_MESSAGE_RDMA_UNUSED, "%s: %s", outcome, tutti_error_text());
     return rc;
 }
 

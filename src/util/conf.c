@@ -89,7 +89,7 @@ int tutti_conf_read(const char *path, tutti_conf_fn assign, void *context)
     if (!file) {
         /* A job under another user's HOME runs on NCCL, so it runs here. */
         if (errno != ENOENT && errno != ENOTDIR)
-            tutti_log(TUTTI_LOG_WARN, "ignoring %s: %s", path, strerror(errno));
+            tutti_warn(TUTTI_MESSAGE_SETTING_IGNORED, "ignoring %s: %s", path, strerror(errno));
         return TUTTI_OK;
     }
     char *text = NULL;

@@ -15,6 +15,7 @@ enum {
 };
 
 static _Thread_local char latest[TUTTI_ERROR_TEXT];
+static _Thread_local struct tutti_tags latest_tags;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static char published[PUBLISHED_TEXT];
 
@@ -26,6 +27,7 @@ void tutti_error_describe(const char *format, ...)
     vsnprintf(text, sizeof(text), format, arguments);
     va_end(arguments);
     memcpy(latest, text, sizeof(latest));
+    latest_tags = (struct tutti_tags){0};
 }
 
 void tutti_error_describe_errno(const char *call)
@@ -44,17 +46,31 @@ const char *tutti_error_text(void)
     return latest;
 }
 
+struct tutti_tags tutti_error_tags(void)
+{
+    return latest_tags;
+}
+
+void tutti_error_tag(struct tutti_tags tags)
+{
+    latest_tags = tags;
+}
+
 void tutti_error_save(int status, struct tutti_error *error)
 {
     *error = (struct tutti_error){.status = status};
-    if (status)
-        memcpy(error->text, latest, sizeof(latest));
+    if (!status)
+        return;
+    memcpy(error->text, latest, sizeof(latest));
+    error->tags = latest_tags;
 }
 
 int tutti_error_restore(const struct tutti_error *error)
 {
-    if (error->status)
-        tutti_error_describe("%.*s", TUTTI_ERROR_TEXT - 1, error->text);
+    if (!error->status)
+        return TUTTI_OK;
+    tutti_error_describe("%.*s", TUTTI_ERROR_TEXT - 1, error->text);
+    latest_tags = error->tags;
     return error->status;
 }
 
@@ -63,7 +79,18 @@ void tutti_error_publish(const char *context)
     pthread_mutex_lock(&lock);
     snprintf(published, sizeof(published), "%s: %s", context, latest);
     pthread_mutex_unlock(&lock);
-    tutti_log(TUTTI_LOG_WARN, "%s: %s", context, latest);
+    tutti_warn_about(latest_tags, "%s: %s", context, latest);
+}
+
+_Static_assert((int)TUTTI_MESSAGE_RANK_LOST == (int)TUTTI_ERR_REMOTE, "a status is a message");
+
+void tutti_error_publish_result(const char *call, int status)
+{
+    if (!latest_tags.message)
+        latest_tags.message = (uint32_t)status;
+    if (!*latest_tags.operation)
+        snprintf(latest_tags.operation, sizeof(latest_tags.operation), "%s", call);
+    tutti_error_publish(call);
 }
 
 const char *tutti_error_last(void)

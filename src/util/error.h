@@ -28,6 +28,7 @@ enum {
 struct tutti_error {
     int status;
     char text[TUTTI_ERROR_TEXT];
+    struct tutti_tags tags;
 };
 
 void tutti_error_describe(const char *format, ...) TUTTI_PRINTF(1, 2);
@@ -44,6 +45,10 @@ void tutti_error_describe_errno(const char *call);
 /* This thread's latest failure. */
 const char *tutti_error_text(void);
 
+/* What the latest failure is about. Describing it anew clears them. */
+struct tutti_tags tutti_error_tags(void);
+void tutti_error_tag(struct tutti_tags tags);
+
 void tutti_error_save(int status, struct tutti_error *error);
 
 /* Makes a saved failure this thread's latest, and returns its status. */
@@ -51,6 +56,9 @@ int tutti_error_restore(const struct tutti_error *error);
 
 /* Logs this thread's latest failure, and makes it the process's last error. */
 void tutti_error_publish(const char *context);
+
+/* The same, for the result of a call of that name. */
+void tutti_error_publish_result(const char *call, int status);
 
 /* Makes a failure that has been logged before the process's last error again. */
 void tutti_error_recall(const struct tutti_error *error);

@@ -14,10 +14,14 @@
 #include <sys/utsname.h>
 #include <unistd.h>
 
+#include "util/journal.h"
+
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static _Atomic unsigned chosen;
 static FILE *_Atomic sink;
 static _Thread_local int own_device;
+static _Thread_local uint64_t own_comm;
+static _Thread_local int own_rank;
 
 static void log_expand(const char *pattern, char *path, size_t size)
 {
@@ -45,7 +49,8 @@ static FILE *log_open(const char *path)
         return stdout;
     FILE *file = fopen(path, "we");
     if (!file) {
-        tutti_log(TUTTI_LOG_WARN, "NCCL_DEBUG_FILE: cannot write %s: %s", path, strerror(errno));
+        tutti_warn(TUTTI_MESSAGE_SETTING_IGNORED, "NCCL_DEBUG_FILE: cannot write %s: %s", path,
+                   strerror(errno));
         return NULL;
     }
     if (stream && dup3(fileno(file), fileno(stream), O_CLOEXEC) >= 0)
@@ -75,6 +80,17 @@ void tutti_log_set_device(int device)
     own_device = device > 0 ? device : 0;
 }
 
+void tutti_log_set_subject(uint64_t comm, int rank)
+{
+    own_comm = comm;
+    own_rank = rank;
+}
+
+struct tutti_tags tutti_log_tags(enum tutti_message message)
+{
+    return (struct tutti_tags){own_comm, own_rank, TUTTI_NO_PEER, message, ""};
+}
+
 bool tutti_log_wants(enum tutti_log_topic topic)
 {
     return topic & (chosen | TUTTI_LOG_ASKED | TUTTI_LOG_WARN);
@@ -86,15 +102,11 @@ static void log_write(FILE *file, const char *line)
     fflush(file);
 }
 
-void tutti_log(enum tutti_log_topic topic, const char *format, ...)
+static TUTTI_PRINTF(3, 0) void log_say(enum tutti_log_topic topic, const struct tutti_tags *tags,
+                                       const char *format, va_list arguments)
 {
-    if (!tutti_log_wants(topic))
-        return;
-    char text[1200];
-    va_list arguments;
-    va_start(arguments, format);
+    char text[TUTTI_LOG_TEXT];
     vsnprintf(text, sizeof(text), format, arguments);
-    va_end(arguments);
     /* A user's text must not forge a line or drive the terminal. */
     for (char *at = text; *at; at++) {
         if ((unsigned char)*at < ' ' || *at == 0x7f)
@@ -113,4 +125,25 @@ void tutti_log(enum tutti_log_topic topic, const char *format, ...)
         log_write(stderr, line);
     if (file || topic != TUTTI_LOG_WARN)
         log_write(file ? file : stdout, line);
+    if (topic == TUTTI_LOG_WARN)
+        tutti_journal_send(tags, text);
+}
+
+void tutti_log(enum tutti_log_topic topic, const char *format, ...)
+{
+    if (!tutti_log_wants(topic))
+        return;
+    const struct tutti_tags tags = tutti_log_tags(TUTTI_MESSAGE_NONE);
+    va_list arguments;
+    va_start(arguments, format);
+    log_say(topic, &tags, format, arguments);
+    va_end(arguments);
+}
+
+void tutti_warn_about(struct tutti_tags tags, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    log_say(TUTTI_LOG_WARN, &tags, format, arguments);
+    va_end(arguments);
 }

@@ -5,11 +5,17 @@
 
 #include <stdbool.h>
 
+#include "util/message.h"
+
 #define TUTTI_PRINTF(pattern, first) __attribute__((format(printf, pattern, first)))
 
 /* NCCL's subsystems, in the order of their bits. */
 #define TUTTI_LOG_SUBSYSTEMS \
     "INIT COLL P2P SHM NET GRAPH TUNING ENV ALLOC CALL PROXY NVLS BOOTSTRAP REG PROFILE RAS"
+
+enum {
+    TUTTI_LOG_TEXT = 1200
+};
 
 /* What a line is about. One with several bits shows if any of them is chosen. */
 enum tutti_log_topic {
@@ -34,7 +40,16 @@ void tutti_log_set_device(int device);
 
 bool tutti_log_wants(enum tutti_log_topic topic);
 
-/* Warnings always reach stderr. The rest goes to stdout, or to the file if there is one. */
+/* To stdout, or to the file if there is one. Warnings have the calls below. */
 void tutti_log(enum tutti_log_topic topic, const char *format, ...) TUTTI_PRINTF(2, 3);
+
+/* Warnings always reach stderr and the journal. */
+void tutti_warn_about(struct tutti_tags tags, const char *format, ...) TUTTI_PRINTF(2, 3);
+
+/* The rank that this thread is starting, which tutti_warn() names. A comm of 0 means none. */
+void tutti_log_set_subject(uint64_t comm, int rank);
+struct tutti_tags tutti_log_tags(enum tutti_message message);
+
+#define tutti_warn(message, ...) tutti_warn_about(tutti_log_tags(message), __VA_ARGS__)
 
 #endif

@@ -211,7 +211,7 @@ static void connect_report_losses(const struct verbs_peer *peer)
         atomic_exchange(&warned, true))
         return;
     tutti_ib_wire_fail(lost);
-    tutti_log(TUTTI_LOG_WARN, "%s; going on with fewer rails", tutti_error_text());
+    tutti_warn(TUTTI_MESSAGE_FEWER_RAILS, "%s; going on with fewer rails", tutti_error_text());
 }
 
 int tutti_verbs_prove(struct tutti_link *link, int peer)

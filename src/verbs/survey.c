@@ -112,10 +112,10 @@ void tutti_survey_sort(struct tutti_survey *survey)
     static atomic_bool warned;
     qsort(survey->ports, survey->count, sizeof(*survey->ports), survey_compare);
     if (survey->count > TUTTI_MAX_IB_DEVS && !atomic_exchange(&warned, true))
-        tutti_log(TUTTI_LOG_WARN,
-                  "this host has %zu usable RDMA ports, of which Tutti uses the best %d; build it "
-                  "with a higher --with-max-ib-devs, or choose with NCCL_IB_HCA",
-                  survey->count, TUTTI_MAX_IB_DEVS);
+        tutti_warn(TUTTI_MESSAGE_FEWER_RAILS,
+                   "this host has %zu usable RDMA ports, of which Tutti uses the best %d; build it "
+                   "with a higher --with-max-ib-devs, or choose with NCCL_IB_HCA",
+                   survey->count, TUTTI_MAX_IB_DEVS);
     survey->count = tutti_min(survey->count, TUTTI_MAX_IB_DEVS);
     survey->best = 0;
     while (survey->best < survey->count &&
