@@ -10,7 +10,8 @@ names_tutti() {
     mkdir "$scratch/decoy" && cp "$mock" "$scratch/decoy/libnccl.so.2" &&
         LD_LIBRARY_PATH=$scratch/decoy all_right 1 -e 8 "${quick[@]}" &&
         has "$out" "# Library: $library" "Tutti $version through shared memory, as NCCL 2.27.7" \
-            "host ranks as processes" "second communicator and its first call"
+            "host ranks as processes" "second communicator and its first call" \
+            "a split and its first call"
 }
 
 moved() {

@@ -21,6 +21,8 @@ my @points;
 for my $run (@{ $report->{runs} }) {
     $run->{library}{file} eq $ours && $run->{library}{tutti_version} or die "wrong library\n";
     $run->{against}{file} eq $theirs && !$run->{against}{tutti_version} or die "wrong peer\n";
+    $run->{library}{split}{init_ms} > 0 or die "no time for a split\n";
+    !defined $run->{against}{split} or die "a time for a split that the peer lacks\n";
     my $others = 1 - 1 / $run->{ranks};
     my %bus = (all_reduce => 2 * $others, all_gather => $others, broadcast => 1);
     for my $point (@{ $run->{points} }) {

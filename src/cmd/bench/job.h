@@ -9,8 +9,15 @@
 #include "cmd/bench/library.h"
 #include "cmd/bench/options.h"
 
+/* The communicators whose cost is measured. */
+enum bench_birth {
+    BENCH_FIRST, /* also pays for what the library loads once */
+    BENCH_SECOND,
+    BENCH_SPLIT,
+    BENCH_COSTS,
+};
+
 enum {
-    BENCH_COMMUNICATORS = 2, /* the first also pays for what the library loads once */
     BENCH_MOST_SETTINGS = 6,
     BENCH_IDLE_SECONDS = 1,
 };
@@ -38,8 +45,8 @@ struct bench_record {
     ncclUniqueId id;
     bool started; /* the identity and the costs are valid */
     struct bench_identity identity;
-    struct bench_cost costs[BENCH_COMMUNICATORS];
-    size_t finished; /* points */
+    struct bench_cost costs[BENCH_COSTS]; /* zeros for a split that the library lacks */
+    size_t finished;                      /* points */
     struct bench_result results[];
 };
 

@@ -55,19 +55,24 @@ static json_t *describe_machine(const struct bench_machine *machine)
                      machine->gpus ? json_integer(machine->driver) : json_null());
 }
 
+static json_t *describe_cost(const struct bench_round *round, const struct bench_cost *cost)
+{
+    if (cost->seconds == 0)
+        return json_null();
+    return json_pack("{s:f, s:o}", "init_ms", cost->seconds * 1e3, "gpu_bytes",
+                     round->machine->gpus ? json_integer((json_int_t)cost->gpu_bytes)
+                                          : json_null());
+}
+
 static json_t *describe_library(const struct bench_round *round, const struct bench_record *record)
 {
-    json_t *costs = json_array();
-    for (int i = 0; i < BENCH_COMMUNICATORS; i++) {
-        const struct bench_cost *cost = &record->costs[i];
-        append(costs, json_pack("{s:f, s:o}", "init_ms", cost->seconds * 1e3, "gpu_bytes",
-                                round->machine->gpus ? json_integer((json_int_t)cost->gpu_bytes)
-                                                     : json_null()));
-    }
     const struct bench_identity *identity = &record->identity;
-    return json_pack("{s:o, s:i, s:o, s:o, s:o}", "file", text(identity->file), "nccl_version",
-                     identity->nccl_version, "tutti_version", text(identity->tutti_version), "path",
-                     text(identity->path), "communicators", costs);
+    return json_pack("{s:o, s:i, s:o, s:o, s:[o, o], s:o}", "file", text(identity->file),
+                     "nccl_version", identity->nccl_version, "tutti_version",
+                     text(identity->tutti_version), "path", text(identity->path), "communicators",
+                     describe_cost(round, &record->costs[BENCH_FIRST]),
+                     describe_cost(round, &record->costs[BENCH_SECOND]), "split",
+                     describe_cost(round, &record->costs[BENCH_SPLIT]));
 }
 
 static void add_result(json_t *object, const struct bench_result *result,

@@ -42,6 +42,7 @@ static struct {
 
     /* Each of these may be absent. */
     MEMBER(ncclGetLastError)
+    MEMBER(ncclCommSplit)
     __typeof__(ncclAllGather) *ncclAlltoAll;
     __typeof__(ncclBroadcast) *ncclGather;
     __typeof__(ncclBroadcast) *ncclScatter;
@@ -58,6 +59,7 @@ void bench_library_load(const char *file)
         command_die("cannot load the library: %s", dlerror());
     REQUIRED_CALLS(REQUIRE)
     BIND(ncclGetLastError)
+    BIND(ncclCommSplit)
     BIND(ncclAlltoAll)
     BIND(ncclGather)
     BIND(ncclScatter)
@@ -100,6 +102,18 @@ ncclComm_t bench_library_join(const ncclUniqueId *id, int ranks, int rank)
     ncclComm_t comm = NULL;
     CHECK(rank, ncclCommInitRank, &comm, ranks, *id, rank);
     return comm;
+}
+
+bool bench_library_can_split(void)
+{
+    return api.ncclCommSplit;
+}
+
+ncclComm_t bench_library_split(ncclComm_t parent, int rank)
+{
+    ncclComm_t child = NULL;
+    CHECK(rank, ncclCommSplit, parent, 0, rank, &child, NULL);
+    return child;
 }
 
 void bench_library_leave(ncclComm_t comm, int rank)

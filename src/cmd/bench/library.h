@@ -32,6 +32,9 @@ void bench_library_identify(ncclComm_t comm, struct bench_identity *identity);
 
 void bench_library_make_id(ncclUniqueId *id);
 ncclComm_t bench_library_join(const ncclUniqueId *id, int ranks, int rank);
+bool bench_library_can_split(void);
+/* Into one child of all ranks. */
+ncclComm_t bench_library_split(ncclComm_t parent, int rank);
 void bench_library_leave(ncclComm_t comm, int rank);
 void bench_library_call(const struct bench_call *call);
 void bench_library_check_health(ncclComm_t comm, int rank);

@@ -350,21 +350,27 @@ static double free_bytes_a_rank(struct rank *self)
     return bytes / bench_machine_sharers(machine, self->ranks, self->call.rank);
 }
 
+static ncclComm_t initialise(struct rank *self)
+{
+    struct bench_record *record = self->job->record;
+    if (self->call.rank == 0)
+        bench_library_make_id(&record->id);
+    meet(self);
+    return bench_library_join(&record->id, self->ranks, self->call.rank);
+}
+
 /* Makes a new communicator the current one. */
-static struct bench_cost join(struct rank *self)
+static struct bench_cost join(struct rank *self, enum bench_birth birth)
 {
     const struct bench_point first_call = {
         .type = TUTTI_F32, .ranks = self->ranks, .count = FIRST_CALL_COUNT};
-    struct bench_record *record = self->job->record;
     aim(self, &first_call);
     fill_input(self);
     settle(self);
     const double free_before = free_bytes_a_rank(self);
     const double start = bench_host_seconds();
-    if (self->call.rank == 0)
-        bench_library_make_id(&record->id);
-    meet(self);
-    self->call.comm = bench_library_join(&record->id, self->ranks, self->call.rank);
+    self->call.comm = birth == BENCH_SPLIT ? bench_library_split(self->call.comm, self->call.rank)
+                                           : initialise(self);
     meet(self);
     bench_library_call(&self->call);
     settle(self);
@@ -383,16 +389,18 @@ static void leave(struct rank *self)
 
 static void start(struct rank *self)
 {
-    const struct bench_cost first_cost = join(self);
+    struct bench_cost costs[BENCH_COSTS] = {join(self, BENCH_FIRST)};
     ncclComm_t first = self->call.comm;
-    const struct bench_cost second_cost = join(self);
-    leave(self);
-    self->call.comm = first;
+    const enum bench_birth last = bench_library_can_split() ? BENCH_SPLIT : BENCH_SECOND;
+    for (enum bench_birth birth = BENCH_SECOND; birth <= last; birth++) {
+        costs[birth] = join(self, birth);
+        leave(self);
+        self->call.comm = first;
+    }
     if (self->records) {
         struct bench_record *record = self->job->record;
         bench_library_identify(first, &record->identity);
-        record->costs[0] = first_cost;
-        record->costs[1] = second_cost;
+        memcpy(record->costs, costs, sizeof(costs));
         record->started = true;
     }
 }

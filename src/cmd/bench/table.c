@@ -48,6 +48,22 @@ static void print_placement(const struct bench_round *round)
         printf("# Buffers start %zu elements past an aligned address\n", round->options->offset);
 }
 
+static void print_cost(const struct bench_round *round, enum bench_side side,
+                       enum bench_birth birth)
+{
+    static const char *const names[] = {"first communicator", "second communicator", "a split"};
+    const struct bench_cost *cost = &round->records[side]->costs[birth];
+    const double ours = round->records[BENCH_OURS]->costs[birth].seconds;
+    if (cost->seconds == 0)
+        return;
+    printf("#   %s and its first call: %.1f ms", names[birth], cost->seconds * 1e3);
+    if (side != BENCH_OURS && ours > 0)
+        printf(" (ratio %.1f)", cost->seconds / ours);
+    if (round->machine->gpus)
+        printf(", %.1f MiB of GPU memory a rank", cost->gpu_bytes / MIB);
+    putchar('\n');
+}
+
 static void print_library(const struct bench_round *round, enum bench_side side)
 {
     const struct bench_record *record = round->records[side];
@@ -66,13 +82,8 @@ static void print_library(const struct bench_round *round, enum bench_side side)
         printf("not Tutti: ");
     const int major = version < 10000 ? 1000 : 10000;
     printf("NCCL %d.%d.%d\n", version / major, version % major / 100, version % 100);
-    for (int i = 0; i < BENCH_COMMUNICATORS; i++) {
-        printf("#   %s communicator and its first call: %.1f ms", i ? "second" : "first",
-               record->costs[i].seconds * 1e3);
-        if (round->machine->gpus)
-            printf(", %.1f MiB of GPU memory a rank", record->costs[i].gpu_bytes / MIB);
-        putchar('\n');
-    }
+    for (enum bench_birth birth = 0; birth < BENCH_COSTS; birth++)
+        print_cost(round, side, birth);
 }
 
 static void print_heading(const struct bench_round *round, enum bench_collective collective)
