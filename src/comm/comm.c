@@ -21,6 +21,21 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static STAILQ_HEAD(, tutti_comm) ended = STAILQ_HEAD_INITIALIZER(ended);
 static size_t ended_count;
 static uint64_t serials;
+static uint64_t inherited; /* the last serial before this process was forked */
+
+/* A forked child has neither the threads nor the memory of its parent's communicators. */
+static void comms_disown(void)
+{
+    lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    STAILQ_INIT(&ended);
+    ended_count = 0;
+    inherited = serials;
+}
+
+__attribute__((constructor)) static void comms_watch_forks(void)
+{
+    pthread_atfork(NULL, NULL, comms_disown);
+}
 
 int tutti_comm_create(struct tutti_comm **commp)
 {
@@ -57,10 +72,13 @@ int tutti_comm_enter(struct tutti_comm *comm)
         return tutti_fail(TUTTI_ERR_ARGUMENT, "comm is not a communicator of this library");
     /* Pairs with comm_end(): either it sees this user, or the end is seen here. */
     atomic_fetch_add(&comm->users, 1);
-    if (atomic_load(&comm->state) != TUTTI_COMM_ENDED)
+    const bool lives = atomic_load(&comm->state) != TUTTI_COMM_ENDED;
+    if (lives && comm->serial > inherited)
         return TUTTI_OK;
     tutti_comm_leave(comm);
-    return tutti_fail(TUTTI_ERR_ARGUMENT, "comm has been destroyed or aborted");
+    return tutti_fail(TUTTI_ERR_ARGUMENT,
+                      lives ? "comm was made before a fork, and belongs to the parent"
+                            : "comm has been destroyed or aborted");
 }
 
 void tutti_comm_leave(struct tutti_comm *comm)
@@ -253,6 +271,7 @@ static void comm_free(struct tutti_comm *comm, enum tutti_presence how)
     tutti_tree_destroy(comm->tree);
     pthread_mutex_destroy(&comm->draining);
     free((int *)comm->near.ranks);
+    free(comm->member.whereabouts);
     free(comm->shrinks);
     free(comm->ids);
     free(comm->user_ops);

@@ -132,6 +132,13 @@ static int census_fill(struct census *census, const struct tutti_member *member,
     return rc;
 }
 
+static int census_locate(struct tutti_member *member, struct tutti_bootstrap *world)
+{
+    struct tutti_whereabouts mine = {.pid = getpid()};
+    gethostname(mine.host, sizeof(mine.host));
+    return tutti_bootstrap_gather(world, &mine, sizeof(mine), (void **)&member->whereabouts);
+}
+
 static int census_take(struct census *census, struct tutti_comm *comm,
                        struct tutti_bootstrap *world)
 {
@@ -148,6 +155,8 @@ static int census_take(struct census *census, struct tutti_comm *comm,
     int rc = tutti_bootstrap_agree(world, tutti_error_restore(&comm->unfit));
     if (!rc)
         rc = tutti_bootstrap_gather(world, &mine, sizeof(mine), (void **)&all);
+    if (!rc)
+        rc = census_locate(&comm->member, world);
     if (!rc)
         rc = census_fill(census, &comm->member, all);
     comm->near = census->near;

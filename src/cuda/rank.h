@@ -101,6 +101,7 @@ struct tutti_gpu {
     struct tutti_gpu_status *status;
     uint64_t *scratch;      /* one pinned word */
     struct gpu_wait *waits; /* by peer */
+    atomic_bool judging;    /* a thread is looking into the fault */
     uint64_t held_since;
     bool watched;
     LIST_ENTRY(tutti_gpu) link;

@@ -20,20 +20,45 @@ static pthread_mutex_t control = PTHREAD_MUTEX_INITIALIZER;
 static pthread_t watcher;
 static atomic_uint stops;
 
-void tutti_gpu_poll(struct tutti_gpu *gpu)
+/* Says nothing while other ranks may yet show which of the two is the odd one. */
+static int watch_dispute(struct tutti_member *member, const struct tutti_gpu_status *status)
+{
+    const int peer = (int)status->peer;
+    tutti_member_mismatch(member, peer, status->number, status->mine, status->theirs);
+    if (!tutti_kind_is_transfer(status->mine.form & 0xff)) {
+        tutti_roster_testify(member->roster, status->mine);
+        for (int rank = 0; rank < member->ranks; rank++) {
+            struct tutti_signature call;
+            if (rank != member->rank && rank != peer &&
+                tutti_roster_hear(member->roster, rank, &call))
+                tutti_dispute_hear(member, call);
+        }
+    }
+    return tutti_dispute_is_over(member, member->ranks) ? tutti_dispute_fail(member) : TUTTI_OK;
+}
+
+static void watch_judge(struct tutti_gpu *gpu, uint64_t fault)
 {
     const struct tutti_gpu_status *status = gpu->status;
-    /* Pairs with the release in errand_fail(). */
-    const uint64_t fault = status ? tutti_acquire(&status->fault) : TUTTI_NO_FAULT;
-    if (fault == TUTTI_NO_FAULT || atomic_load(&gpu->member->failing))
+    if (atomic_load(&gpu->member->failing))
         return;
-    const int peer = (int)status->peer;
     const int rc = fault == TUTTI_FAULT_LOST
-                       ? tutti_member_lost(gpu->member, peer, status->mine)
-                       : tutti_member_mismatch(gpu->member, peer, status->number, status->mine,
-                                               status->theirs);
-    if (tutti_member_fail(gpu->member, rc))
-        tutti_error_publish("the stream is held until ncclCommAbort");
+                       ? tutti_member_lost(gpu->member, (int)status->peer, status->mine)
+                       : watch_dispute(gpu->member, status);
+    if (!rc)
+        return;
+    tutti_member_fail(gpu->member, rc);
+    tutti_error_publish("the stream is held until ncclCommAbort");
+}
+
+void tutti_gpu_poll(struct tutti_gpu *gpu)
+{
+    /* Pairs with the release in errand_fail(). */
+    const uint64_t fault = gpu->status ? tutti_acquire(&gpu->status->fault) : TUTTI_NO_FAULT;
+    if (fault == TUTTI_NO_FAULT || atomic_exchange(&gpu->judging, true))
+        return;
+    watch_judge(gpu, fault);
+    atomic_store(&gpu->judging, false);
 }
 
 /* Reads and clears a word that kernels set again while they wait. */

@@ -115,6 +115,38 @@ bool tutti_host_awaits(const struct tutti_host *host, int peer)
     return tutti_acquire(&collective_slot(host, peer, host->rounds)->sequence) != host->rounds;
 }
 
+static bool collective_differs(const struct tutti_host *host, int peer)
+{
+    return memcmp(&collective_slot(host, peer, host->rounds)->signature,
+                  &host->collective.signature, sizeof(struct tutti_signature)) != 0;
+}
+
+/* Goes on waiting while other ranks may yet show which of the two is the odd one. */
+static int collective_dispute(struct tutti_host *host, int peer)
+{
+    struct tutti_member *member = host->member;
+    tutti_member_mismatch(member, peer, host->collectives, host->collective.signature,
+                          collective_slot(host, peer, host->rounds)->signature);
+    for (int rank = 0; rank < member->ranks; rank++) {
+        if (rank != member->rank && rank != peer && !tutti_host_awaits(host, rank))
+            tutti_dispute_hear(member, collective_slot(host, rank, host->rounds)->signature);
+    }
+    return tutti_dispute_is_over(member, member->ranks) ? tutti_dispute_fail(member) : TUTTI_OK;
+}
+
+void tutti_host_seek_mismatch(struct tutti_host *host)
+{
+    struct host_collective *state = &host->collective;
+    if (!tutti_host_in_collective(host) || state->awaited == TUTTI_EVERY_RANK)
+        return;
+    for (int peer = state->awaited; peer < host->shape.ranks; peer++) {
+        if (!tutti_host_awaits(host, peer) && collective_differs(host, peer)) {
+            state->awaited = peer;
+            return;
+        }
+    }
+}
+
 /* Leaves awaited at the first peer that has not signalled, if there is one. */
 static int collective_await(struct tutti_host *host)
 {
@@ -126,9 +158,8 @@ static int collective_await(struct tutti_host *host)
             continue;
         if (tutti_host_awaits(host, peer))
             return TUTTI_OK;
-        if (memcmp(&slot->signature, &state->signature, sizeof(state->signature)) != 0)
-            return tutti_member_mismatch(host->member, peer, host->collectives, state->signature,
-                                         slot->signature);
+        if (collective_differs(host, peer))
+            return collective_dispute(host, peer);
         host->scales[peer] = slot->scale;
         host->moved = true;
     }

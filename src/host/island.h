@@ -94,6 +94,9 @@ int tutti_host_advance_transfers(struct tutti_host *host);
 /* Whether the current collective lacks a peer's signal. */
 bool tutti_host_awaits(const struct tutti_host *host, int peer);
 
+/* Turns from a peer that is late to one whose call differs, if there is one. */
+void tutti_host_seek_mismatch(struct tutti_host *host);
+
 /* Wakes those who sleep for this rank, after a release. peer may be TUTTI_EVERY_RANK. */
 void tutti_host_notify(struct tutti_host *host, int peer);
 

@@ -107,6 +107,7 @@ static int progress_review_peer(struct tutti_host *host, int peer, const struct 
 static int progress_review_host(struct tutti_host *host, uint64_t stalled)
 {
     int rc = TUTTI_OK;
+    tutti_host_seek_mismatch(host);
     for (int peer = 0; peer < host->shape.ranks && !rc; peer++) {
         const struct tutti_call *call = NULL;
         if (tutti_host_in_collective(host) && tutti_host_awaits(host, peer))

@@ -10,6 +10,8 @@ libnccl_la_SOURCES += \
 	src/net/descriptor.h \
 	src/net/dial.c \
 	src/net/dial.h \
+	src/net/dispute.c \
+	src/net/dispute.h \
 	src/net/door.c \
 	src/net/door.h \
 	src/net/handshake.h \

@@ -4,6 +4,7 @@
 #include "net/member.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "net/roster.h"
@@ -16,19 +17,40 @@ int tutti_member_label(const struct tutti_member *member, int status)
     return status;
 }
 
-bool tutti_member_fail(struct tutti_member *member, int status)
+const char *tutti_member_name(const struct tutti_member *member, int rank,
+                              char text[TUTTI_NAME_TEXT])
+{
+    const struct tutti_whereabouts *all = member->whereabouts;
+    if (all)
+        snprintf(text, TUTTI_NAME_TEXT, "rank %d (pid %d on %.*s)", rank, all[rank].pid,
+                 (int)sizeof(all->host), all[rank].host);
+    else
+        snprintf(text, TUTTI_NAME_TEXT, "rank %d", rank);
+    return text;
+}
+
+static bool member_fail(struct tutti_member *member, int status, const char *first_cause)
 {
     if (atomic_exchange(&member->failing, true))
         return false;
-    /* Peers quote the cause under their own labels. */
-    struct tutti_error bare;
-    tutti_error_save(status, &bare);
+    snprintf(member->first_cause, sizeof(member->first_cause), "%s", first_cause);
     tutti_error_save(tutti_member_label(member, status), &member->cause);
     /* Pairs with the load in tutti_member_check(). */
     atomic_store(&member->status, status);
     tutti_roster_depart(member->roster, status == TUTTI_ERR_USAGE ? TUTTI_DISAGREED : TUTTI_FAILED,
-                        bare.text);
+                        member->first_cause);
     return true;
+}
+
+bool tutti_member_fail(struct tutti_member *member, int status)
+{
+    char name[TUTTI_NAME_TEXT];
+    char text[TUTTI_ERROR_TEXT];
+    if (status == TUTTI_ERR_USAGE)
+        return member_fail(member, status, tutti_error_text());
+    snprintf(text, sizeof(text), "%s has failed: %.380s",
+             tutti_member_name(member, member->rank, name), tutti_error_text());
+    return member_fail(member, status, text);
 }
 
 int tutti_member_check(struct tutti_member *member)
@@ -42,28 +64,41 @@ int tutti_member_check(struct tutti_member *member)
     return TUTTI_OK;
 }
 
-int tutti_member_mismatch(const struct tutti_member *member, int peer, uint64_t number,
-                          struct tutti_signature mine, struct tutti_signature theirs)
-{
-    char my_call[TUTTI_SIGNATURE_TEXT];
-    char their_call[TUTTI_SIGNATURE_TEXT];
-    return tutti_fail(TUTTI_ERR_USAGE,
-                      "ranks disagree on %s %" PRIu64 ": rank %d called %s, but rank %d called %s",
-                      tutti_kind_is_transfer(mine.form & 0xff) ? "message" : "collective", number,
-                      peer, tutti_signature_describe(theirs, their_call), member->rank,
-                      tutti_signature_describe(mine, my_call));
-}
-
-int tutti_member_lost(const struct tutti_member *member, int peer, struct tutti_signature mine)
+int tutti_member_inherit(struct tutti_member *member, int status, struct tutti_signature mine)
 {
     char call[TUTTI_SIGNATURE_TEXT];
-    char fate[TUTTI_ERROR_TEXT];
+    struct tutti_error first;
+    tutti_error_save(status, &first);
+    tutti_error_describe("rank %d cannot finish %s, because %s", member->rank,
+                         tutti_signature_describe(mine, call), first.text);
+    if (!atomic_load(&member->aborted))
+        member_fail(member, status, first.text);
+    return status;
+}
+
+int tutti_member_describe_fate(const struct tutti_member *member, int peer, uint64_t presence,
+                               const char *cause, size_t length)
+{
+    static const char *const fates[] = {
+        [TUTTI_PRESENT] = "has exited or was killed",
+        [TUTTI_DESTROYED] = "has destroyed its communicator",
+        [TUTTI_ABORTED] = "has aborted or revoked its communicator",
+    };
+    char name[TUTTI_NAME_TEXT];
+    if (presence < TUTTI_FAILED)
+        return tutti_fail(TUTTI_ERR_REMOTE, "%s %s", tutti_member_name(member, peer, name),
+                          fates[presence]);
     /* A disagreement has one result code, whichever rank finds it first. */
-    const bool disagreed =
-        tutti_roster_describe(member->roster, peer, fate, sizeof(fate)) == TUTTI_DISAGREED;
-    return tutti_fail(disagreed ? TUTTI_ERR_USAGE : TUTTI_ERR_REMOTE,
-                      "rank %d cannot finish %s, because %s", member->rank,
-                      tutti_signature_describe(mine, call), fate);
+    return tutti_fail(presence == TUTTI_DISAGREED ? TUTTI_ERR_USAGE : TUTTI_ERR_REMOTE, "%.*s",
+                      (int)length, cause);
+}
+
+int tutti_member_lost(struct tutti_member *member, int peer, struct tutti_signature mine)
+{
+    const char *cause;
+    const uint64_t presence = tutti_roster_fate(member->roster, peer, &cause);
+    return tutti_member_inherit(
+        member, tutti_member_describe_fate(member, peer, presence, cause, TUTTI_ERROR_TEXT), mine);
 }
 
 uint64_t tutti_stall_due(struct tutti_stall *stall, const struct tutti_member *member)
@@ -80,6 +115,8 @@ void tutti_member_report_stall(const struct tutti_member *member, int peer,
                                struct tutti_signature mine, uint64_t seconds)
 {
     char call[TUTTI_SIGNATURE_TEXT];
-    tutti_log(TUTTI_LOG_WARN, "%srank %d has waited %" PRIu64 " s for rank %d in %s, and waits on",
-              member->label, member->rank, seconds, peer, tutti_signature_describe(mine, call));
+    char name[TUTTI_NAME_TEXT];
+    tutti_log(TUTTI_LOG_WARN, "%srank %d has waited %" PRIu64 " s for %s in %s, and waits on",
+              member->label, member->rank, seconds, tutti_member_name(member, peer, name),
+              tutti_signature_describe(mine, call));
 }

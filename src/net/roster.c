@@ -17,8 +17,9 @@
 #include "util/thread.h"
 
 struct roster_entry {
-    uint64_t presence; /* released after the cause is written */
-    int pid;
+    uint64_t presence;  /* released after the cause is written */
+    uint64_t testified; /* released after the call is written */
+    struct tutti_signature call;
     bool locked;
     char cause[TUTTI_ERROR_TEXT];
 };
@@ -76,7 +77,6 @@ static void roster_sign(struct tutti_roster *roster, int shared)
     rosters_lock();
     roster->fd = open(path, O_RDWR | O_CLOEXEC);
     rosters_unlock();
-    entry->pid = getpid();
     entry->locked = roster->fd >= 0 && fcntl(roster->fd, F_OFD_SETLK, &byte) == 0;
     if (!entry->locked)
         tutti_log(TUTTI_LOG_WARN, "cannot lock %s, so peers will not notice if rank %d dies", path,
@@ -147,19 +147,27 @@ bool tutti_roster_is_gone(const struct tutti_roster *roster, int peer)
             tutti_roster_has_ended(roster, peer));
 }
 
-enum tutti_presence tutti_roster_describe(const struct tutti_roster *roster, int peer, char *text,
-                                          size_t size)
+enum tutti_presence tutti_roster_fate(const struct tutti_roster *roster, int peer,
+                                      const char **cause)
 {
-    static const char *const fates[] = {
-        [TUTTI_PRESENT] = "has exited or was killed",
-        [TUTTI_DESTROYED] = "has destroyed its communicator",
-        [TUTTI_ABORTED] = "has aborted or revoked its communicator",
-        [TUTTI_FAILED] = "has failed: ",
-        [TUTTI_DISAGREED] = "has failed: ",
-    };
-    const struct roster_entry *entry = &roster->entries[peer];
-    const uint64_t presence = tutti_acquire(&entry->presence) % (TUTTI_DISAGREED + 1);
-    snprintf(text, size, "rank %d (pid %d) %s%.400s", peer, entry->pid, fates[presence],
-             presence >= TUTTI_FAILED ? entry->cause : "");
-    return (enum tutti_presence)presence;
+    *cause = roster->entries[peer].cause;
+    return (enum tutti_presence)tutti_acquire(&roster->entries[peer].presence);
+}
+
+void tutti_roster_testify(struct tutti_roster *roster, struct tutti_signature call)
+{
+    struct roster_entry *entry = &roster->entries[roster->rank];
+    if (entry->testified)
+        return;
+    entry->call = call;
+    /* Pairs with the acquire in tutti_roster_hear(). */
+    tutti_release(&entry->testified, true);
+}
+
+bool tutti_roster_hear(const struct tutti_roster *roster, int peer, struct tutti_signature *call)
+{
+    if (!tutti_acquire(&roster->entries[peer].testified))
+        return false;
+    *call = roster->entries[peer].call;
+    return true;
 }

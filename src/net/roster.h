@@ -29,8 +29,12 @@ bool tutti_roster_is_gone(const struct tutti_roster *roster, int peer);
 /* Whether a peer's handle or process has ended. One that has only departed can still shrink. */
 bool tutti_roster_has_ended(const struct tutti_roster *roster, int peer);
 
-/* Says in words what became of a peer that is gone. */
-enum tutti_presence tutti_roster_describe(const struct tutti_roster *roster, int peer, char *text,
-                                          size_t size);
+/* How a peer that is gone has departed. After a failure *cause is its first cause. */
+enum tutti_presence tutti_roster_fate(const struct tutti_roster *roster, int peer,
+                                      const char **cause);
+
+/* Shows the peers this rank's call in a dispute, and looks for one of theirs. */
+void tutti_roster_testify(struct tutti_roster *roster, struct tutti_signature call);
+bool tutti_roster_hear(const struct tutti_roster *roster, int peer, struct tutti_signature *call);
 
 #endif

@@ -6,6 +6,7 @@ libnccl_la_SOURCES += \
 	src/span/fate.c \
 	src/span/finish.c \
 	src/span/flight.c \
+	src/span/inquest.c \
 	src/span/mail.c \
 	src/span/mail.h \
 	src/span/near.c \

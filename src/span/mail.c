@@ -360,6 +360,10 @@ static int mail_open(struct tutti_mail *mail, struct tutti_letter *letter)
     } else if (!rc && frame->kind == TUTTI_FRAME_FAREWELL) {
         used = contact->farewell != NULL;
         contact->farewell = used ? contact->farewell : letter;
+        if (!mail->herald && contact->farewell->frame.value >= TUTTI_FAILED)
+            mail->herald = contact;
+    } else if (!rc && mail->member->dispute.since) {
+        tutti_inquest_hear(mail, contact, frame);
     } else if (!rc && frame->kind == TUTTI_FRAME_CREDIT) {
         rc = mail_take_credit(mail, contact, frame);
     } else if (!rc) {
@@ -384,8 +388,11 @@ int tutti_mail_poll(struct tutti_mail *mail)
     for (struct tutti_letter *letter = tutti_inbox_take(&mail->inbox), *next; letter;
          letter = next) {
         next = letter->next;
-        if (rc)
+        /* After a mismatch, the other letters are evidence. */
+        if (rc && !mail->member->dispute.since)
             free(letter);
+        else if (rc)
+            mail_open(mail, letter);
         else
             rc = mail_open(mail, letter);
     }

@@ -48,6 +48,7 @@ struct tutti_contact {
 
     struct tutti_letter *farewell;
     bool suspect; /* it seemed gone at its latest review */
+    bool heard;   /* in an inquest */
     uint64_t reviewed;
     SLIST_ENTRY(tutti_contact) next;
     int rank;
@@ -78,7 +79,9 @@ struct tutti_mail {
 
     uint64_t reviews;
     bool departed;
-    char first_cause[TUTTI_ERROR_TEXT]; /* if a peer's fate has failed this rank */
+    struct tutti_contact *herald; /* the first whose farewell has told of a failure */
+    bool heeded;                  /* there has been a review since */
+    bool inquires;
 };
 
 int tutti_mail_contact(struct tutti_mail *mail, int rank, struct tutti_contact **contact);
@@ -109,7 +112,18 @@ TUTTI_INLINE bool tutti_request_is_done(const struct tutti_request *request)
 /* Looks at the peer of an unfinished request. The caller counts its rounds of these in reviews. */
 int tutti_mail_review(struct tutti_mail *mail, const struct tutti_request *request, bool probes);
 
+/* Fails a call with a contact's fate, unless it is still there. */
+int tutti_mail_mourn(struct tutti_mail *mail, const struct tutti_contact *contact,
+                     struct tutti_signature mine);
+
 /* Stops the links, and tells the peers. The first word counts. */
 void tutti_mail_depart(struct tutti_mail *mail, enum tutti_presence how, const char *cause);
+
+/* inquest.c: says whether a failure is a mismatch on which other ranks are now to be heard. */
+bool tutti_inquest_open(struct tutti_mail *mail);
+void tutti_inquest_hear(struct tutti_mail *mail, struct tutti_contact *contact,
+                        const struct tutti_frame *frame);
+/* Stands in for all other progress from then on, and fails once the hearing is over. */
+int tutti_inquest_advance(struct tutti_mail *mail);
 
 #endif

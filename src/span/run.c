@@ -163,20 +163,38 @@ static void run_drop(struct tutti_span *span)
     span->chunks = span->route.chunks;
 }
 
+/* Those whom the flights have yet to send to may be waiting, and must hear of a failure too. */
+static void run_meet_waiters(struct tutti_span *span)
+{
+    for (uint64_t left = span->flying; left; left &= left - 1) {
+        const struct tutti_program *program = &span->flights[__builtin_ctzll(left)].program;
+        struct tutti_contact *contact;
+        for (size_t i = 0; i < program->count; i++) {
+            if (program->ops[i].kind == TUTTI_OP_SEND)
+                tutti_mail_contact(&span->mail, program->ops[i].peer, &contact);
+        }
+    }
+}
+
 static int run_fail(struct tutti_span *span, int status)
 {
+    struct tutti_member *member = span->member;
     struct tutti_error error;
     tutti_error_save(status, &error);
-    const bool aborted = atomic_load(&span->member->aborted);
+    const bool aborted = atomic_load(&member->aborted);
+    if (!aborted && tutti_span_is_busy(span) && tutti_inquest_open(&span->mail))
+        return TUTTI_OK;
     if (!aborted)
-        tutti_member_fail(span->member, status);
+        tutti_member_fail(member, tutti_error_restore(&error));
+    const int failure = atomic_load(&member->status);
+    run_meet_waiters(span);
     tutti_mail_depart(&span->mail,
-                      aborted                     ? TUTTI_ABORTED
-                      : status == TUTTI_ERR_USAGE ? TUTTI_DISAGREED
-                                                  : TUTTI_FAILED,
-                      error.text);
+                      !failure                     ? TUTTI_ABORTED
+                      : failure == TUTTI_ERR_USAGE ? TUTTI_DISAGREED
+                                                   : TUTTI_FAILED,
+                      failure ? member->first_cause : "");
     run_drop(span);
-    return tutti_member_label(span->member, tutti_error_restore(&error));
+    return tutti_member_label(member, tutti_error_restore(&error));
 }
 
 int tutti_span_advance(struct tutti_span *span, bool *moved)
@@ -184,7 +202,7 @@ int tutti_span_advance(struct tutti_span *span, bool *moved)
     span->mail.moved = false;
     int rc = tutti_member_check(span->member);
     if (!rc)
-        rc = run_step(span);
+        rc = span->mail.inquires ? tutti_inquest_advance(&span->mail) : run_step(span);
     *moved |= rc || span->mail.moved;
     if (span->mail.moved)
         span->stall.since = 0;
@@ -200,7 +218,10 @@ int tutti_span_review(struct tutti_span *span, uint64_t now)
         span->mail.reviews++;
     }
     const uint64_t waited = now - span->stall.since;
-    const int rc = waited - span->reviewed >= REVIEW_TIME ? run_review(span, waited) : TUTTI_OK;
+    const bool due =
+        waited - span->reviewed >= REVIEW_TIME || (span->mail.herald && !span->mail.heeded);
+    span->mail.heeded = span->mail.herald != NULL;
+    const int rc = due && !span->mail.inquires ? run_review(span, waited) : TUTTI_OK;
     return rc ? run_fail(span, rc) : TUTTI_OK;
 }
 

@@ -21,6 +21,9 @@ int tutti_thread_start(void *(*run)(void *), void *argument, pthread_t *thread)
         errno = cause;
         return tutti_fail_errno("pthread_create");
     }
+    /* So that top and debuggers show whose it is. It has not been detached, so it is still there.
+     */
+    pthread_setname_np(started, "tutti");
     if (thread)
         *thread = started;
     else

@@ -74,13 +74,16 @@ DEV_INLINE bool errand_is_called_off(const errand &call)
     return verdict != TUTTI_GO_ON;
 }
 
-/* Reports a fault, then holds the stream: going on would hand garbage to a program that never asks.
+/*
+ * Reports a fault, then holds the stream: going on would hand garbage to a program that never asks.
+ * Only the first lane takes part in every collective, and so knows its number. It finds every
+ * mismatch, and the others hold the stream with TUTTI_NO_FAULT.
  */
 static DEV_OUTLINE void errand_fail(errand call, tutti_gpu_fault fault, int peer,
                                     tutti_signature theirs)
 {
     tutti_gpu_status *status = errand_status(call);
-    if (dev_claim(&call.state->claimed)) {
+    if (fault != TUTTI_NO_FAULT && dev_claim(&call.state->claimed)) {
         dev_poke(&status->peer, (uint64_t)peer);
         dev_poke(&status->number, call.number);
         errand_poke_signature(&status->mine, call.signature);
@@ -107,16 +110,19 @@ static DEV_OUTLINE int wait_review(errand call, int peer, int suspect, bool spea
                                    const tutti_gpu_line *unchecked, int unchecked_rank)
 {
     tutti_gpu_status *status = errand_status(call);
-    tutti_gpu_peer_status *awaited = tutti_gpu_status_of(status, peer);
     if (errand_is_called_off(call))
         return WAIT_OVER;
     if (unchecked) {
         const header theirs = header_read(unchecked, call.number);
         if (theirs.arrived && !signature_equals(theirs.signature, call.signature)) {
-            errand_fail(call, TUTTI_FAULT_MISMATCH, unchecked_rank, theirs.signature);
+            errand_fail(call, speaks ? TUTTI_FAULT_MISMATCH : TUTTI_NO_FAULT, unchecked_rank,
+                        theirs.signature);
             return WAIT_OVER;
         }
+        /* A rank that is late must not hide another that is gone. */
+        peer = theirs.arrived ? peer : unchecked_rank;
     }
+    tutti_gpu_peer_status *awaited = tutti_gpu_status_of(status, peer);
     if (suspect == peer) {
         errand_fail(call, TUTTI_FAULT_LOST, peer, call.signature);
         return WAIT_OVER;
@@ -279,7 +285,8 @@ DEV_INLINE void header_await(lane &self, const tutti_gpu_call &op)
         while (!theirs.arrived &&
                (self.alive = waiting.pause(self.errand_of(op), peer, self.index == 0)));
         if (self.alive && !signature_equals(theirs.signature, op.signature)) {
-            errand_fail(self.errand_of(op), TUTTI_FAULT_MISMATCH, peer, theirs.signature);
+            errand_fail(self.errand_of(op), self.index ? TUTTI_NO_FAULT : TUTTI_FAULT_MISMATCH,
+                        peer, theirs.signature);
             self.alive = false;
         }
         self.scales()[peer] = theirs.scale;
