@@ -40,6 +40,7 @@ include packaging/Makefile.inc
 include t/Makefile.inc
 include t/cmd/Makefile.inc
 include t/cuda/Makefile.inc
+include t/faults/Makefile.inc
 include t/fold/Makefile.inc
 include t/plan/Makefile.inc
 include t/meet/Makefile.inc

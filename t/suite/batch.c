@@ -184,6 +184,17 @@ void batch_load(struct batch *batch)
             batch_upload(batch, m);
 }
 
+void batch_refill(const struct batch *batch)
+{
+    FOR_MEMBERS (m) {
+        suite.backend->wait(m);
+        memset(m->arena.stage, ~FILLER, batch_extent(batch, m));
+        batch_upload(batch, m);
+        suite.backend->wait(m);
+        memset(m->arena.expected, ~FILLER, batch_extent(batch, m));
+    }
+}
+
 static unsigned long long element_load(const unsigned char *from, size_t size)
 {
     uint64_t bits = 0;

@@ -99,6 +99,9 @@ void batch_load(struct batch *batch);
 void batch_issue(const struct batch *batch, int first, int end);
 void batch_check(const struct batch *batch);
 
+/* Overwrites all buffers of a loaded batch, and expects them to stay so. */
+void batch_refill(const struct batch *batch);
+
 /* Makes one rank's calls for one operation of a loaded batch. */
 ncclResult_t batch_call(const struct batch *batch, int index, const struct member *member);
 

@@ -52,9 +52,14 @@ void crew_signal(void)
     world.board->verdicts[world.board->finished].signals++;
 }
 
+bool crew_has(int signals)
+{
+    return world.board->verdicts[world.board->finished].signals >= signals;
+}
+
 void crew_await(int signals)
 {
-    while (world.board->verdicts[world.board->finished].signals < signals)
+    while (!crew_has(signals))
         sleep_ms(1);
 }
 

@@ -2,17 +2,19 @@
 /* Ranks that disagree, leave, die or come late. In these cases each thread drives one rank. */
 #include "config.h"
 
-#include "batch.h"
+#include "failure.h"
 
+#include <errno.h>
+#include <limits.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/time.h>
+#include <time.h>
 #include <unistd.h>
 
-static struct batch *batch_of(struct op op)
+struct batch *batch_of(struct op op)
 {
     struct batch *batch = batch_create();
     batch_add(batch, op);
@@ -20,11 +22,8 @@ static struct batch *batch_of(struct op op)
     return batch;
 }
 
-/* How a call ends. A GPU rank learns of a failure by polling, while its stream is held. */
-static ncclResult_t outcome(const struct batch *batch, const struct member *m)
+ncclResult_t outcome_await(const struct member *m, ncclResult_t state)
 {
-    doing("waiting for the outcome of %s", op_describe(&batch->ops[0], crew.team));
-    ncclResult_t state = batch_call(batch, 0, m);
     if (!suite.backend->gpu || state != ncclSuccess)
         return state;
     for (bool busy = true; busy && state == ncclSuccess; sleep_ms(1)) {
@@ -39,16 +38,68 @@ static ncclResult_t outcome(const struct batch *batch, const struct member *m)
     return state;
 }
 
-static void expect_blame(ncclResult_t got, ncclResult_t want, int rank, const char *words)
+ncclResult_t outcome(const struct batch *batch, const struct member *m)
 {
-    char phrase[32];
-    snprintf(phrase, sizeof(phrase), "rank %d", rank);
-    result_expect(got, want, words, "the failing call");
-    if (got == want && !strstr(ncclGetLastError(NULL), phrase))
-        fail("the message \"%s\" does not name %s", ncclGetLastError(NULL), phrase);
+    doing("waiting for the outcome of %s", op_describe(&batch->ops[0], crew.team));
+    return outcome_await(m, batch_call(batch, 0, m));
 }
 
-static void member_abort(struct member *m)
+void expect_blame(ncclResult_t got, ncclResult_t want, int rank, const char *words)
+{
+    char phrase[32];
+    char host[HOST_NAME_MAX + 1] = "";
+    snprintf(phrase, sizeof(phrase), "rank %d (pid ", rank);
+    gethostname(host, sizeof(host));
+    result_expect(got, want, words, "the failing call");
+    const char *named = strstr(ncclGetLastError(NULL), phrase);
+    if (got == want && !(named && strstr(named, host)))
+        fail("the message \"%s\" does not name rank %d and its host", ncclGetLastError(NULL), rank);
+}
+
+void expect_odd_one(int rank)
+{
+    char phrase[48];
+    snprintf(phrase, sizeof(phrase), "the odd one is rank %d:", rank);
+    if (!strstr(ncclGetLastError(NULL), phrase))
+        fail("the message \"%s\" lacks \"%s\"", ncclGetLastError(NULL), phrase);
+}
+
+long clock_ms(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * 1000 + now.tv_nsec / 1000000;
+}
+
+bool is_full(void)
+{
+    const char *level = getenv("TUTTI_TEST_LEVEL");
+    return level && strcmp(level, "full") == 0;
+}
+
+/* A machine that is busy with other tests gets longer, but not as long as any time-out. */
+void expect_prompt(long since_ms)
+{
+    const long limit = getenv("TUTTI_TEST_IDLE") ? 1000 : 15000;
+    const long taken = clock_ms() - since_ms;
+    dprintf(STDOUT_FILENO, "rank %d had its error after %ld ms\n", crew.index, taken);
+    if (taken > limit)
+        fail("the error took %ld ms", taken);
+}
+
+void signal_after(int number, long microseconds)
+{
+    timer_t timer;
+    const struct itimerspec when = {
+        .it_value = {microseconds / 1000000, microseconds % 1000000 * 1000 + 1}};
+    if (timer_create(CLOCK_MONOTONIC,
+                     &(struct sigevent){.sigev_notify = SIGEV_SIGNAL, .sigev_signo = number},
+                     &timer) ||
+        timer_settime(timer, 0, &when, NULL))
+        give_up("cannot set a timer: %s", strerror(errno));
+}
+
+void member_abort(struct member *m)
 {
     doing("aborting");
     MUST(ncclCommAbort(m->seats[0].comm));
@@ -66,11 +117,6 @@ static void expect_broken(const struct batch *batch, const struct member *m, ncc
     MUST(ncclCommDeregister(m->seats[0].comm, NULL));
 }
 
-#define CALL(...)                        \
-    {                                    \
-        .type = ncclFloat32, __VA_ARGS__ \
-    }
-
 static const struct mismatch {
     const char *name;
     int ranks;
@@ -80,9 +126,10 @@ static const struct mismatch {
     {"count", 3, CALL(.count = 1024), CALL(.count = 1000), "1024 1000"},
     {"protocol", 3, CALL(.count = 17), CALL(.count = 900001), "17 900001"},
     {"large-count", 2, CALL(.count = 900000), CALL(.count = 800000), "900000 800000"},
-    {"type", 3, CALL(.count = 64), {.type = ncclInt32, .count = 64}, ""},
-    {"operator", 3, CALL(.count = 64), CALL(.count = 64, .op = ncclMax), ""},
-    {"kind", 2, CALL(.count = 64), CALL(.count = 64, .kind = ALL_GATHER), ""},
+    {"type", 3, CALL(.count = 64), {.type = ncclInt32, .count = 64}, "float32 int32"},
+    {"operator", 3, CALL(.count = 64), CALL(.count = 64, .op = ncclMax), "sum max"},
+    {"kind", 2, CALL(.count = 64), CALL(.count = 64, .kind = ALL_GATHER),
+     "ncclAllReduce ncclAllGather"},
     {"two-roots", 2, CALL(.count = 64, .kind = BCAST), CALL(.count = 64, .kind = BCAST, .root = 1),
      "root"},
     {"no-root", 2, CALL(.count = 64, .kind = BCAST, .root = 1), CALL(.count = 64, .kind = BCAST),
@@ -93,8 +140,10 @@ static void case_mismatch(int index)
 {
     const struct mismatch *mismatch = &mismatches[index];
     struct batch *batch = batch_of(crew.index == 1 ? mismatch->odd : mismatch->usual);
+    const long start = clock_ms();
     FOR_MEMBERS (m) {
         expect_blame(outcome(batch, m), ncclInvalidUsage, 1, mismatch->words);
+        expect_prompt(start);
         expect_broken(batch, m, ncclInvalidUsage);
         crew_signal();
         crew_await(crew.team);
@@ -105,6 +154,53 @@ static void case_mismatch(int index)
     /* The processes, and their GPUs, are fit for a new communicator. */
     crew_barrier();
     team_cycle(false);
+}
+
+/*
+ * One rank skips the second of three calls. A rank that is slow to come is not heard, which a busy
+ * machine may bring about, so all try again.
+ */
+static void case_skipped(int odd)
+{
+    struct batch *batch = batch_create();
+    for (size_t i = 0; i < 3; i++)
+        batch_add(batch, (struct op)CALL(.count = i ? 40000 * i : 4));
+    for (int tries = 5;; team_join(0, NULL)) {
+        batch_load(batch);
+        FOR_MEMBERS (m) {
+            MUST(outcome(batch, m));
+            expect_blame(outcome_await(m, batch_call(batch, m->rank == odd ? 2 : 1, m)),
+                         ncclInvalidUsage, odd, "collective 2 40000 80000");
+        }
+        const bool again =
+            crew_any(crew.count && !strstr(ncclGetLastError(NULL), "odd one")) && --tries;
+        FOR_MEMBERS (m) {
+            if (!again)
+                expect_odd_one(odd);
+            member_abort(m);
+        }
+        crew_barrier();
+        if (!again)
+            break;
+    }
+    batch_destroy(batch);
+}
+
+/* Rank 0 comes only once the two that disagree have their errors. */
+static void case_mismatch_while_late(int unused)
+{
+    (void)unused;
+    struct batch *batch = batch_of((struct op)CALL(.count = crew.index == 1 ? 2000 : 3000));
+    FOR_MEMBERS (m) {
+        crew_await(m->rank ? 0 : 2);
+        const long start = clock_ms();
+        expect_blame(outcome(batch, m), ncclInvalidUsage, 1, "2000 3000");
+        expect_prompt(start);
+        crew_signal();
+        crew_await(crew.team);
+        member_abort(m);
+    }
+    batch_destroy(batch);
 }
 
 static void case_message_size(int sent)
@@ -171,14 +267,17 @@ static void case_departed(int how)
 enum {
     WHILE_AWAITED,
     MID_TRANSFER,
-    WITH_CHILD
+    WITH_CHILD,
+    BEHIND_LATE_RANK,
 };
 
 static void case_killed(int when)
 {
-    struct batch *batch = batch_of((struct op)CALL(.count = when == MID_TRANSFER ? 2000000 : 8));
+    struct batch *batch = batch_of((struct op)CALL(.count = when == MID_TRANSFER ? 2000000 : 800));
     struct member *m = crew.members;
-    if (m->rank == 1) {
+    const int victim = when == BEHIND_LATE_RANK ? 2 : 1;
+    const long death = clock_ms() + 100;
+    if (m->rank == victim) {
         /* Like a data loader's worker, the child outlives the rank with copies of its sockets. */
         if (when == WITH_CHILD && fork() == 0) {
             alarm(suite.deadline + 2);
@@ -186,14 +285,18 @@ static void case_killed(int when)
             _exit(EXIT_SUCCESS);
         }
         crew_expect_death();
-        setitimer(ITIMER_REAL, &(struct itimerval){.it_value.tv_usec = 100000}, NULL);
+        signal_after(SIGKILL, 100000);
         if (when != MID_TRANSFER)
             pause();
     }
+    const bool late = when == BEHIND_LATE_RANK && m->rank == 0;
+    crew_await(late);
+    const long since = late ? clock_ms() : death;
     ncclResult_t result = ncclSuccess;
     while (result == ncclSuccess)
         result = outcome(batch, m);
-    expect_blame(result, ncclRemoteError, 1, "");
+    expect_blame(result, ncclRemoteError, victim, "killed");
+    expect_prompt(since);
     crew_signal();
     crew_await(crew.team - 1);
     member_abort(m);
@@ -227,7 +330,7 @@ static void case_early_exit(int unused)
 }
 
 /* Init sets the handle before it waits, and that is all that the watchdog has to go by. */
-__attribute__((no_sanitize("thread"))) static ncclComm_t handle_peek(void *handle)
+__attribute__((no_sanitize("thread"))) ncclComm_t handle_peek(void *handle)
 {
     return *(ncclComm_t volatile *)handle;
 }
@@ -242,7 +345,7 @@ static void *watchdog_run(void *handle)
     return NULL;
 }
 
-static pthread_t watchdog_start(ncclComm_t *handle)
+pthread_t watchdog_start(ncclComm_t *handle)
 {
     pthread_t thread;
     if (pthread_create(&thread, NULL, watchdog_run, handle))
@@ -265,6 +368,41 @@ static void case_abort_call(int count)
         suite.backend->wait(m);
         pthread_join(watchdog, NULL);
         m->seats[0].comm = NULL;
+    }
+    batch_destroy(batch);
+}
+
+/*
+ * Rank 0 stops in mid-transfer. Rank 1 aborts and fills its buffers anew, and only then does rank 0
+ * go on. It must neither write to those buffers nor succeed with what they now hold.
+ */
+static void case_refill(int kind)
+{
+    struct member *m = crew.members;
+    pid_t sleeper = getpid();
+    crew_share(&sleeper, sizeof(sleeper));
+    struct batch *batch = batch_of((struct op)CALL(.kind = kind % KINDS, .count = suite.backend->modelled ? 300000 : 1500000,
+                                                   .root = kind / KINDS, .peer = !(kind / KINDS)));
+    MUST(outcome(batch, m));
+    if (m->rank == 0) {
+        signal_after(SIGSTOP, 500);
+        while (outcome(batch, m) == ncclSuccess)
+            batch_check(batch);
+        crew_signal();
+        member_abort(m);
+    } else {
+        const pthread_t watchdog = watchdog_start(&m->seats[0].comm);
+        doing("waiting to be aborted");
+        while (batch_call(batch, 0, m) == ncclSuccess)
+            suite.backend->wait(m);
+        pthread_join(watchdog, NULL);
+        batch_refill(batch);
+        doing("waiting for the rank that was stopped");
+        while (!crew_has(1)) {
+            kill(sleeper, SIGCONT);
+            sleep_ms(5);
+        }
+        batch_check(batch);
     }
     batch_destroy(batch);
 }
@@ -305,16 +443,22 @@ static void case_bad_roster(int how)
     }
 }
 
-static void await_report(const char *phrase)
+bool is_reported(const char *phrase)
+{
+    bool reported = false;
+    char *output = case_output();
+    char *rest = NULL;
+    for (char *line = strtok_r(output, "\n", &rest); line; line = strtok_r(NULL, "\n", &rest))
+        reported |= strstr(line, "WARN") && strstr(line, phrase);
+    free(output);
+    return reported;
+}
+
+void await_report(const char *phrase)
 {
     doing("waiting for a report that names %s", phrase);
-    for (bool reported = false; !reported; sleep_ms(10)) {
-        char *output = case_output();
-        char *rest = NULL;
-        for (char *line = strtok_r(output, "\n", &rest); line; line = strtok_r(NULL, "\n", &rest))
-            reported |= strstr(line, "WARN") && strstr(line, phrase);
-        free(output);
-    }
+    while (!is_reported(phrase))
+        sleep_ms(10);
 }
 
 /* Rank 2 comes only once the others have said that they await it, and that is no error. */
@@ -363,6 +507,9 @@ void failure_register(void)
         snprintf(name, sizeof(name), "mismatch-%s", mismatches[i].name);
         failure_add(case_mismatch, i, mismatches[i].ranks, 0, name);
     }
+    failure_add(case_skipped, 0, 3, 0, "mismatch-first-skips");
+    failure_add(case_skipped, 3, 4, 0, "mismatch-last-skips");
+    failure_add(case_mismatch_while_late, 0, 3, NEEDS_ONE_HOST, "mismatch-behind-late-rank");
     failure_add(case_message_size, 0, 2, 0, "message-empty");
     failure_add(case_message_size, 700000, 2, 0, "message-too-long");
     failure_add(case_same_bytes, 0, 2, 0, "same-bytes-agree");
@@ -383,5 +530,10 @@ void failure_register(void)
     failure_add(case_killed, WHILE_AWAITED, 3, fatal, "killed-while-awaited");
     failure_add(case_killed, MID_TRANSFER, 3, fatal, "killed-mid-transfer");
     failure_add(case_killed, WITH_CHILD, 3, fatal, "killed-leaving-a-child");
+    failure_add(case_killed, BEHIND_LATE_RANK, 3, fatal | NEEDS_ONE_HOST,
+                "killed-behind-late-rank");
+    failure_add(case_refill, ALL_REDUCE, 2, fatal, "refill-allreduce");
+    failure_add(case_refill, MESSAGE, 2, fatal, "refill-recv");
+    failure_add(case_refill, KINDS + MESSAGE, 2, fatal, "refill-send");
     failure_add(case_early_exit, 0, 3, fatal, "early-exit");
 }

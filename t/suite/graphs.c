@@ -3,8 +3,9 @@
 #include "config.h"
 
 #include <pthread.h>
+#include <signal.h>
 
-#include "batch.h"
+#include "failure.h"
 #include "gpu.h"
 
 struct graphs {
@@ -252,6 +253,86 @@ static void case_half_captured(int unused)
     batch_finish(batch);
 }
 
+/* Each is captured before any has run, and none may cost memory on the GPU. */
+static void case_hundred(int unused)
+{
+    (void)unused;
+    static _Thread_local struct graphs all[100];
+    const int count = suite.thinning > 1 ? LENGTH(all) / 5 : LENGTH(all);
+    struct batch *batch = batch_create();
+    for (int i = 0; i <= count; i++)
+        batch_add(batch, (struct op){.kind = i % 2 ? ALL_GATHER : ALL_REDUCE, .count = 8 + i});
+    batch_load(batch);
+    const long long before = suite.backend->modelled ? gpu_counter("device_bytes") : 0;
+    for (int i = 0; i < count; i++)
+        all[i] = graphs_capture(batch, i, i + 1, false);
+    if (suite.backend->modelled)
+        EXPECT(gpu_counter("device_bytes") == before);
+    for (int i = 0; i < count; i++) {
+        graphs_launch(&all[i], 0);
+        if (i == count / 2)
+            batch_issue(batch, count, count + 1);
+    }
+    batch_check(batch);
+    batch_destroy(batch);
+    for (int i = 0; i < count; i++)
+        graphs_destroy(&all[i]);
+}
+
+static ncclResult_t graphs_outcome(const struct graphs *graphs)
+{
+    graphs_launch(graphs, 0);
+    doing("waiting for the outcome of a replay");
+    return outcome_await(crew.members, ncclSuccess);
+}
+
+/* After some good rounds, rank 1 replays the wrong one of two graphs. */
+static void case_wrong_graph(int unused)
+{
+    (void)unused;
+    struct graphs two[2];
+    struct batch *batch = batch_create();
+    for (size_t i = 0; i < 2; i++)
+        batch_add(batch, (struct op)CALL(.count = 3000 + i));
+    batch_load(batch);
+    for (int i = 0; i < 2; i++)
+        two[i] = graphs_capture(batch, i, i + 1, false);
+    FOR_MEMBERS (m) {
+        for (int i = 0; i < 4; i++)
+            MUST(graphs_outcome(&two[i % 2]));
+        const long start = clock_ms();
+        expect_blame(graphs_outcome(&two[m->rank == 1]), ncclInvalidUsage, 1,
+                     "collective 5 3000 3001");
+        expect_prompt(start);
+        crew_signal();
+        crew_await(crew.team);
+        member_abort(m);
+    }
+    batch_destroy(batch);
+    for (int i = 0; i < 2; i++)
+        graphs_destroy(&two[i]);
+}
+
+static void case_killed(int unused)
+{
+    (void)unused;
+    struct batch *batch = batch_of((struct op)CALL(.count = 200000));
+    const struct graphs graphs = graphs_capture(batch, 0, 1, false);
+    const long death = clock_ms() + 100;
+    if (crew.index == 1) {
+        crew_expect_death();
+        signal_after(SIGKILL, 100000);
+    }
+    ncclResult_t result;
+    while ((result = graphs_outcome(&graphs)) == ncclSuccess)
+        batch_check(batch);
+    expect_blame(result, ncclRemoteError, 1, "killed");
+    expect_prompt(death);
+    member_abort(crew.members);
+    CUDA(gpu.cuGraphExecDestroy(graphs.of[crew.index]));
+    batch_destroy(batch);
+}
+
 #define NODE_CALLS(X) X(cuGraphGetNodes) X(cuGraphNodeGetType) X(cuGraphKernelNodeGetParams)
 
 struct node_calls {
@@ -330,6 +411,12 @@ void graphs_register(void)
     case_add((struct test_case){.run = case_after_idleness, .traits = traits | NEEDS_ISLANDS},
              "graph/after-idleness");
     const unsigned threaded = NEEDS_GPU | NEEDS_THREADS;
+    case_add((struct test_case){.run = case_hundred, .ranks = 2, .traits = traits},
+             "graph/hundred");
+    case_add((struct test_case){case_wrong_graph, 0, 3, threaded, "", ""},
+             "failure/mismatch-replay");
+    case_add((struct test_case){case_killed, 0, 3, NEEDS_GPU | NEEDS_PROCESSES | FATAL, "", ""},
+             "fatal/killed-mid-replay");
     case_add((struct test_case){case_grid, 0, 2, threaded | NEEDS_ONE_HOST, "", ""}, "graph/grid");
     case_add((struct test_case){case_grid, 1, 2, threaded, "NCCL_MAX_CTAS=1", ""},
              "graph/grid-max-ctas");

@@ -76,6 +76,8 @@ static void cases_register(void)
     params_register();
     estimates_register();
     failure_register();
+    campaign_register();
+    processes_register();
     hosts_register();
     memory_register();
 }
@@ -97,7 +99,7 @@ static bool case_is_picked(const struct test_case *test, char **patterns)
         choosy |= !negative;
         wanted |= matches;
     }
-    return wanted || !choosy;
+    return wanted || (!choosy && !(test->traits & ON_REQUEST));
 }
 
 /* Whether the case means anything on this back end and layout. */

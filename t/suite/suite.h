@@ -37,6 +37,7 @@ enum trait {
     NO_BACKEND = 1 << 10,     /* fatal, and starts before the driver is loaded */
     NEEDS_ONE_HOST = 1 << 11, /* a layout on one host, with ranks of one kind */
     NEEDS_ISLANDS = 1 << 12,  /* ranks of the case on several hosts, or of both kinds */
+    ON_REQUEST = 1 << 20,     /* runs only if a pattern asks for it */
 };
 
 struct test_case {
@@ -69,6 +70,8 @@ void settings_register(void);
 void params_register(void);
 void estimates_register(void);
 void failure_register(void);
+void campaign_register(void);
+void processes_register(void);
 void hosts_register(void);
 void model_register(void);
 
@@ -203,6 +206,7 @@ void crew_group_end(void);
 
 /* One-way signals between ranks, for when a barrier would wait for the wrong one. */
 void crew_signal(void);
+bool crew_has(int signals);
 void crew_await(int signals);
 
 /* Tells the supervisor that this process is about to be killed on purpose. */

@@ -10,7 +10,7 @@
 #include <sys/types.h>
 
 enum {
-    MAX_CASES = 512
+    MAX_CASES = 1024
 };
 
 struct verdict {
