@@ -74,4 +74,14 @@ dist_completion_DATA = packaging/completion/tutti
 check-smoke: all
 	src/cmd/tutti bench all --device host --launcher none -n 2 -e 64K -i 1 --batches 1
 
-EXTRA_DIST += debian/changelog packaging/cmake packaging/man
+# The same sources give the same tarball.
+am__tar = tar --format=ustar --sort=name --owner=0 --group=0 --numeric-owner --mode=u+w,go=u-w \
+	--mtime='$(RELEASE_DATE) UTC' -chf - "$$tardir"
+
+PACKAGE_TESTS = t/package/distro.t t/package/downstream.t t/package/symbols.t t/package/recipes.t \
+	t/package/release.t t/package/easybuild.t t/package/container.t
+TESTS += $(PACKAGE_TESTS)
+
+EXTRA_DIST += debian/changelog debian/control debian/copyright debian/all.overrides \
+	debian/command.overrides debian/rules debian/source/format rpm/tutti.spec rpm/rpmlint.toml \
+	packaging .dockerignore .github/workflows/release.yml t/package

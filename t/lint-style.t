@@ -13,7 +13,8 @@ scripts() {
 mapfile -t code < <(sources '*.[ch]' '*.cc' '*.[ch]pp' '*.cu' '*.cuh')
 mapfile -t shell < <({ sources '*.sh' && scripts '[/ ](ba)?sh$'; } | sort -u)
 mapfile -t python < <({ sources '*.py' && scripts python; } | sort -u)
-mapfile -t typed < <(printf '%s\n' "${python[@]}" | grep -v -e '^t/' -e '^$')
+# Spack's modules cannot be installed for mypy to read.
+mapfile -t typed < <(printf '%s\n' "${python[@]}" | grep -v -e '^t/' -e '^packaging/spack/' -e '^$')
 
 if linter clang-format-14; then
     for file in "${code[@]}"; do
@@ -21,7 +22,7 @@ if linter clang-format-14; then
     done
 fi
 if linter shellcheck; then
-    for file in quickstart .ci/run "${shell[@]}"; do
+    for file in quickstart .ci/run packaging/completion/tutti "${shell[@]}"; do
         check "shellcheck: $file" shellcheck --external-sources --source-path=SCRIPTDIR "$file"
     done
 fi
