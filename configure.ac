@@ -46,6 +46,17 @@ TUTTI_OPTIONAL_LIBRARY([jansson], [JANSSON], [2.11], [the command's JSON output]
 dnl Only the headers are used, of rdma-core 34 or later: the library is loaded at run time.
 TUTTI_OPTIONAL_LIBRARY([verbs], [VERBS], [1.12], [InfiniBand and RoCE], [libibverbs])
 
+dnl NVTX is a header of the toolkit's, and needs no library.
+tutti_saved_CPPFLAGS=$CPPFLAGS
+CPPFLAGS="$CPPFLAGS $CUDA_CPPFLAGS"
+AC_CHECK_HEADERS([nvtx3/nvToolsExt.h])
+CPPFLAGS=$tutti_saved_CPPFLAGS
+
+TUTTI_FOLDER([systemdsystemunitdir], [systemdunitdir], [INSTALL_UNIT], [lib/systemd/system],
+             [the monitor's unit])
+TUTTI_FOLDER([journalcatalogdir], [journalcatalogdir], [INSTALL_CATALOG], [lib/systemd/catalog],
+             [the journal's catalog])
+
 AC_ARG_WITH([max-ib-devs],
             [AS_HELP_STRING([--with-max-ib-devs=N],
                             [use at most N of a host's RDMA ports @<:@1024@:>@])],
@@ -97,6 +108,7 @@ Tutti $TUTTI_BUILD_VERSION, with NCCL's interface at level $NCCL_VERSION
   Verbs:      $verbs_summary
   hwloc:      $with_hwloc
   jansson:    $with_jansson
+  NVTX:       $ac_cv_header_nvtx3_nvToolsExt_h
   Static:     $tutti_static
   Sanitizer:  ${SANITIZER:-none}
 

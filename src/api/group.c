@@ -7,6 +7,7 @@
 #include <stdlib.h>
 
 #include "util/thread.h"
+#include "util/trace.h"
 
 /* A group's calls on one communicator. The handle may end while the group is open. */
 struct share {
@@ -296,7 +297,10 @@ int tutti_group_close(void)
 
 ncclResult_t pncclGroupEnd(void)
 {
-    return tutti_api_result("ncclGroupEnd", tutti_group_close());
+    const bool traced = tutti_trace_begin("ncclGroupEnd", 0);
+    const int rc = tutti_group_close();
+    tutti_trace_end(traced);
+    return tutti_api_result("ncclGroupEnd", rc);
 }
 TUTTI_EXPORT(ncclGroupEnd);
 

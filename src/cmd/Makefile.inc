@@ -31,10 +31,30 @@ src_cmd_tutti_SOURCES = \
 	src/cmd/command.h \
 	src/cmd/crew.c \
 	src/cmd/crew.h \
+	src/cmd/doctor/doctor.c \
+	src/cmd/doctor/doctor.h \
+	src/cmd/doctor/gpu.c \
+	src/cmd/doctor/loader.c \
+	src/cmd/doctor/rdma.c \
+	src/cmd/doctor/system.c \
+	src/cmd/doctor/trial.c \
+	src/cmd/doctor/ward.c \
 	src/cmd/locate.c \
 	src/cmd/main.c \
 	src/cmd/redirect.h \
-	src/cmd/run.c
+	src/cmd/run.c \
+	src/cmd/status/judge.c \
+	src/cmd/status/metrics.c \
+	src/cmd/status/monitor.c \
+	src/cmd/status/server.c \
+	src/cmd/status/server.h \
+	src/cmd/status/snapshot.c \
+	src/cmd/status/snapshot.h \
+	src/cmd/status/status.c \
+	src/cmd/status/text.c \
+	src/net/record.c \
+	src/plan/call.c \
+	src/util/systemd.c
 src_cmd_tutti_CPPFLAGS = $(AM_CPPFLAGS) $(JANSSON_CFLAGS) \
 	-DTUTTI_BINDIR='"$(bindir)"' \
 	-DTUTTI_LIBDIR='"$(libdir)"' \
@@ -46,7 +66,7 @@ src_cmd_tutti_SOURCES += src/cmd/bench/gpu.c
 src_cmd_tutti_LDADD += libtutti-driver.la
 endif
 if HAVE_JANSSON
-src_cmd_tutti_SOURCES += src/cmd/bench/json.c
+src_cmd_tutti_SOURCES += src/cmd/bench/json.c src/cmd/json.c src/cmd/json.h src/cmd/status/json.c
 endif
 
 # The folders are compiled in, and configure may have changed them.
@@ -62,3 +82,4 @@ CLEANFILES += src/cmd/redirect.so
 src/cmd/redirect.so: src/cmd/redirect.c src/cmd/redirect.h config.h src/cmd/$(am__dirstamp)
 	$(AM_V_CC)$(COMPILE) $(LDFLAGS) -fno-sanitize=all -fno-stack-protector -fno-profile-arcs \
 		-ffreestanding -fPIC -shared -nostdlib -Wl,-z,defs -o $@ $(srcdir)/src/cmd/redirect.c
+include t/operator/Makefile.inc

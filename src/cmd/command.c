@@ -95,6 +95,41 @@ uint64_t command_parse_number(const char *option, const char *text, uint64_t lea
     return value;
 }
 
+void command_require_json(void)
+{
+#ifndef HAVE_JANSSON
+    command_refuse("--json needs a build with jansson");
+#endif
+}
+
+/* The bytes of a character, or 0 if it is badly encoded or a control character. */
+static size_t character_length(const unsigned char *text)
+{
+    static const uint32_t least[] = {0, ' ', 0xa0, 0x800, 0x10000};
+    const size_t length = *text < 0x80 ? 1 : (size_t)__builtin_clz(~((unsigned)*text << 24));
+    if (*text >= 0x80 && (length < 2 || length > 4))
+        return 0;
+    uint32_t code = length == 1 ? *text : *text & (0x7fU >> length);
+    for (size_t i = 1; i < length; i++) {
+        if ((text[i] & 0xc0) != 0x80)
+            return 0;
+        code = code << 6 | (text[i] & 0x3f);
+    }
+    const int surrogate = code >= 0xd800 && code <= 0xdfff;
+    return code < least[length] || code == 0x7f || code > 0x10ffff || surrogate ? 0 : length;
+}
+
+void command_clean_text(char *text, size_t size)
+{
+    text[size - 1] = '\0';
+    while (*text) {
+        const size_t length = character_length((const unsigned char *)text);
+        if (!length)
+            *text++ = '?';
+        text += length;
+    }
+}
+
 /* FNV-1a. */
 uint64_t command_hash(const void *bytes, size_t count)
 {

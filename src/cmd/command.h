@@ -17,7 +17,10 @@ enum {
 };
 
 int bench_main(int argc, char **argv);
+int doctor_main(int argc, char **argv);
+int monitor_main(int argc, char **argv);
 int run_main(int argc, char **argv);
+int status_main(int argc, char **argv);
 
 /* What messages start with: "tutti", then "tutti bench" once the subcommand is known. */
 extern const char *command_name;
@@ -33,6 +36,12 @@ char *command_format(const char *format, ...) COMMAND_PRINTF(1, 2);
 /* getopt_long(), but refuses a bad option. letters starts with ":" or "+:". */
 int command_next_option(int argc, char **argv, const char *letters, const struct option *options);
 uint64_t command_parse_number(const char *option, const char *text, uint64_t least, uint64_t most);
+
+/* Refuses --json in a build that cannot write it. */
+void command_require_json(void);
+
+/* Ends another's text within its size, and puts ? for control characters and what is not UTF-8. */
+void command_clean_text(char *text, size_t size);
 
 /* Not for secrets. */
 uint64_t command_hash(const void *bytes, size_t count);

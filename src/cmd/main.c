@@ -16,7 +16,10 @@ static const struct subcommand {
     const char *summary;
 } subcommands[] = {
     {"bench", "tutti bench", bench_main, "check and time collectives, alone or against NCCL"},
+    {"doctor", "tutti doctor", doctor_main, "try what a job needs of this machine"},
+    {"monitor", "tutti monitor", monitor_main, "publish the status as Prometheus metrics"},
     {"run", "tutti run", run_main, "run a program on Tutti in place of NCCL"},
+    {"status", "tutti status", status_main, "show what each rank is doing, and who waits for whom"},
 };
 
 static int print_help(void)
@@ -25,7 +28,7 @@ static int print_help(void)
          "       tutti --help | --version\n\n"
          "Commands:");
     for (size_t i = 0; i < COMMAND_LENGTH(subcommands); i++)
-        printf("  %-8s%s\n", subcommands[i].word, subcommands[i].summary);
+        printf("  %-9s%s\n", subcommands[i].word, subcommands[i].summary);
     puts("\n'tutti COMMAND --help' lists a command's options.");
     return EXIT_SUCCESS;
 }

@@ -5,6 +5,7 @@
 
 #include <stdlib.h>
 
+#include "net/ledger.h"
 #include "net/roster.h"
 #include "util/sync.h"
 
@@ -244,6 +245,8 @@ static void comm_halt(struct tutti_comm *comm)
 void tutti_comm_revoke(struct tutti_comm *comm)
 {
     atomic_fetch_or(&comm->bars, TUTTI_BAR_REVOKED);
+    tutti_ledger_give_up(&comm->member);
+    tutti_ledger_set_phase(&comm->member, TUTTI_PHASE_REVOKED);
     comm_halt(comm);
 }
 
@@ -269,6 +272,7 @@ static void comm_free(struct tutti_comm *comm, enum tutti_presence how)
     tutti_roster_depart(comm->member.roster, how, "");
     tutti_roster_destroy(comm->member.roster);
     tutti_tree_destroy(comm->tree);
+    tutti_ledger_close(&comm->member);
     pthread_mutex_destroy(&comm->draining);
     free((int *)comm->near.ranks);
     free(comm->member.whereabouts);
@@ -285,6 +289,8 @@ static void comm_free(struct tutti_comm *comm, enum tutti_presence how)
 static void comm_end(struct tutti_comm *comm, enum tutti_presence how)
 {
     const enum tutti_comm_state before = atomic_exchange(&comm->state, TUTTI_COMM_ENDED);
+    if (before == TUTTI_COMM_STARTED && how == TUTTI_ABORTED)
+        tutti_ledger_give_up(&comm->member);
     atomic_store(&comm->member.aborted, true);
     comm_stop_unborn(comm);
     if (before == TUTTI_COMM_STARTED)

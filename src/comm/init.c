@@ -6,9 +6,11 @@
 #include <stdlib.h>
 
 #include "comm/comm.h"
+#include "net/ledger.h"
 #include "net/roster.h"
 #include "span/span.h"
 #include "util/sync.h"
+#include "util/trace.h"
 
 /* What each rank tells all others. */
 struct terms {
@@ -278,11 +280,22 @@ static int init_settle(struct tutti_comm *comm, struct tutti_bootstrap *world,
     return rc;
 }
 
+/* Meeting may change the secret, so this comes before it and after it. */
+static void init_identify(struct tutti_comm *comm)
+{
+    const struct tutti_secret name = tutti_secret_derive(&comm->secret, "status", "", 0);
+    uint64_t id;
+    memcpy(&id, name.bytes, sizeof(id));
+    tutti_ledger_identify(&comm->member, id);
+    tutti_log_set_subject(id, comm->member.rank);
+}
+
 static int init_together(struct tutti_comm *comm)
 {
     struct tutti_bootstrap *world = NULL;
     struct census census = {0};
     int rc = tutti_comm_meet(comm, &world);
+    init_identify(comm);
     if (!rc && world)
         rc = census_take(&census, comm, world);
     if (comm->unfit.status)
@@ -319,7 +332,14 @@ int tutti_comm_connect(struct tutti_comm *comm, int status)
     tutti_log_set_device(comm->place.device);
     if (tutti_log_wants(TUTTI_LOG_ENV) && !atomic_exchange(&logged, true))
         tutti_settings_log();
+    tutti_trace_start();
+    const bool traced = tutti_trace_begin("ncclCommInit", 0);
+    init_identify(comm);
+    tutti_ledger_open(&comm->member, comm->options.name,
+                      comm->place.context ? comm->place.device : -1);
     const int rc = status ? status : init_together(comm);
+    tutti_log_set_subject(0, 0);
+    tutti_trace_end(traced);
     free(comm->ids);
     comm->ids = NULL;
     if (rc) {
@@ -328,6 +348,8 @@ int tutti_comm_connect(struct tutti_comm *comm, int status)
         tutti_tree_destroy(comm->tree);
         comm->tree = NULL;
     } else {
+        tutti_ledger_set_path(&comm->member, tutti_comm_path(comm));
+        tutti_ledger_set_phase(&comm->member, TUTTI_PHASE_READY);
         init_announce(comm, since);
     }
     comm->connected = !rc;

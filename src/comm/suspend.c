@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "comm/comm.h"
+#include "net/ledger.h"
 
 /* A short send ends before its receive begins, and its data then waits in the working memory. */
 static int suspend_check_messages(struct tutti_comm *comm, struct tutti_bootstrap *world)
@@ -36,6 +37,7 @@ int tutti_comm_suspend(struct tutti_comm *comm, const struct tutti_round *round)
         rc = suspend_check_messages(comm, world);
     if (!rc) {
         atomic_fetch_or(&comm->bars, TUTTI_BAR_SUSPENDED);
+        tutti_ledger_set_phase(&comm->member, TUTTI_PHASE_SUSPENDED);
         if (comm->gpu)
             tutti_gpu_suspend(comm->gpu);
         /* A rank's memory is free only once its peers have unmapped it too. */
@@ -64,9 +66,11 @@ int tutti_comm_resume(struct tutti_comm *comm, const struct tutti_round *round)
     if (!rc)
         rc = suspend_refill(comm, round, world);
     tutti_bootstrap_destroy(world);
-    if (!rc)
+    if (!rc) {
+        tutti_ledger_set_phase(&comm->member, TUTTI_PHASE_READY);
         atomic_fetch_and(&comm->bars, ~TUTTI_BAR_SUSPENDED);
-    else if (comm->gpu)
+    } else if (comm->gpu) {
         tutti_gpu_suspend(comm->gpu);
+    }
     return rc;
 }

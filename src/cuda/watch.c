@@ -6,6 +6,7 @@
 #include "config.h"
 
 #include "cuda/rank.h"
+#include "net/ledger.h"
 #include "net/roster.h"
 #include "util/sync.h"
 #include "util/thread.h"
@@ -81,6 +82,8 @@ static void watch_peers(struct tutti_gpu *gpu)
             tutti_release(&status->gone, 1);
         if (call && call != wait->call)
             *wait = (struct gpu_wait){call, {.since = tutti_now()}};
+        if (call)
+            tutti_ledger_wait(gpu->member, peer, status->call, call);
         const uint64_t seconds = call ? tutti_stall_due(&wait->stall, gpu->member) : 0;
         if (seconds && !atomic_load(&gpu->member->failing))
             tutti_member_report_stall(gpu->member, peer, status->call, seconds);
@@ -95,10 +98,11 @@ static void watch_hold(struct tutti_gpu *gpu)
     if (limit == 0 || tutti_now() - gpu->held_since < (uint64_t)limit * TUTTI_SECOND ||
         tutti_acquire(&gpu->status->verdict) != TUTTI_GO_ON)
         return;
-    tutti_log(TUTTI_LOG_WARN,
-              "rank %d was not aborted within TUTTI_HOLD_TIMEOUT (%ld s) of its "
-              "failure, so its stream now fails with a CUDA error",
-              gpu->member->rank, limit);
+    tutti_warn_about(
+        tutti_member_tags(gpu->member, TUTTI_MESSAGE_HOLD_TIMEOUT, TUTTI_NO_PEER, NULL),
+        "rank %d was not aborted within TUTTI_HOLD_TIMEOUT (%ld s) of its "
+        "failure, so its stream now fails with a CUDA error",
+        gpu->member->rank, limit);
     tutti_release(&gpu->status->verdict, TUTTI_TRAP);
 }
 
@@ -110,6 +114,8 @@ static void *watch_run(void *argument)
         pthread_mutex_lock(&lock);
         for (struct tutti_gpu *gpu = LIST_FIRST(&watched); gpu; gpu = LIST_NEXT(gpu, link)) {
             tutti_gpu_poll(gpu);
+            if (!gpu->desk)
+                tutti_ledger_review(gpu->member);
             if (watch_take(&gpu->status->waiting))
                 watch_peers(gpu);
             if (tutti_acquire(&gpu->status->fault))

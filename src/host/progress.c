@@ -5,6 +5,7 @@
 #include <sched.h>
 
 #include "host/island.h"
+#include "net/ledger.h"
 #include "net/roster.h"
 
 /* About the cost of a sleep and a wake-up, so waiting never costs much more than it must. */
@@ -23,6 +24,7 @@ struct progress {
 
 void tutti_host_start(struct tutti_host *host, const struct tutti_batch *batch)
 {
+    tutti_ledger_begin(host->member, batch);
     host->batch = *batch;
     host->collective.index = 0;
     host->collective.round = 0;
@@ -97,6 +99,10 @@ static int progress_review_peer(struct tutti_host *host, int peer, const struct 
 {
     if (host->pairs[peer].gone)
         return tutti_member_lost(host->member, peer, tutti_call_signature(call));
+    const struct host_pair *pair = &host->pairs[peer];
+    tutti_ledger_wait(host->member, peer, tutti_call_signature(call),
+                      tutti_kind_is_transfer(call->kind) ? pair->sent + pair->received
+                                                         : host->collectives);
     /* What it sent before it left may still be unread, so there is one more attempt. */
     host->pairs[peer].gone = tutti_roster_is_gone(host->member->roster, peer);
     if (stalled)
@@ -107,6 +113,7 @@ static int progress_review_peer(struct tutti_host *host, int peer, const struct 
 static int progress_review_host(struct tutti_host *host, uint64_t stalled)
 {
     int rc = TUTTI_OK;
+    tutti_ledger_review(host->member);
     tutti_host_seek_mismatch(host);
     for (int peer = 0; peer < host->shape.ranks && !rc; peer++) {
         const struct tutti_call *call = NULL;
@@ -182,6 +189,8 @@ static void progress_wait(struct progress *progress)
         progress_advance(progress);
         progress->moved |= moved;
     }
+    for (size_t i = 0; reviewed && i < progress->count; i++)
+        tutti_ledger_proceed(progress->hosts[i]->member);
 }
 
 int tutti_host_finish(struct tutti_host *const *hosts, size_t count)
@@ -195,5 +204,7 @@ int tutti_host_finish(struct tutti_host *const *hosts, size_t count)
         if (progress.busy && !progress.moved)
             progress_wait(&progress);
     } while (progress.busy);
+    for (size_t i = 0; i < count; i++)
+        tutti_ledger_end(hosts[i]->member);
     return progress.error.status ? tutti_error_restore(&progress.error) : TUTTI_OK;
 }

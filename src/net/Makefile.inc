@@ -20,10 +20,14 @@ libnccl_la_SOURCES += \
 	src/net/interface.c \
 	src/net/interface.h \
 	src/net/link.h \
+	src/net/ledger.c \
+	src/net/ledger.h \
 	src/net/member.c \
 	src/net/member.h \
 	src/net/port.c \
 	src/net/port.h \
+	src/net/record.c \
+	src/net/record.h \
 	src/net/registrar.c \
 	src/net/registrar.h \
 	src/net/rendezvous.c \
@@ -34,7 +38,11 @@ libnccl_la_SOURCES += \
 	src/net/secret.h \
 	src/net/segment.c \
 	src/net/segment.h \
+	src/net/shelf.c \
+	src/net/shelf.h \
 	src/net/socket.c \
 	src/net/socket.h \
 	src/net/tree.c \
 	src/net/tree.h
+
+libnccl_la_SOURCES += src/util/trace.c src/util/trace.h

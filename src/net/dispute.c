@@ -70,8 +70,11 @@ int tutti_dispute_fail(const struct tutti_member *member)
     char verdict[48] = "";
     if (few->count == 1 && many->count > 1)
         snprintf(verdict, sizeof(verdict), ", and the odd one is rank %d", few->rank);
-    return tutti_fail(TUTTI_ERR_USAGE, "ranks disagree on %s %" PRIu64 "%s: %s, but %s",
-                      dispute_is_of_message(dispute) ? "message" : "collective", dispute->number,
-                      verdict, party_describe(member, few, texts[0]),
-                      party_describe(member, many, texts[1]));
+    const int rc = tutti_fail(TUTTI_ERR_USAGE, "ranks disagree on %s %" PRIu64 "%s: %s, but %s",
+                              dispute_is_of_message(dispute) ? "message" : "collective",
+                              dispute->number, verdict, party_describe(member, few, texts[0]),
+                              party_describe(member, many, texts[1]));
+    tutti_error_tag(tutti_member_tags(member, TUTTI_MESSAGE_MISMATCH, dispute->theirs.rank,
+                                      &dispute->mine.call));
+    return rc;
 }

@@ -7,13 +7,30 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "net/ledger.h"
 #include "net/roster.h"
 #include "util/sync.h"
 
+struct tutti_tags tutti_member_tags(const struct tutti_member *member, enum tutti_message message,
+                                    int peer, const struct tutti_signature *call)
+{
+    struct tutti_tags tags = {member->id, member->rank, peer, message, ""};
+    if (call && (call->form & 0xff) <= TUTTI_SELF)
+        snprintf(tags.operation, sizeof(tags.operation), "%s",
+                 tutti_traits[call->form & 0xff].name);
+    return tags;
+}
+
 int tutti_member_label(const struct tutti_member *member, int status)
 {
-    if (status && strncmp(tutti_error_text(), member->label, strlen(member->label)) != 0)
+    if (!status)
+        return status;
+    struct tutti_tags tags = tutti_error_tags();
+    if (strncmp(tutti_error_text(), member->label, strlen(member->label)) != 0)
         tutti_error_describe("%s%s", member->label, tutti_error_text());
+    if (tags.comm != member->id || tags.rank != member->rank)
+        tags = tutti_member_tags(member, (enum tutti_message)status, TUTTI_NO_PEER, NULL);
+    tutti_error_tag(tags);
     return status;
 }
 
@@ -39,6 +56,7 @@ static bool member_fail(struct tutti_member *member, int status, const char *fir
     atomic_store(&member->status, status);
     tutti_roster_depart(member->roster, status == TUTTI_ERR_USAGE ? TUTTI_DISAGREED : TUTTI_FAILED,
                         member->first_cause);
+    tutti_ledger_fail(member, member->cause.text);
     return true;
 }
 
@@ -64,13 +82,17 @@ int tutti_member_check(struct tutti_member *member)
     return TUTTI_OK;
 }
 
-int tutti_member_inherit(struct tutti_member *member, int status, struct tutti_signature mine)
+int tutti_member_inherit(struct tutti_member *member, int peer, int status,
+                         struct tutti_signature mine)
 {
     char call[TUTTI_SIGNATURE_TEXT];
     struct tutti_error first;
     tutti_error_save(status, &first);
     tutti_error_describe("rank %d cannot finish %s, because %s", member->rank,
                          tutti_signature_describe(mine, call), first.text);
+    tutti_error_tag(tutti_member_tags(
+        member, status == TUTTI_ERR_USAGE ? TUTTI_MESSAGE_MISMATCH : TUTTI_MESSAGE_RANK_LOST, peer,
+        &mine));
     if (!atomic_load(&member->aborted))
         member_fail(member, status, first.text);
     return status;
@@ -98,7 +120,8 @@ int tutti_member_lost(struct tutti_member *member, int peer, struct tutti_signat
     const char *cause;
     const uint64_t presence = tutti_roster_fate(member->roster, peer, &cause);
     return tutti_member_inherit(
-        member, tutti_member_describe_fate(member, peer, presence, cause, TUTTI_ERROR_TEXT), mine);
+        member, peer, tutti_member_describe_fate(member, peer, presence, cause, TUTTI_ERROR_TEXT),
+        mine);
 }
 
 uint64_t tutti_stall_due(struct tutti_stall *stall, const struct tutti_member *member)
@@ -116,7 +139,8 @@ void tutti_member_report_stall(const struct tutti_member *member, int peer,
 {
     char call[TUTTI_SIGNATURE_TEXT];
     char name[TUTTI_NAME_TEXT];
-    tutti_log(TUTTI_LOG_WARN, "%srank %d has waited %" PRIu64 " s for %s in %s, and waits on",
-              member->label, member->rank, seconds, tutti_member_name(member, peer, name),
-              tutti_signature_describe(mine, call));
+    tutti_warn_about(tutti_member_tags(member, TUTTI_MESSAGE_STALL, peer, &mine),
+                     "%srank %d has waited %" PRIu64 " s for %s in %s, and waits on", member->label,
+                     member->rank, seconds, tutti_member_name(member, peer, name),
+                     tutti_signature_describe(mine, call));
 }

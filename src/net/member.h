@@ -9,6 +9,7 @@
 #include "util/error.h"
 #include "util/settings.h"
 
+struct tutti_record;
 struct tutti_roster;
 
 /* Where a rank runs, for messages. */
@@ -24,7 +25,9 @@ enum {
 struct tutti_member {
     int rank;
     int ranks;
-    char label[112]; /* opens a message with the config's commName, or is empty */
+    uint64_t id; /* of the communicator, for operators; it tells nothing of the secret */
+    struct tutti_record *record; /* may be NULL */
+    char label[112];             /* opens a message with the config's commName, or is empty */
     struct tutti_settings settings;
     struct tutti_whereabouts *whereabouts; /* by rank; NULL until the ranks have met */
     struct tutti_dispute dispute;
@@ -40,6 +43,10 @@ struct tutti_member {
 const char *tutti_member_name(const struct tutti_member *member, int rank,
                               char text[TUTTI_NAME_TEXT]);
 
+/* The journal's fields for a message about this rank. call may be NULL. */
+struct tutti_tags tutti_member_tags(const struct tutti_member *member, enum tutti_message message,
+                                    int peer, const struct tutti_signature *call);
+
 /* Makes this thread's latest failure the communicator's, unless it has one. Says if it was first.
  */
 bool tutti_member_fail(struct tutti_member *member, int status);
@@ -54,7 +61,8 @@ int tutti_member_check(struct tutti_member *member);
  * Fails a call, and the communicator, because of another rank. This thread's latest failure is the
  * first cause, which goes on to further ranks unchanged.
  */
-int tutti_member_inherit(struct tutti_member *member, int status, struct tutti_signature mine);
+int tutti_member_inherit(struct tutti_member *member, int peer, int status,
+                         struct tutti_signature mine);
 
 /* Words what a peer has said on leaving. TUTTI_PRESENT is one that has gone without a word. */
 int tutti_member_describe_fate(const struct tutti_member *member, int peer, uint64_t presence,

@@ -79,8 +79,8 @@ static void roster_sign(struct tutti_roster *roster, int shared)
     rosters_unlock();
     entry->locked = roster->fd >= 0 && fcntl(roster->fd, F_OFD_SETLK, &byte) == 0;
     if (!entry->locked)
-        tutti_log(TUTTI_LOG_WARN, "cannot lock %s, so peers will not notice if rank %d dies", path,
-                  roster->rank);
+        tutti_warn(TUTTI_MESSAGE_NO_LIVENESS,
+                   "cannot lock %s, so peers will not notice if rank %d dies", path, roster->rank);
 }
 
 int tutti_roster_create(struct tutti_bootstrap *bootstrap, int ranks, struct tutti_roster **rosterp)

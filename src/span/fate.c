@@ -45,7 +45,7 @@ int tutti_mail_mourn(struct tutti_mail *mail, const struct tutti_contact *contac
                      struct tutti_signature mine)
 {
     const int rc = fate_inquire(mail, contact);
-    return rc ? tutti_member_inherit(mail->member, rc, mine) : TUTTI_OK;
+    return rc ? tutti_member_inherit(mail->member, contact->rank, rc, mine) : TUTTI_OK;
 }
 
 int tutti_mail_review(struct tutti_mail *mail, const struct tutti_request *request, bool probes)

@@ -2,6 +2,7 @@
 /* Takes a batch through its collectives, one by one, and then through its transfers. */
 #include "config.h"
 
+#include "net/ledger.h"
 #include "span/rank.h"
 #include "util/sync.h"
 
@@ -52,6 +53,7 @@ bool tutti_span_is_small(const struct tutti_span *span, const struct tutti_call 
 void tutti_span_start(struct tutti_span *span, const struct tutti_batch *batch,
                       struct tutti_mover *mover)
 {
+    tutti_ledger_begin(span->member, batch);
     span->batch = *batch;
     span->near.mover = mover;
     span->begun = 0;
@@ -124,10 +126,12 @@ static int run_step(struct tutti_span *span)
 }
 
 static int run_review_request(struct tutti_span *span, const struct tutti_request *request,
-                              bool probes, uint64_t stalled)
+                              bool probes, bool holds_up, uint64_t stalled)
 {
     const int peer = request->frame.target;
-    if (stalled && span->mail.contacts[peer]->reviewed != span->mail.reviews)
+    if (holds_up)
+        tutti_ledger_wait(span->member, peer, request->frame.signature, request->frame.number);
+    if (holds_up && stalled && span->mail.contacts[peer]->reviewed != span->mail.reviews)
         tutti_member_report_stall(span->member, peer, request->frame.signature, stalled);
     return tutti_mail_review(&span->mail, request, probes);
 }
@@ -139,19 +143,20 @@ static int run_review(struct tutti_span *span, uint64_t waited)
     int rc = TUTTI_OK;
     span->reviewed = waited;
     span->probed = probes ? waited : span->probed;
+    tutti_ledger_review(span->member);
     span->mail.reviews++;
     for (uint64_t left = span->flying; left && !rc; left &= left - 1) {
         const struct span_flight *flight = &span->flights[__builtin_ctzll(left)];
         const struct tutti_request *request;
         /* Receives further down the program are not what holds it up. */
         for (size_t i = 0; !rc && (request = tutti_flight_waits(flight, &i));)
-            rc = run_review_request(span, request, probes,
-                                    tutti_flight_is_at(flight, i - 1) ? stalled : 0);
+            rc = run_review_request(span, request, probes, tutti_flight_is_at(flight, i - 1),
+                                    stalled);
     }
     for (size_t i = 0; i < span->chain_count && !rc; i++) {
         const struct span_chain *chain = &span->chains[i];
         if (chain->opened && chain->call->kind != TUTTI_SELF)
-            rc = run_review_request(span, &chain->next, probes, stalled);
+            rc = run_review_request(span, &chain->next, probes, true, stalled);
     }
     return rc;
 }
@@ -204,6 +209,10 @@ int tutti_span_advance(struct tutti_span *span, bool *moved)
     if (!rc)
         rc = span->mail.inquires ? tutti_inquest_advance(&span->mail) : run_step(span);
     *moved |= rc || span->mail.moved;
+    if (!tutti_span_is_busy(span))
+        tutti_ledger_end(span->member);
+    else if (span->mail.moved && span->stall.since)
+        tutti_ledger_proceed(span->member);
     if (span->mail.moved)
         span->stall.since = 0;
     return rc ? run_fail(span, rc) : TUTTI_OK;
