@@ -9,6 +9,7 @@
 #include <ifaddrs.h>
 #include <netdb.h>
 #include <sodium.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -45,9 +46,21 @@ static void key_make(const void *parts, size_t size, unsigned char key[TUTTI_KEY
     memcpy(key, hash, TUTTI_KEY_BYTES);
 }
 
+/*
+ * The kernel is asked each time: a process may be forked into another namespace, or restored on
+ * another machine. But one that is short of descriptors, and so finds 0, has not moved.
+ */
+static uint64_t machine_recall(_Atomic uint64_t *latest, uint64_t found)
+{
+    if (found)
+        atomic_store(latest, found);
+    return found ? found : atomic_load(latest);
+}
+
 /* The cookie needs no /proc, which a process in a new PID namespace may not be in. */
 static uint64_t machine_network(void)
 {
+    static _Atomic uint64_t latest;
     uint64_t cookie = 0;
     struct stat file;
     const int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
@@ -55,19 +68,26 @@ static uint64_t machine_network(void)
         getsockopt(fd, SOL_SOCKET, SO_NETNS_COOKIE, &cookie, &(socklen_t){sizeof(cookie)});
         close(fd);
     }
+    cookie = machine_recall(&latest, cookie);
     return cookie || stat("/proc/thread-self/ns/net", &file) ? cookie : file.st_ino;
 }
 
-/* Never cached: a process may be forked into another namespace, or restored on another machine. */
 void tutti_kernel_key(unsigned char key[TUTTI_KEY_BYTES])
 {
+    static _Atomic uint64_t latest;
     char boot[HOST_NAME_MAX + 1] = "";
+    uint64_t hash = 0;
     const int fd = open("/proc/sys/kernel/random/boot_id", O_RDONLY | O_CLOEXEC);
-    if (fd < 0 || read(fd, boot, sizeof(boot)) <= 0)
-        gethostname(boot, sizeof(boot));
+    if (fd >= 0 && read(fd, boot, sizeof(boot)) > 0)
+        key_make(boot, sizeof(boot), (unsigned char *)&hash);
     if (fd >= 0)
         close(fd);
-    key_make(boot, sizeof(boot), key);
+    hash = machine_recall(&latest, hash);
+    memcpy(key, &hash, TUTTI_KEY_BYTES);
+    if (!hash) {
+        gethostname(boot, sizeof(boot));
+        key_make(boot, sizeof(boot), key);
+    }
 }
 
 void tutti_machine_key(unsigned char key[TUTTI_KEY_BYTES])

@@ -12,6 +12,7 @@
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <sys/queue.h>
+#include <sys/resource.h>
 
 #include "net/descriptor.h"
 #include "net/handshake.h"
@@ -23,7 +24,8 @@
 
 /* A real caller that is shown out calls again. */
 #define VISITOR_LIFE (10 * TUTTI_SECOND)
-#define VISITOR_GRACE (500 * TUTTI_MILLISECOND) /* after which it makes room in a full house */
+/* Times the house's room: after so long, a visitor makes way in a full house. */
+#define VISITOR_GRACE (2 * TUTTI_MILLISECOND)
 #define ACCEPT_PAUSE (5 * TUTTI_MILLISECOND)
 
 enum {
@@ -75,6 +77,7 @@ static struct house {
     int events;
     int wake;
     int visitor_count;
+    int room;        /* for visitors, who must leave most descriptors to the job */
     uint64_t resume; /* when to accept again, or 0 */
     bool warned;
     unsigned char machine[TUTTI_KEY_BYTES];
@@ -263,7 +266,7 @@ static void visitor_hear(struct visitor *visitor)
 
 static void house_accept(const struct entrance *entrance)
 {
-    while (house.visitor_count < MOST_VISITORS) {
+    while (house.visitor_count < house.room) {
         const int fd = tutti_socket_accept(entrance->fd);
         if (fd >= 0) {
             visitor_greet(fd);
@@ -285,7 +288,7 @@ static void house_accept(const struct entrance *entrance)
 static uint64_t house_tidy(void)
 {
     const uint64_t now = tutti_now();
-    const uint64_t life = house.resume ? VISITOR_GRACE : VISITOR_LIFE;
+    const uint64_t life = house.resume ? VISITOR_GRACE * (uint64_t)house.room : VISITOR_LIFE;
     struct visitor *oldest = TAILQ_FIRST(&visitors);
     for (struct visitor *next; oldest && now > oldest->since + life; oldest = next) {
         next = TAILQ_NEXT(oldest, link);
@@ -350,7 +353,10 @@ static void *house_run(void *unused)
 
 static int house_open(void)
 {
-    house = (struct house){.running = true};
+    struct rlimit files = {RLIM_INFINITY, RLIM_INFINITY};
+    getrlimit(RLIMIT_NOFILE, &files);
+    house = (struct house){.running = true,
+                           .room = (int)tutti_min(files.rlim_cur / 4 + 1, MOST_VISITORS)};
     house.events = tutti_descriptor_guard(epoll_create1(EPOLL_CLOEXEC));
     house.wake =
         house.events < 0 ? -1 : tutti_descriptor_guard(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));

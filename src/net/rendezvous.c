@@ -75,7 +75,8 @@ static int guest_connect(struct meeting *meeting)
     }
 }
 
-static int guest_join(struct meeting *meeting)
+/* Sets welcome->error.status to TUTTI_IN_PROGRESS if it has been shown out among strays. */
+static int guest_call(struct meeting *meeting, struct welcome *welcome)
 {
     const struct tutti_patience *patience = &meeting->patience;
     struct hello hello = {{0},
@@ -83,17 +84,29 @@ static int guest_join(struct meeting *meeting)
                           patience->member->rank,
                           patience->member->ranks,
                           meeting->circle->index};
-    struct welcome welcome;
     memcpy(hello.proof, meeting->guest.bytes, sizeof(hello.proof));
+    tutti_descriptor_close(&meeting->sockets[0]);
     int rc = guest_connect(meeting);
-    const int fd = meeting->sockets[0];
-    if (!rc)
-        rc = tutti_socket_send(patience, fd, meeting->leader, &hello, sizeof(hello), -1);
-    if (!rc)
-        rc = tutti_socket_receive(patience, fd, meeting->leader, &welcome, sizeof(welcome), NULL);
     if (rc)
         return rc;
-    if (!meeting_trusts(fd, welcome.proof, &meeting->host))
+    const int fd = meeting->sockets[0];
+    rc = tutti_socket_send(patience, fd, meeting->leader, &hello, sizeof(hello), -1);
+    /* A leader that has hung up may have said why. */
+    if (rc && rc != TUTTI_ERR_REMOTE)
+        return rc;
+    return tutti_socket_receive(patience, fd, meeting->leader, welcome, sizeof(*welcome), NULL);
+}
+
+static int guest_join(struct meeting *meeting)
+{
+    struct welcome welcome;
+    int rc;
+    do
+        rc = guest_call(meeting, &welcome);
+    while (!rc && welcome.error.status == TUTTI_IN_PROGRESS);
+    if (rc)
+        return rc;
+    if (!meeting_trusts(meeting->sockets[0], welcome.proof, &meeting->host))
         return tutti_fail(TUTTI_ERR_REMOTE,
                           "the process that answered as rank %d is not of this job",
                           meeting->leader);
@@ -157,6 +170,14 @@ static int host_take(struct meeting *meeting, size_t index)
     return fd;
 }
 
+/* It may be a rank that has had no turn on a processor yet, and that must call again. */
+static void host_show_out(int fd)
+{
+    const struct welcome busy = {.error.status = TUTTI_IN_PROGRESS};
+    send(fd, &busy, sizeof(busy), MSG_NOSIGNAL);
+    tutti_descriptor_close(&fd);
+}
+
 static int host_serve(struct meeting *meeting)
 {
     const int rc = tutti_socket_poll(&meeting->patience, meeting->waiting, meeting->waiting_count);
@@ -172,7 +193,7 @@ static int host_serve(struct meeting *meeting)
                    ? TUTTI_OK
                    : tutti_fail_errno("accepting a rank");
     if (meeting->waiting_count == (size_t)meeting->circle->count + STRAYS)
-        tutti_descriptor_close(&(int){host_take(meeting, 1)});
+        host_show_out(host_take(meeting, 1));
     meeting->waiting[meeting->waiting_count++] = (struct pollfd){fd, POLLIN, 0};
     return TUTTI_OK;
 }

@@ -10,13 +10,15 @@
 #include <string.h>
 #include <sys/resource.h>
 
+#include "util/thread.h"
+
 enum {
     PUBLISHED_TEXT = 2 * TUTTI_ERROR_TEXT
 };
 
 static _Thread_local char latest[TUTTI_ERROR_TEXT];
 static _Thread_local struct tutti_tags latest_tags;
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+TUTTI_INNERMOST_LOCK(lock);
 static char published[PUBLISHED_TEXT];
 
 void tutti_error_describe(const char *format, ...)

@@ -15,8 +15,9 @@
 #include <unistd.h>
 
 #include "util/journal.h"
+#include "util/thread.h"
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+TUTTI_INNERMOST_LOCK(lock);
 static _Atomic unsigned chosen;
 static FILE *_Atomic sink;
 static _Thread_local int own_device;

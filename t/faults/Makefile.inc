@@ -5,5 +5,15 @@ t_suite_suite_SOURCES += t/suite/failure.h t/suite/campaign.c t/suite/processes.
 
 check_LTLIBRARIES += t/faults/saboteur.la
 t_faults_saboteur_la_SOURCES = t/faults/saboteur.c t/faults/saboteur.h
+t_faults_saboteur_la_CFLAGS = $(AM_CFLAGS) $(SODIUM_CFLAGS)
 t_faults_saboteur_la_LDFLAGS = $(AM_LDFLAGS) -module -avoid-version -shared -rpath /nowhere
 t_faults_saboteur_la_LIBADD = -ldl
+
+check_PROGRAMS += t/faults/fuzz
+t_faults_fuzz_LDADD = libnccl.la
+t_faults_fuzz_LDFLAGS = -no-install
+
+FAULT_TESTS = t/faults/strangers.t t/torch/faults.t
+TESTS += $(FAULT_TESTS)
+ASAN_TESTS += t/faults/fuzz.t
+EXTRA_DIST += $(FAULT_TESTS) t/faults/common.sh t/faults/fuzz.t t/faults/process.t t/faults/campaign.t t/torch/faults.py

@@ -13,6 +13,7 @@
 #include <link.h>
 #include <poll.h>
 #include <pthread.h>
+#include <sodium.h>
 #include <stdarg.h>
 #include <stdatomic.h>
 #include <stdbool.h>
@@ -236,6 +237,20 @@ ssize_t send(int fd, const void *data, size_t size, int flags)
     const struct msghdr message = {.msg_iov = &(struct iovec){(void *)data, size}, .msg_iovlen = 1};
     return FAILS(send, ENOBUFS) ? -1
                                 : message_send(fd, &message, flags, __builtin_return_address(0));
+}
+
+/* A caller hashes its knock, and then sends it. So damage that is done here passes the handshake.
+ */
+int crypto_generichash(unsigned char *hash, size_t hash_size, const unsigned char *input,
+                       unsigned long long size, const unsigned char *key, size_t key_size)
+{
+    FIND_NEXT(crypto_generichash);
+    if (garbling && is_library(__builtin_return_address(0)) && size >= HEAD_BYTES &&
+        dice_roll() % garbling < 2) {
+        bytes_damage((unsigned char *)input, HEAD_BYTES);
+        strikes++;
+    }
+    return next(hash, hash_size, input, size, key, key_size);
 }
 /* NOLINTEND(readability-inconsistent-declaration-parameter-name) */
 

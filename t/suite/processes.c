@@ -5,12 +5,16 @@
 #include "failure.h"
 
 #include <dirent.h>
+#include <dlfcn.h>
 #include <errno.h>
 #include <pthread.h>
+#include <sched.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mount.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 #include <time.h>
@@ -234,6 +238,109 @@ static void case_settings_differ(int unused)
             "TUTTI_PROTOCOL differs");
 }
 
+/* Each is failed at its first use, and at its third. Launches go on after init. */
+static const char *const driver_calls[] = {
+    "cuMemAlloc",        "cuMemHostAlloc",      "cuMemHostRegister", "cuMemCreate",
+    "cuMemMap",          "cuMemAddressReserve", "cuStreamCreate",    "cuEventCreate",
+    "cuLibraryLoadData", "cuLaunchKernelEx"};
+
+/* Returns once a call has failed, or all have been made. */
+static ncclResult_t calls_try(ncclComm_t comm)
+{
+    void *buffer = NULL;
+    ncclResult_t result = ncclMemAlloc(&buffer, 64);
+    for (int i = 0; i < 4 && result == ncclSuccess; i++)
+        result = ncclAllReduce(buffer, buffer, 16, ncclInt32, ncclSum, comm, NULL);
+    return result == ncclSuccess ? ncclCommFinalize(comm) : result;
+}
+
+/* Rank 1's driver refuses a call. Either all do without it, or all name that rank and that call. */
+static void case_driver_fails(int number)
+{
+    char setting[64];
+    ncclComm_t comm = NULL;
+    const char *call = driver_calls[number / 2];
+    snprintf(setting, sizeof(setting), "%s:%d:2", call, number % 2 ? 3 : 1);
+    if (crew.index == 1)
+        setenv("FAKE_CUDA_FAIL", setting, 1);
+    ncclResult_t result = ncclCommInitRank(&comm, crew.team, crew_unique_id(), crew.index);
+    if (result == ncclSuccess && strstr(call, "Launch"))
+        result = calls_try(comm);
+    const char *error = ncclGetLastError(NULL);
+    if (result != ncclSuccess && !(strstr(error, call) && strstr(error, "memory") &&
+                                   (crew.index == 1 || strstr(error, "rank 1"))))
+        fail("the message \"%s\" lacks the rank, %s or its result", error, call);
+    long long (*counter)(const char *) =
+        (__typeof__(counter))dlsym(dlopen("libcuda.so.1", RTLD_NOW), "fakeCudaCounter");
+    if (crew.index == 1 && !counter("injected"))
+        skip("the library does not use %s that often here", call);
+    EXPECT(crew_any(result == ncclSuccess) == (result == ncclSuccess));
+    MUST(ncclCommAbort(comm));
+}
+
+/* Returns as the first process of the new namespaces, or says why there are none. */
+static const char *container_enter(int spaces)
+{
+    char map[64];
+    snprintf(map, sizeof(map), "0 %d 1", (int)geteuid());
+    const int user = geteuid() ? CLONE_NEWUSER : 0;
+    if (unshare(spaces | user))
+        return strerror(errno);
+    FILE *file = user ? fopen("/proc/self/uid_map", "w") : NULL;
+    if (user && !(file && fputs(map, file) >= 0 && fclose(file) == 0))
+        return strerror(errno);
+    int status = 0;
+    const pid_t child = fork();
+    if (child != 0)
+        _exit(waitpid(child, &status, 0) != child || status != 0);
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    if (spaces & CLONE_NEWNS && (mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) ||
+                                 mount("none", "/dev/shm", "tmpfs", 0, "size=1m")))
+        return strerror(errno);
+    return NULL;
+}
+
+/* What has no name cannot be left behind, nor be opened by another user. */
+static void expect_nameless_memory(void)
+{
+    char line[512];
+    int shared = 0;
+    FILE *maps = fopen("/proc/self/maps", "r");
+    while (maps && fgets(line, sizeof(line), maps)) {
+        shared += strstr(line, "/memfd:tutti") != NULL;
+        if (strstr(line, " /dev/shm/") || strstr(line, " /SYSV"))
+            fail("this mapping has a name: %s", line);
+    }
+    if (maps)
+        fclose(maps);
+    EXPECT(shared > 0 || seat_spans_hosts(crew.members->seats));
+}
+
+/* Each rank has namespaces of its own. In new PID namespaces, all are process 1. */
+static void case_container(int spaces)
+{
+    struct member *m = crew.members;
+    const char *obstacle = container_enter(spaces);
+    if (crew_any(obstacle)) {
+        skip("cannot make namespaces: %s", obstacle ? obstacle : "another rank has failed to");
+        return;
+    }
+    EXPECT((getpid() == 1) == !!(spaces & CLONE_NEWPID));
+    if (suite.backend->start())
+        give_up("the back end does not start in the namespaces");
+    suite.backend->open(m);
+    team_join(0, NULL);
+    team_expect_path(0, "peer access");
+    batch_exercise(0);
+    expect_nameless_memory();
+    struct batch *batch = batch_of((struct op)CALL(.count = 8));
+    if (m->rank == 1)
+        _exit(EXIT_SUCCESS);
+    expect_blame(outcome(batch, m), ncclRemoteError, 1, "exited");
+    member_abort(m);
+    batch_destroy(batch);
+}
+
 static void processes_add(struct test_case test, unsigned traits, const char *name)
 {
     test.traits = traits | NEEDS_PROCESSES;
@@ -245,7 +352,17 @@ void processes_register(void)
     const unsigned own = FATAL | NO_COMM;
     /* ThreadSanitizer allows the child of a process with threads nothing but exec. */
 #ifndef __SANITIZE_THREAD__
-    processes_add((struct test_case){case_fork, .ranks = 2}, FATAL | ON_REQUEST, "fork");
+    processes_add((struct test_case){case_fork, .ranks = 2}, FATAL, "fork");
+    static const struct {
+        const char *name;
+        int spaces;
+    } containers[] = {{"container-mount", CLONE_NEWNS},
+                      {"container-ipc", CLONE_NEWIPC},
+                      {"container-pid", CLONE_NEWPID},
+                      {"container-all", CLONE_NEWNS | CLONE_NEWIPC | CLONE_NEWPID | CLONE_NEWUTS}};
+    for (int i = 0; i < LENGTH(containers); i++)
+        processes_add((struct test_case){case_container, containers[i].spaces, .ranks = 3},
+                      NO_BACKEND | ON_REQUEST, containers[i].name);
 #endif
     processes_add((struct test_case){case_cycle, .ranks = 2, .settings = "TUTTI_STALL_REPORT=1"},
                   FATAL | NEEDS_HOST, "cycle-is-reported");
@@ -259,6 +376,12 @@ void processes_register(void)
                   "few-descriptors");
     processes_add((struct test_case){case_no_descriptors, .ranks = 2}, own | NEEDS_HOST,
                   "no-descriptors");
+    for (int i = 0; i < 2 * LENGTH(driver_calls); i++)
+        case_add(
+            (struct test_case){case_driver_fails, i, 3,
+                               NO_BACKEND | NEEDS_MODEL | NEEDS_GPU | NEEDS_PROCESSES | ON_REQUEST,
+                               "", ""},
+            "driver/%s-%d", driver_calls[i / 2], i % 2 ? 3 : 1);
     processes_add((struct test_case){case_foreign_id, .ranks = 1}, own | NEEDS_HOST, "foreign-id");
     processes_add((struct test_case){case_settings_differ, .ranks = 2}, own, "settings-differ");
 }
