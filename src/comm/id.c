@@ -41,8 +41,10 @@ static int id_name(const char *text, struct packed_id *packed)
     bool exact = false;
     const int rc = tutti_address_resolve(text, &packed->address, &exact);
     crypto_hash_sha256(hash, (const unsigned char *)text, strlen(text));
+    memcpy(packed->local, hash, sizeof(packed->local));
+    /* Ranks may have different names for one host, so only the port goes into the secret. */
+    crypto_hash_sha256(hash, packed->address.port, sizeof(packed->address.port));
     memcpy(packed->seed, hash, sizeof(packed->seed));
-    memcpy(packed->local, hash + sizeof(packed->seed), sizeof(packed->local));
     packed->kind = TUTTI_ID_NAMED;
     packed->exact = exact;
     return rc;

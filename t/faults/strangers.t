@@ -85,5 +85,6 @@ spelt_differently() {
 job "strays cost one host nothing" crowded 'a a a'
 job "nor its first rank" crowded_leader
 job "nor several hosts" crowded 'a b b'
+job "NCCL_COMM_ID may name one host in several ways" spelt_differently
 #SECRET
 done_testing

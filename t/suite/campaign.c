@@ -9,6 +9,7 @@
 #include "../faults/saboteur.h"
 #include "failure.h"
 
+#include <dirent.h>
 #include <dlfcn.h>
 #include <errno.h>
 #include <pthread.h>
@@ -18,7 +19,12 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/time.h>
 #include <unistd.h>
+
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/lsan_interface.h>
+#endif
 
 enum fault {
     KILL,
@@ -59,6 +65,7 @@ static struct run {
     int step;     /* the call in which the fault strikes, or IN_INIT */
 
     uint64_t seed;
+    int descriptors; /* after a rehearsal, if there was one */
     struct member *member;
     const struct saboteur *saboteur;
     atomic_int at; /* the step that this rank has reached */
@@ -208,6 +215,40 @@ static ncclResult_t run_job(const struct batch *batch, const ncclUniqueId *id)
     return result;
 }
 
+static int descriptors_count(void)
+{
+    int count = 0;
+    DIR *folder = opendir("/proc/self/fd");
+    while (folder && readdir(folder))
+        count++;
+    if (folder)
+        closedir(folder);
+    return count;
+}
+
+/* The id's maker stays a while after a failure, to tell late ranks of it. */
+static void run_expect_no_leak(void)
+{
+    doing("waiting for its descriptors to be closed");
+    while (run.descriptors && crew.index != 0 && descriptors_count() > run.descriptors)
+        sleep_ms(5);
+#ifdef __SANITIZE_ADDRESS__
+    EXPECT(suite.backend->gpu || !__lsan_do_recoverable_leak_check());
+#endif
+}
+
+static void signal_ignore(int number)
+{
+    (void)number;
+}
+
+/* A profiler's timer interrupts every blocking system call. */
+static void signals_start(void)
+{
+    sigaction(SIGALRM, &(struct sigaction){.sa_handler = signal_ignore}, NULL);
+    setitimer(ITIMER_REAL, &(struct itimerval){{0, 500}, {0, 500}}, NULL);
+}
+
 /* A rehearsal shows how often the library uses each call, so that any of those uses can fail. */
 static void sabotage_call(const struct batch *batch, int number)
 {
@@ -218,6 +259,7 @@ static void sabotage_call(const struct batch *batch, int number)
     crew_barrier();
     MUST(ncclCommDestroy(run.member->seats[0].comm));
     run.member->seats[0].comm = NULL;
+    run.descriptors = descriptors_count();
     if (!is_victim())
         return;
     int call = (int)((suite.seed * RUNS + (uint64_t)number) % (uint64_t)saboteur->calls);
@@ -333,7 +375,10 @@ static void case_run(int parameter)
     run.at = IN_INIT;
     if (pthread_create(&guard, NULL, guard_run, NULL))
         give_up("cannot start a thread");
+    if (mix(run.seed, INT32_MAX) % 4 == 0)
+        signals_start();
     const ncclResult_t result = run_job(batch, &id);
+    setitimer(ITIMER_REAL, &(struct itimerval){0}, NULL);
     while (run.fault == KILL && is_victim() && news->struck)
         pause();
     run_judge(result);
@@ -343,6 +388,7 @@ static void case_run(int parameter)
     if (is_victim() && run.saboteur && (run.fault == SYSCALL || run.fault == GARBLE))
         dprintf(STDOUT_FILENO, "the saboteur struck %ld times\n", run.saboteur->strikes());
     run_check(batch, differs && run.at > run.step ? run.step : run.at);
+    run_expect_no_leak();
     batch_destroy(batch);
 }
 
