@@ -50,6 +50,7 @@ KERNEL_FILES = \
 	src/cuda/kernel/desk.cuh \
 	src/cuda/kernel/desk.h \
 	src/cuda/kernel/device.cuh \
+	src/cuda/kernel/docket.cuh \
 	src/cuda/kernel/flagged.cuh \
 	src/cuda/kernel/fold.cuh \
 	src/cuda/kernel/kernels.cu \
@@ -67,6 +68,7 @@ libtutti_driver_la_LIBADD = -ldl
 libnccl_la_LIBADD += libtutti-driver.la $(HWLOC_LIBS)
 libnccl_la_SOURCES += \
 	src/cuda/announce.c \
+	src/cuda/borrower.c \
 	src/cuda/buffers.c \
 	src/cuda/cards.c \
 	src/cuda/context.c \
@@ -80,6 +82,9 @@ libnccl_la_SOURCES += \
 	src/cuda/gpu.c \
 	src/cuda/launch.c \
 	src/cuda/layout.c \
+	src/cuda/lender.c \
+	src/cuda/loans.c \
+	src/cuda/loans.h \
 	src/cuda/memory.c \
 	src/cuda/order.c \
 	src/cuda/rank.h \

@@ -1,14 +1,12 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Buffers: allocation and registration. A NULL handle is NCCL's legal way to decline one. */
+/* Buffers: allocation and registration. */
 #include "config.h"
 
 #include <pthread.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 #include "api/api.h"
-#include "cuda/rdma.h"
-#include "span/span.h"
+#include "comm/register.h"
 #include "util/number.h"
 
 struct allocation {
@@ -80,6 +78,7 @@ static int memory_free(void *ptr)
         return tutti_fail(TUTTI_ERR_ARGUMENT, "ptr (%p) is not from ncclMemAlloc, or was freed",
                           ptr);
     int rc = TUTTI_OK;
+    tutti_registrations_vacate(ptr, allocation->size);
     if (allocation->place.context)
         rc = tutti_gpu_free(allocation->place, allocation->size, ptr);
     else
@@ -94,88 +93,71 @@ ncclResult_t pncclMemFree(void *ptr)
 }
 TUTTI_EXPORT(ncclMemFree);
 
-/* These also succeed on a communicator that has failed, as frameworks deregister before an abort.
- */
-static int memory_check_comm(ncclComm_t comm)
+static int memory_check_range(const void *buff, size_t size)
 {
-    const int rc = tutti_comm_enter(tutti_api_comm(comm));
-    if (!rc)
-        tutti_comm_leave(tutti_api_comm(comm));
-    return rc;
+    if (size > UINTPTR_MAX - (uintptr_t)buff)
+        return tutti_fail(TUTTI_ERR_ARGUMENT, "size %zu is more than memory can hold", size);
+    return TUTTI_OK;
 }
 
-static int memory_refuse(const char *name)
-{
-    return tutti_fail(TUTTI_ERR_USAGE, "%s is not a registration of this communicator", name);
-}
-
-/* The link between hosts, if it has a use for registered memory. */
-static struct tutti_link *memory_find_link(struct tutti_comm *comm)
-{
-    if (atomic_load(&comm->state) != TUTTI_COMM_STARTED || !comm->span)
-        return NULL;
-    struct tutti_link *link = tutti_span_link(comm->span);
-    return link->ops->enrol ? link : NULL;
-}
-
-/* A buffer works unregistered too, so a failure costs only speed. */
-static void *memory_enrol(struct tutti_comm *comm, struct tutti_region region)
-{
-    static atomic_bool warned;
-    struct tutti_link *link = memory_find_link(comm);
-    void *handle = NULL;
-    if (!link || !region.base || !region.bytes ||
-        (comm->place.context && !tutti_rdma_inspect(comm->place, &region)))
-        return NULL;
-    if (link->ops->enrol(link, &region, &handle) && !atomic_exchange(&warned, true))
-        tutti_log(TUTTI_LOG_WARN, "ncclCommRegister declines a buffer, which will be copied: %s",
-                  tutti_error_text());
-    if (region.dmabuf >= 0)
-        close(region.dmabuf);
-    return handle;
-}
-
+/* It also succeeds on a communicator that has failed, as it runs in allocators' hooks. */
 ncclResult_t pncclCommRegister(ncclComm_t comm, void *buff, size_t size, void **handle)
 {
     struct tutti_comm *self = tutti_api_comm(comm);
+    struct tutti_registration *registration = NULL;
     int rc = tutti_comm_enter(self);
     if (rc)
         return tutti_api_result("ncclCommRegister", rc);
     rc = tutti_api_require(handle, "handle");
     if (!rc)
-        *handle = memory_enrol(self, (struct tutti_region){buff, size, .dmabuf = -1});
+        rc = memory_check_range(buff, size);
+    if (!rc && buff && size)
+        rc = tutti_registration_create(self, buff, size, false, &registration);
+    if (handle)
+        *handle = registration;
     tutti_comm_leave(self);
     return tutti_api_result("ncclCommRegister", rc);
 }
 TUTTI_EXPORT(ncclCommRegister);
 
+/* Frameworks deregister before an abort, so no failure of the communicator stands in the way. */
+static int memory_deregister(struct tutti_comm *comm, void *handle, bool is_window)
+{
+    int rc = tutti_comm_enter(comm);
+    if (rc)
+        return rc;
+    if (handle && !tutti_registration_destroy(comm, handle, is_window))
+        rc = tutti_fail(TUTTI_ERR_USAGE, "%s is not a registration of this communicator",
+                        is_window ? "win" : "handle");
+    tutti_comm_leave(comm);
+    return rc;
+}
+
 ncclResult_t pncclCommDeregister(ncclComm_t comm, void *handle)
 {
-    struct tutti_comm *self = tutti_api_comm(comm);
-    int rc = tutti_comm_enter(self);
-    if (rc)
-        return tutti_api_result("ncclCommDeregister", rc);
-    struct tutti_link *link = memory_find_link(self);
-    if (handle && !(link && link->ops->dismiss(link, handle)))
-        rc = memory_refuse("handle");
-    tutti_comm_leave(self);
-    return tutti_api_result("ncclCommDeregister", rc);
+    return tutti_api_result("ncclCommDeregister",
+                            memory_deregister(tutti_api_comm(comm), handle, false));
 }
 TUTTI_EXPORT(ncclCommDeregister);
 
 ncclResult_t pncclCommWindowRegister(ncclComm_t comm, void *buff, size_t size, ncclWindow_t *win,
                                      int winFlags)
 {
+    struct tutti_comm *self = tutti_api_comm(comm);
     (void)winFlags;
-    int rc = memory_check_comm(comm);
-    if (!rc)
-        rc = tutti_api_require(win, "win");
+    int rc = tutti_comm_enter(self);
+    if (rc)
+        return tutti_api_result("ncclCommWindowRegister", rc);
+    rc = tutti_api_require(win, "win");
     if (!rc)
         rc = tutti_api_require(buff, "buff");
     if (!rc && size == 0)
         rc = tutti_fail(TUTTI_ERR_ARGUMENT, "size is 0");
     if (!rc)
-        *win = NULL;
+        rc = memory_check_range(buff, size);
+    if (!rc)
+        rc = tutti_registration_create(self, buff, size, true, (struct tutti_registration **)win);
+    tutti_comm_leave(self);
     return tutti_api_result("ncclCommWindowRegister", rc);
 }
 TUTTI_EXPORT(ncclCommWindowRegister);
@@ -183,6 +165,6 @@ TUTTI_EXPORT(ncclCommWindowRegister);
 ncclResult_t pncclCommWindowDeregister(ncclComm_t comm, ncclWindow_t win)
 {
     return tutti_api_result("ncclCommWindowDeregister",
-                            win ? memory_refuse("win") : memory_check_comm(comm));
+                            memory_deregister(tutti_api_comm(comm), win, true));
 }
 TUTTI_EXPORT(ncclCommWindowDeregister);

@@ -10,6 +10,8 @@ libnccl_la_SOURCES += \
 	src/comm/id.h \
 	src/comm/init.c \
 	src/comm/meet.c \
+	src/comm/register.c \
+	src/comm/register.h \
 	src/comm/split.c \
 	src/comm/suspend.c
 

@@ -5,6 +5,7 @@
 
 #include <stdlib.h>
 
+#include "comm/register.h"
 #include "net/ledger.h"
 #include "net/roster.h"
 #include "util/sync.h"
@@ -261,6 +262,7 @@ void tutti_comm_settle(struct tutti_comm *comm)
 
 static void comm_free(struct tutti_comm *comm, enum tutti_presence how)
 {
+    tutti_registrations_forget(comm);
     /* Only now has the last of this rank's data been sent, or its buffers withdrawn. */
     if (comm->gpu) {
         tutti_gpu_destroy(comm->gpu, how);

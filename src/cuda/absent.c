@@ -106,6 +106,29 @@ bool tutti_gpu_has_peer_access(const struct tutti_gpu *gpu)
     return false;
 }
 
+int tutti_gpu_lend(struct tutti_gpu *gpu, const void *base, size_t bytes, uint32_t *serial)
+{
+    return absent_refuse();
+}
+
+int tutti_gpu_await_loan(struct tutti_gpu *gpu, uint32_t serial, bool *mapped)
+{
+    return absent_refuse();
+}
+
+void tutti_gpu_recall(struct tutti_gpu *gpu, uint32_t serial)
+{
+}
+
+char *tutti_gpu_hold_loan(struct tutti_gpu *gpu, int owner, uint32_t serial, uint64_t theirs)
+{
+    return NULL;
+}
+
+void tutti_gpu_release_loan(struct tutti_gpu *gpu, int owner, uint32_t serial)
+{
+}
+
 int tutti_gpu_allocate(struct tutti_gpu_place place, size_t *size, void **address)
 {
     return absent_refuse();

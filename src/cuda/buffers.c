@@ -145,13 +145,38 @@ static bool buffer_is_shared(const struct tutti_gpu *gpu, const char *buffer, ui
     return shared;
 }
 
-bool tutti_buffers_are_shared(const struct tutti_gpu *gpu, const struct tutti_call *call)
+bool tutti_buffers_offer(const struct tutti_gpu *gpu, const struct tutti_call *call,
+                         struct tutti_gpu_staged *op)
 {
     const int rank = gpu->view.rank;
     const int ranks = gpu->view.ranks;
     /* Only staging makes an all-to-all in place come out right. */
     if (call->bytes % 16 != 0 || (call->kind == TUTTI_ALL_TO_ALL && call->input == call->output))
         return false;
+    if (gpu->loans && !gpu->peer_devices)
+        return tutti_loans_cite(gpu, call, op);
     return buffer_is_shared(gpu, call->input, tutti_call_input_bytes(call, rank, ranks)) &&
            buffer_is_shared(gpu, call->output, tutti_call_output_bytes(call, rank, ranks));
+}
+
+bool tutti_buffer_can_be_lent(const struct tutti_gpu *gpu, CUdeviceptr address)
+{
+    struct buffer_kind kind;
+    return buffer_inspect(address, &kind) && !kind.pool &&
+           (!kind.plain || kind.context == gpu->place.context);
+}
+
+bool tutti_buffer_is_plain(CUdeviceptr address)
+{
+    struct buffer_kind kind;
+    return buffer_inspect(address, &kind) && kind.plain && !kind.pool;
+}
+
+int tutti_buffers_reach(const struct tutti_gpu *gpu, CUcontext owner)
+{
+    const CUresult result =
+        owner == gpu->place.context ? CUDA_SUCCESS : cu.cuCtxEnablePeerAccess(owner, 0);
+    return result == CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED
+               ? TUTTI_OK
+               : tutti_cuda_status(result, "cuCtxEnablePeerAccess");
 }

@@ -25,7 +25,8 @@
     X(cuStreamCreate) X(cuStreamDestroy) X(cuStreamQuery) X(cuStreamSynchronize) \
     X(cuStreamWaitEvent) X(cuEventCreate) X(cuEventDestroy) X(cuEventRecord) X(cuEventQuery) \
     X(cuThreadExchangeStreamCaptureMode) X(cuGraphAddEventRecordNode) X(cuLaunchKernelEx) \
-    X(cuGraphAddHostNode) \
+    X(cuGraphAddHostNode) X(cuMemRetainAllocationHandle) X(cuIpcGetMemHandle) \
+    X(cuIpcOpenMemHandle) X(cuIpcCloseMemHandle) \
     X(cuPointerSetAttribute) X(cuMemGetHandleForAddressRange)
 /* clang-format on */
 

@@ -151,17 +151,16 @@ static void encode_step(const struct tutti_gpu *gpu, const struct tutti_call *ca
     encoded->to.once = streams && encoded->to.base != TUTTI_BASE_SLOT;
 }
 
-/* Without slots to fit, a round takes several of the plan's chunks. The last one only waits. */
 static void encode_direct(const struct tutti_gpu *gpu, const struct tutti_call *call,
-                          const struct tutti_plan *plan, struct tutti_gpu_staged *op)
+                          const struct tutti_plan *staged, struct tutti_gpu_staged *op)
 {
-    const uint64_t chunks = tutti_divide_up(plan->chunks, 16);
-    const uint32_t chunk = plan->chunk * (uint32_t)tutti_divide_up(plan->chunks, chunks);
+    struct tutti_plan plan;
     struct tutti_step step;
-    tutti_steps_direct(plan, gpu->view.rank, gpu->view.ranks, &step);
-    encode_step(gpu, call, plan, &step, &op->steps[TUTTI_STAGES]);
-    op->schedules[1] =
-        (struct tutti_gpu_schedule){chunks, chunks + 1, chunks - 1, 1, chunk, TUTTI_STAGES, 1};
+    tutti_plan_make_direct(&gpu->shape, call, staged, &plan);
+    tutti_steps_direct(&plan, gpu->view.rank, gpu->view.ranks, &step);
+    encode_step(gpu, call, staged, &step, &op->steps[TUTTI_STAGES]);
+    op->schedules[1] = (struct tutti_gpu_schedule){
+        plan.chunks, plan.chunks + 1, plan.chunks - 1, 1, plan.chunk, TUTTI_STAGES, 1};
 }
 
 void tutti_encode_staged(const struct tutti_gpu *gpu, const struct tutti_call *call,
@@ -178,13 +177,13 @@ void tutti_encode_staged(const struct tutti_gpu *gpu, const struct tutti_call *c
         .own = steps.reads_own ? (uintptr_t)call->input + steps.own_offset : 0,
         .relay = steps.relays_too ? encode_area(gpu, call, TUTTI_RELAY_SLOT, rank) : 0,
         .negotiates = plan->direct,
-        .offers = plan->direct && tutti_buffers_are_shared(gpu, call),
         .schedules[0] = {plan->chunks, steps.rounds, 0, steps.signals, plan->chunk, 0,
                          TUTTI_STAGES},
     };
     encode_head(call, plan, sizeof(*op), &op->call);
     for (int stage = 0; stage < TUTTI_STAGES; stage++)
         encode_step(gpu, call, plan, &steps.of[stage], &op->steps[stage]);
+    op->offers = plan->direct && tutti_buffers_offer(gpu, call, op);
     if (op->offers)
         encode_direct(gpu, call, plan, op);
 }

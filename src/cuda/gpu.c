@@ -35,28 +35,41 @@ int tutti_gpu_allocate_state(struct tutti_gpu *gpu, size_t bytes, CUstream strea
     return rc ? rc : tutti_stream_await(gpu, stream, gpu->member);
 }
 
-/* Lets this rank reach its peers' plain allocations, if all ranks are in one process. */
-static bool gpu_reach_peers(struct tutti_gpu *gpu, const struct gpu_card *cards)
+static bool gpu_is_in_one_process(const struct tutti_gpu *gpu, const struct gpu_card *cards)
 {
-    const struct gpu_card *mine = &cards[gpu->view.rank];
-    for (int rank = 0; rank < gpu->view.ranks; rank++) {
-        if (!tutti_cards_share_process(&cards[rank], mine))
+    for (int rank = 1; rank < gpu->view.ranks; rank++) {
+        if (!tutti_cards_share_process(&cards[rank], cards))
             return false;
     }
+    return true;
+}
+
+/* Lets this rank reach the plain allocations of peers that are all in its process. */
+static bool gpu_reach_peers(struct tutti_gpu *gpu, const struct gpu_card *cards)
+{
     gpu->peer_devices = calloc((unsigned)gpu->view.ranks, sizeof(*gpu->peer_devices));
-    bool reaches = gpu->peer_devices && tutti_gpu_has_peer_access(gpu);
+    bool reaches = gpu->peer_devices != NULL;
     for (int rank = 0; rank < gpu->view.ranks && reaches; rank++) {
         int known = 0;
         while (known < gpu->peer_device_count && gpu->peer_devices[known] != cards[rank].device)
             known++;
         gpu->peer_devices[known] = cards[rank].device;
         gpu->peer_device_count += known == gpu->peer_device_count;
-        if (cards[rank].context == mine->context)
-            continue;
-        const CUresult result = cu.cuCtxEnablePeerAccess(cards[rank].context, 0);
-        reaches = result == CUDA_SUCCESS || result == CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED;
+        reaches = tutti_buffers_reach(gpu, cards[rank].context) == TUTTI_OK;
     }
     return reaches;
+}
+
+/* Collective. Without zero copy, everything still works. */
+static bool gpu_allow_zero_copy(struct tutti_gpu *gpu, const struct gpu_card *cards,
+                                struct tutti_bootstrap *bootstrap)
+{
+    if (!tutti_gpu_has_peer_access(gpu))
+        return false;
+    if (!gpu_is_in_one_process(gpu, cards))
+        return tutti_loans_create(gpu, cards, bootstrap) == TUTTI_OK;
+    const int rc = gpu_reach_peers(gpu, cards) ? TUTTI_OK : TUTTI_ERR_CUDA;
+    return tutti_bootstrap_agree(bootstrap, rc) == TUTTI_OK;
 }
 
 static int gpu_connect(struct tutti_gpu *gpu, const struct gpu_card *cards,
@@ -68,13 +81,13 @@ static int gpu_connect(struct tutti_gpu *gpu, const struct gpu_card *cards,
         rc = tutti_window_create(gpu, cards, bootstrap, stream);
     if (rc)
         return rc;
-    const bool reaches = gpu_reach_peers(gpu, cards);
-    gpu->shape.mapped =
-        tutti_bootstrap_agree(bootstrap, reaches ? TUTTI_OK : TUTTI_ERR_CUDA) == TUTTI_OK;
+    gpu->shape.mapped = gpu_allow_zero_copy(gpu, cards, bootstrap);
     if (gpu->view.rank == 0)
         tutti_log(TUTTI_LOG_INFO, "%u blocks and %d MiB of working memory a rank; zero copy is %s",
                   gpu->blocks, (int)(gpu->view.segment / TUTTI_MIB),
-                  gpu->shape.mapped ? "on" : "off");
+                  !gpu->shape.mapped ? "off"
+                  : gpu->loans       ? "on for registered buffers"
+                                     : "on");
     return tutti_watch_add(gpu);
 }
 
@@ -205,6 +218,7 @@ static void *gpu_reclaim(void *argument)
     gpu_quiesce(gpu);
     tutti_scope_enter(&scope, gpu->place.context);
     tutti_scope_relax(&scope);
+    tutti_loans_destroy(gpu->loans);
     if (gpu->view.state)
         cu.cuMemFree(tutti_device_pointer(gpu->view.state));
     tutti_desk_destroy(gpu->desk);

@@ -68,6 +68,21 @@ void tutti_gpu_poll(struct tutti_gpu *gpu);
 
 bool tutti_gpu_has_peer_access(const struct tutti_gpu *gpu);
 
+/*
+ * Has the host's other GPU ranks map a buffer, in the background. *serial is 0 if there is no need
+ * or no way. Awaiting says whether all of them did. Recalling waits for no kernel.
+ */
+int tutti_gpu_lend(struct tutti_gpu *gpu, const void *base, size_t bytes, uint32_t *serial);
+int tutti_gpu_await_loan(struct tutti_gpu *gpu, uint32_t serial, bool *mapped);
+void tutti_gpu_recall(struct tutti_gpu *gpu, uint32_t serial);
+
+/*
+ * Where this rank has an address of a peer's loan, until it releases that; or NULL, if the loan is
+ * over. The owner is numbered among the ranks of the host. Neither makes a CUDA call.
+ */
+char *tutti_gpu_hold_loan(struct tutti_gpu *gpu, int owner, uint32_t serial, uint64_t theirs);
+void tutti_gpu_release_loan(struct tutti_gpu *gpu, int owner, uint32_t serial);
+
 /* Slots that an idle rank has filled, less those that it has read, where suspending loses them. */
 int tutti_gpu_count_slots(struct tutti_gpu *gpu, int64_t *balance);
 

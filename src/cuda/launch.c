@@ -45,6 +45,7 @@ static void launch_reset(struct launcher *launcher)
     launcher->lanes = 0;
     launcher->used = 0;
     launcher->pending.collective_bytes = 0;
+    launcher->pending.docket_offset = 0;
     launcher->pending.channels = launcher->gpu->channels;
 }
 
@@ -75,6 +76,18 @@ static int launch_reserve(struct launcher *launcher, size_t bytes, void **items)
     return rc;
 }
 
+/* Each call of a launch that looks up its offer has a row of the docket, by its place. */
+static void launch_add_staged(struct launcher *launcher, const struct tutti_call *call,
+                              const struct tutti_plan *plan, struct tutti_gpu_staged *op)
+{
+    const struct tutti_gpu *gpu = launcher->gpu;
+    tutti_encode_staged(gpu, call, plan, op);
+    if (!op->found)
+        return;
+    op->found += (launcher->used / sizeof(*op) - 1) * 2 * (size_t)gpu->view.ranks;
+    launcher->pending.docket_offset = gpu->docket_offset;
+}
+
 static int launch_add_collective(struct launcher *launcher, const struct tutti_call *call)
 {
     struct tutti_plan plan;
@@ -86,8 +99,8 @@ static int launch_add_collective(struct launcher *launcher, const struct tutti_c
     if (plan.flagged)
         tutti_encode_flagged(launcher->gpu, call, &plan, op);
     else
-        tutti_encode_staged(launcher->gpu, call, &plan, op);
-    launcher->pending.collective_bytes = launcher->used;
+        launch_add_staged(launcher, call, &plan, op);
+    launcher->pending.collective_bytes = (uint32_t)launcher->used;
     launcher->lanes = (unsigned)tutti_max(launcher->lanes, plan.lanes);
     return rc;
 }

@@ -98,9 +98,11 @@ size_t tutti_layout_make(struct tutti_gpu *gpu, const struct gpu_card *cards)
     view->lane_stride = gpu->slots_offset + 2 * view->slot_stride;
 
     const uint32_t lines = shape->lanes * view->lane_stride;
+    gpu->docket_offset =
+        (uint32_t)(sizeof(struct tutti_gpu_state) + shape->lanes * sizeof(struct tutti_gpu_counts));
     gpu->channels = (struct tutti_gpu_channels){
-        .counts_offset = (uint32_t)(sizeof(struct tutti_gpu_state) +
-                                    shape->lanes * sizeof(struct tutti_gpu_counts)),
+        .counts_offset = (uint32_t)(gpu->docket_offset + sizeof(struct tutti_gpu_docket) +
+                                    2 * sizeof(uint64_t) * TUTTI_BATCH_STAGED * ranks),
         .lines_offset = lines,
         .slots_offset = (uint32_t)tutti_round_up(
             lines + channels * sizeof(struct tutti_gpu_channel_line), 4096),

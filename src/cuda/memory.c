@@ -27,6 +27,12 @@ bool tutti_memory_is_virtual(int device)
                                   CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR_SUPPORTED);
 }
 
+int tutti_memory_import(int fd, CUmemGenericAllocationHandle *handle)
+{
+    return TUTTI_CUDA(cuMemImportFromShareableHandle, handle, tutti_device_address((CUdeviceptr)fd),
+                      CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR);
+}
+
 static int memory_grant(int owner, CUdeviceptr base, size_t size)
 {
     int count = 0;

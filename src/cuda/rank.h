@@ -79,17 +79,19 @@ struct tutti_gpu {
     struct tutti_shape shape;
     struct tutti_gpu_view view;
     struct tutti_gpu_channels channels;
-    uint32_t slots_offset; /* in a lane */
+    uint32_t slots_offset;  /* in a lane */
+    uint32_t docket_offset; /* in the state */
     unsigned blocks;
     bool overlaps;       /* kernels can be placed while the one before them ends */
     bool reads_pageable; /* the GPU shares the host's page tables */
-    int *peer_devices;   /* if shape.mapped: each device once */
+    int *peer_devices;   /* if all ranks are in one process: each device once */
     int peer_device_count;
     bool shares_context; /* with another rank */
     bool congested;      /* the last launch blocked */
     CUstream last_stream;
-    uint64_t last_launch;  /* when */
-    struct gpu_desk *desk; /* NULL unless the rank spans islands; view is then of its host */
+    uint64_t last_launch;    /* when */
+    struct gpu_desk *desk;   /* NULL unless the rank spans islands; view is then of its host */
+    struct gpu_loans *loans; /* NULL unless peers may map registered buffers */
     struct gpu_window window;
     struct gpu_order order;
     SLIST_HEAD(, gpu_bounce) bounces;
@@ -151,10 +153,24 @@ CUmemAccessDesc tutti_memory_access(int device);
 /* Whether tutti_gpu_allocate() maps its memory, so that it can be unmapped and then mapped anew. */
 bool tutti_memory_is_virtual(int device);
 int tutti_memory_map(int device, CUdeviceptr base, size_t size);
+int tutti_memory_import(int fd, CUmemGenericAllocationHandle *handle);
 
 /* buffers.c: gives pageable buffers a stand-in, and says whether every peer can reach a call's. */
 int tutti_buffers_admit(struct tutti_gpu *gpu, struct tutti_call *call, CUstream stream);
-bool tutti_buffers_are_shared(const struct tutti_gpu *gpu, const struct tutti_call *call);
+bool tutti_buffers_offer(const struct tutti_gpu *gpu, const struct tutti_call *call,
+                         struct tutti_gpu_staged *op);
+/* Lets the rank reach the plain allocations of another context. */
+int tutti_buffers_reach(const struct tutti_gpu *gpu, CUcontext owner);
+bool tutti_buffer_can_be_lent(const struct tutti_gpu *gpu, CUdeviceptr address);
+bool tutti_buffer_is_plain(CUdeviceptr address);
+
+/* loans.c. Creation is collective. Destruction accepts NULL, and follows the last kernel. */
+int tutti_loans_create(struct tutti_gpu *gpu, const struct gpu_card *cards,
+                       struct tutti_bootstrap *bootstrap);
+void tutti_loans_destroy(struct gpu_loans *loans);
+/* If a call's buffers are lent, has its kernel look them up in the docket's first row. */
+bool tutti_loans_cite(const struct tutti_gpu *gpu, const struct tutti_call *call,
+                      struct tutti_gpu_staged *op);
 
 /* order.c */
 int tutti_order_create(struct gpu_order *order);

@@ -73,10 +73,7 @@ static int window_export(struct window_maker *maker, int *fd)
 static int window_import(struct window_maker *maker, int rank, int fd)
 {
     CUmemGenericAllocationHandle handle;
-    const int rc =
-        TUTTI_CUDA(cuMemImportFromShareableHandle, &handle, tutti_device_address((CUdeviceptr)fd),
-                   CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR);
-    if (rc || window_map(maker, rank, handle))
+    if (tutti_memory_import(fd, &handle) || window_map(maker, rank, handle))
         return tutti_fail(TUTTI_ERR_CUDA, "rank %d cannot map the GPU memory of rank %d: %s",
                           maker->gpu->view.rank, rank, tutti_error_text());
     return TUTTI_OK;

@@ -8,6 +8,11 @@ enum {
     FLAGGED_GRAIN = 1024
 };
 
+/* With no slot to fit, a direct round takes as much as this many staged ones. */
+enum {
+    DIRECT_ROUNDS = 16
+};
+
 static bool plan_can_relay(const struct tutti_plan *plan)
 {
     return !plan->scatters && !plan->gathers;
@@ -75,12 +80,25 @@ static bool plan_stages_in_two(const struct tutti_shape *shape, const struct tut
     if (!plan_can_relay(plan))
         return false;
     if (!plan->reduces)
-        return shape->links && (shape->ranks > 2 || plan->direct);
-    /* In one direct step, ranks would overwrite what others have yet to read. */
-    if (plan->direct || shape->forced == TUTTI_PROTOCOL_TWO_STEPS)
+        return shape->links && shape->ranks > 2;
+    if (shape->forced == TUTTI_PROTOCOL_TWO_STEPS)
         return true;
     return shape->forced != TUTTI_PROTOCOL_ONE_STEP &&
            plan->extent * (uint64_t)(shape->ranks - 1) > shape->staged_hop;
+}
+
+static int plan_spared(const struct tutti_shape *shape, const struct tutti_call *call)
+{
+    const struct tutti_traits *traits = &tutti_traits[call->kind];
+    /* Between two ranks, the root's piece adds nothing to its link. */
+    return shape->links && shape->ranks > 2 && (traits->root_sends || traits->root_receives)
+               ? call->peer
+               : TUTTI_EVERY_RANK;
+}
+
+static uint64_t plan_slot(const struct tutti_shape *shape, const struct tutti_plan *plan)
+{
+    return plan->scatters || plan->reduces ? tutti_shape_part(shape) : shape->slot;
 }
 
 void tutti_plan_make(const struct tutti_shape *shape, const struct tutti_call *call,
@@ -99,13 +117,21 @@ void tutti_plan_make(const struct tutti_shape *shape, const struct tutti_call *c
     if (plan_try_flagged(shape, plan))
         return;
     plan->direct = shape->mapped && shape->forced != TUTTI_PROTOCOL_STAGED;
-    /* Between two ranks, the root's piece adds nothing to its link. */
-    const bool spares =
-        shape->links && shape->ranks > 2 && (traits->root_sends || traits->root_receives);
     if (plan_stages_in_two(shape, plan))
-        plan_relay(shape, spares ? call->peer : TUTTI_EVERY_RANK, plan);
-    plan_cut(shape, shape->grain,
-             plan->scatters || plan->reduces ? tutti_shape_part(shape) : shape->slot, plan);
+        plan_relay(shape, plan_spared(shape, call), plan);
+    plan_cut(shape, shape->grain, plan_slot(shape, plan), plan);
+}
+
+void tutti_plan_make_direct(const struct tutti_shape *shape, const struct tutti_call *call,
+                            const struct tutti_plan *staged, struct tutti_plan *plan)
+{
+    *plan = *staged;
+    /* In one step, ranks would overwrite what others have yet to read. */
+    if (plan_can_relay(plan))
+        plan_relay(shape, plan_spared(shape, call), plan);
+    const uint64_t share = tutti_divide_up(plan->piece, plan->lanes);
+    plan->chunks = tutti_divide_up(share, DIRECT_ROUNDS * plan_slot(shape, plan));
+    plan->chunk = (uint32_t)tutti_round_up(tutti_divide_up(share, plan->chunks), TUTTI_CHUNK_UNIT);
 }
 
 struct tutti_spread tutti_plan_spread(const struct tutti_shape *shape, uint64_t bytes)

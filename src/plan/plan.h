@@ -47,7 +47,7 @@ struct tutti_plan {
     int32_t sink;
     int32_t first; /* the rank that collects the first piece; the rest follow round */
     bool flagged;  /* data travels beside flags; else through slots, or directly */
-    bool direct;   /* ranks first offer their buffers, and use them directly if all do */
+    bool direct;   /* it gives way to a direct plan if all ranks offer their buffers */
     bool reduces;
     bool relays;
     bool scatters; /* a source has a piece for each rank, not one for all */
@@ -57,6 +57,10 @@ struct tutti_plan {
 /* A pure function of the signature and the shape, so ranks that agree make the same plan. */
 void tutti_plan_make(const struct tutti_shape *shape, const struct tutti_call *call,
                      struct tutti_plan *plan);
+
+/* The plan for the users' buffers, on the lanes of a staged one. Its last round only waits. */
+void tutti_plan_make_direct(const struct tutti_shape *shape, const struct tutti_call *call,
+                            const struct tutti_plan *staged, struct tutti_plan *plan);
 
 /* How a send is dealt to channels: each carries share bytes, and the last one the rest. */
 struct tutti_spread {

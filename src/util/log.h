@@ -25,6 +25,7 @@ enum tutti_log_topic {
     TUTTI_LOG_NET = TUTTI_LOG_INFO | 1 << 4,
     TUTTI_LOG_ENV = 1 << 7,
     TUTTI_LOG_BOOTSTRAP = TUTTI_LOG_NET | 1 << 12,
+    TUTTI_LOG_REG = 1 << 13,
     TUTTI_LOG_ALL = (1 << 16) - 1,
 
     TUTTI_LOG_VERSION = 1 << 16,

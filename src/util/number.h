@@ -3,6 +3,7 @@
 #ifndef TUTTI_UTIL_NUMBER_H
 #define TUTTI_UTIL_NUMBER_H
 
+#include <stdbool.h>
 #include <stdint.h>
 
 #include "util/inline.h"
@@ -39,6 +40,17 @@ TUTTI_INLINE uint64_t tutti_round_up(uint64_t value, uint64_t unit)
 TUTTI_INLINE uint64_t tutti_round_down(uint64_t value, uint64_t unit)
 {
     return value / unit * unit;
+}
+
+/* Whether the second range lies inside the first. */
+TUTTI_INLINE bool tutti_range_holds(uint64_t start, uint64_t size, uint64_t at, uint64_t bytes)
+{
+    return at - start <= size && bytes <= size - (at - start);
+}
+
+TUTTI_INLINE bool tutti_ranges_overlap(uint64_t a, uint64_t a_size, uint64_t b, uint64_t b_size)
+{
+    return a < b + b_size && b < a + a_size;
 }
 
 #endif

@@ -13,7 +13,7 @@ FAKE_LDFLAGS = $(AM_LDFLAGS) -shared -rpath /nowhere -version-info 1
 t_cuda_libmodel_la_SOURCES = \
 	t/cuda/access.c t/cuda/call.c t/cuda/capture.c t/cuda/context.c t/cuda/copy.c \
 	t/cuda/engine.c t/cuda/engine.h t/cuda/fiber.c t/cuda/fiber.h t/cuda/graph.c t/cuda/grid.c \
-	t/cuda/launch.c t/cuda/machine.h t/cuda/memory.c t/cuda/model.h t/cuda/rdma.c \
+	t/cuda/ipc.c t/cuda/launch.c t/cuda/machine.h t/cuda/memory.c t/cuda/model.h t/cuda/rdma.c \
 	t/cuda/rdma.h t/cuda/region.c t/cuda/settings.c t/cuda/settings.h t/cuda/stream.c \
 	t/cuda/task.c t/cuda/virtual.c
 t_cuda_libmodel_la_LIBADD = -lm

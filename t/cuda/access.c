@@ -13,6 +13,9 @@ void fake_ranges_flush(struct fake_engine *engine)
     for (; engine->cached > 0; engine->cached--) {
         struct fake_range *range = &engine->ranges[engine->cached - 1];
         fake_counters[range->counter] += range->accesses;
+        const bool peer =
+            range->counter != FAKE_LOCAL_ACCESSES && range->counter != FAKE_HOST_ACCESSES;
+        fake_counters[peer ? FAKE_PEER_STORES : FAKE_OTHER_STORES] += range->stores;
         fake_region_release(range->region);
         range->size = 0;
     }
@@ -113,6 +116,7 @@ static inline __attribute__((always_inline)) struct target locate(const void *po
         range = &engine->ranges[*hint];
     }
     range->accesses++;
+    range->stores += store;
     if (store && range->lossy) {
         fake_counters[FAKE_LOST_STORES]++;
         return (struct target){&nowhere, 0};

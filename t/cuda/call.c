@@ -162,6 +162,8 @@ long long fakeCudaCounter(const char *name)
         [FAKE_EVENTS] = "events",
         [FAKE_CONTEXT_USES] = "contexts",
         [FAKE_LOCAL_ACCESSES] = "local_accesses",
+        [FAKE_PEER_STORES] = "peer_stores",
+        [FAKE_OTHER_STORES] = "other_stores",
     };
     for (int i = 0; i < FAKE_COUNTERS; i++)
         if (strcmp(name, names[i]) == 0)

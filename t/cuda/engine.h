@@ -19,7 +19,7 @@ struct fake_range {
     uint64_t mask;
     bool writable, lossy;
     enum fake_counter counter;
-    long long accesses;
+    long long accesses, stores;
     struct fake_region *region;
 };
 

@@ -5,6 +5,10 @@
 #include "model.h"
 
 #include <sys/mman.h>
+#include <unistd.h>
+
+/* Smaller plain allocations, such as the library's own, are not worth a descriptor each. */
+#define SHAREABLE_BYTES ((size_t)256 << 10)
 
 static struct fake_region region_in(CUcontext context, enum fake_memory kind, size_t size)
 {
@@ -15,6 +19,20 @@ static struct fake_region region_in(CUcontext context, enum fake_memory kind, si
                                 .gpu = fake_settings.gpu_of[context->device]};
 }
 
+static void *region_back(struct fake_region *region)
+{
+    void *bytes = MAP_FAILED;
+    if (region->kind != FAKE_PLAIN || region->size < SHAREABLE_BYTES)
+        return fake_pages(region->size + 1, PROT_READ | PROT_WRITE);
+    const int descriptor = memfd_create("fake-cuda", MFD_CLOEXEC);
+    if (descriptor < 0)
+        return NULL;
+    region->descriptor = descriptor;
+    if (ftruncate(descriptor, (off_t)region->size + 1) == 0)
+        bytes = mmap(NULL, region->size + 1, PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, 0);
+    return bytes == MAP_FAILED ? NULL : bytes;
+}
+
 /* A spare byte keeps an overrun out of the next allocation. */
 static CUresult allocate(CUdeviceptr *address, struct fake_region region)
 {
@@ -22,12 +40,13 @@ static CUresult allocate(CUdeviceptr *address, struct fake_region region)
     FAKE_TRY(fake_valid(region.size > 0));
     if (region.size > fake_settings.memory)
         return CUDA_ERROR_OUT_OF_MEMORY;
-    region.bytes = fake_pages(region.size + 1, PROT_READ | PROT_WRITE);
-    if (!region.bytes)
-        return CUDA_ERROR_OUT_OF_MEMORY;
-    void *start = on_gpu ? fake_pages(region.size + 1, PROT_NONE) : region.bytes;
+    region.bytes = region_back(&region);
+    void *start = on_gpu && region.bytes ? fake_pages(region.size + 1, PROT_NONE) : region.bytes;
     if (!start || (on_gpu && fake_gpu_charge(region.gpu, region.size) != CUDA_SUCCESS)) {
-        munmap(region.bytes, region.size + 1);
+        if (region.bytes)
+            munmap(region.bytes, region.size + 1);
+        if (region.descriptor)
+            close(region.descriptor);
         if (start)
             munmap(start, region.size + 1);
         return CUDA_ERROR_OUT_OF_MEMORY;
@@ -240,6 +259,9 @@ static size_t pointer_attribute(const struct fake_region *region, CUpointer_attr
     case CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE:
         *value = region->kind == FAKE_POOL ? (uintptr_t)&fake_pools[region->device] : 0;
         return sizeof(CUmemoryPool);
+    case CU_POINTER_ATTRIBUTE_BUFFER_ID:
+        *value = region->id;
+        return sizeof(unsigned long long);
     case CU_POINTER_ATTRIBUTE_RANGE_START_ADDR:
         *value = region->range_start ? region->range_start : region->start;
         return sizeof(CUdeviceptr);

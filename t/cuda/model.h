@@ -44,6 +44,8 @@ enum fake_counter {
     FAKE_EVENTS,
     FAKE_CONTEXT_USES,
     FAKE_LOCAL_ACCESSES,
+    FAKE_PEER_STORES,
+    FAKE_OTHER_STORES,
     FAKE_COUNTERS,
 };
 
@@ -271,6 +273,10 @@ struct fake_region {
     struct fake_block *block;        /* of a mapping */
     uintptr_t range_start;           /* of a mapping: its reservation */
     size_t range_size;
+    int descriptor;        /* of plain memory that other processes can open; else 0 */
+    int opens;             /* of another process's plain memory */
+    unsigned long file;    /* the inode of that */
+    unsigned long long id; /* never reused */
     int references;
 };
 
@@ -314,6 +320,7 @@ static inline uint64_t fake_region_mask(const struct fake_region *region)
 
 /* virtual.c and copy.c */
 
+CUdevice fake_device_of(int gpu);
 void fake_block_release(struct fake_block *block);
 void fake_copy_masked(char *to, const char *from, size_t size, uint64_t mask);
 /* Does a copy or a fill. Takes the lock itself. */

@@ -5,12 +5,14 @@
 #include "model.h"
 
 #include <sys/mman.h>
+#include <unistd.h>
 
 struct CUmemPoolHandle_st fake_pools[FAKE_GPUS];
 atomic_uint fake_region_version;
 
 static struct fake_list regions; /* by address */
 static size_t used[FAKE_GPUS];
+static unsigned long long ids;
 
 void *fake_pages(size_t size, int protection)
 {
@@ -65,6 +67,7 @@ void fake_region_add(const struct fake_region *region)
 {
     struct fake_region *added = fake_clone(region, sizeof(*region));
     added->references = 1;
+    added->id = ++ids;
     fake_list_insert(&regions, region_index(region->start), added);
     fake_counters[FAKE_ALLOCATIONS]++;
 }
@@ -88,8 +91,10 @@ void fake_region_remove(struct fake_region *region)
         fake_block_release(region->block);
     } else if (fake_region_on_gpu(region)) {
         munmap(fake_pointer(region->start), region->size + 1);
-        fake_gpu_refund(region->gpu, region->size);
+        fake_gpu_refund(region->gpu, region->opens ? 0 : region->size);
     }
+    if (region->descriptor)
+        close(region->descriptor);
     fake_region_release(region);
 }
 

@@ -99,6 +99,18 @@ FAKE_API(cuMemCreate, CUmemGenericAllocationHandle *handle, size_t size,
     return CUDA_SUCCESS;
 }
 
+FAKE_API(cuMemRetainAllocationHandle, CUmemGenericAllocationHandle *handle, void *address)
+{
+    FAKE_CALL(FAKE_INIT);
+    const struct fake_region *region = fake_region_find((uintptr_t)address, 1);
+    FAKE_TRY(fake_valid(region && region->kind == FAKE_MAPPED));
+    region->block->references++;
+    fake_list_append(&handles, region->block);
+    fake_counters[FAKE_ALLOCATIONS]++;
+    *handle = (uintptr_t)region->block;
+    return CUDA_SUCCESS;
+}
+
 FAKE_API(cuMemRelease, CUmemGenericAllocationHandle handle)
 {
     FAKE_CALL(FAKE_INIT);
@@ -182,7 +194,7 @@ FAKE_API(cuMemAddressFree, CUdeviceptr address, size_t size)
     return CUDA_SUCCESS;
 }
 
-static CUdevice device_of(int gpu)
+CUdevice fake_device_of(int gpu)
 {
     CUdevice device = fake_settings.devices - 1;
     while (device >= 0 && fake_settings.gpu_of[device] != gpu)
@@ -208,7 +220,7 @@ FAKE_API(cuMemMap, CUdeviceptr address, size_t size, size_t offset,
                                           .start = address,
                                           .size = size,
                                           .bytes = bytes,
-                                          .device = device_of(block->gpu),
+                                          .device = fake_device_of(block->gpu),
                                           .gpu = block->gpu,
                                           .for_rdma = block->for_rdma,
                                           .block = block,

@@ -188,9 +188,9 @@ static void actor_begin(const struct actor *actor)
     for (size_t i = 0; i < plan->lanes; i++) {
         struct lane *lane = &self->lanes[i];
         lane->first =
-            actor->island->flaw == ISLAND_SAME_START ? 0 : lane->signals + plan->direct + 1;
+            actor->island->flaw == ISLAND_SAME_START ? 0 : lane->signals + actor->task->direct + 1;
         lane->round = 0;
-        lane->offered = !plan->direct;
+        lane->offered = !actor->task->direct;
         island_add(actor->island, actor->rank, i);
     }
 }
@@ -288,6 +288,8 @@ void run_island(const struct tutti_shape *shape, const struct tutti_call *calls,
         tutti_plan_make(shape, &calls[i], &task->plan);
         job_start(&task->job, map, &calls[i], calls[i].bytes);
         task->direct = task->plan.direct && task_offers(task) && random_below(4);
+        if (task->direct)
+            tutti_plan_make_direct(shape, &calls[i], &task->plan, &task->plan);
         if (task->plan.lanes > shape->lanes || task->plan.flagged)
             check_fail("a plan does not fit its shape");
     }

@@ -111,6 +111,8 @@ double measure_island(const struct tutti_shape *shape, const struct tutti_call *
     struct link *links = check_allocate((size_t)shape->ranks, sizeof(*links));
     struct tutti_plan plan;
     tutti_plan_make(shape, call, &plan);
+    if (plan.direct)
+        tutti_plan_make_direct(shape, call, &plan, &plan);
     for (int rank = 0; rank < shape->ranks; rank++) {
         struct tutti_steps steps = {0};
         if (plan.direct)

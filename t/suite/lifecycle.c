@@ -175,8 +175,9 @@ static void case_register(int unused)
     crew_group_end();
     batch_exercise(0);
     FOR_MEMBERS (m) {
-        EXPECT(handles[m->rank] != m && !windows[m->rank]);
-        EXPECT(!handles[m->rank] || seat_spans_hosts(&m->seats[0]));
+        EXPECT(handles[m->rank] && handles[m->rank] != m);
+        EXPECT(windows[m->rank] && windows[m->rank] != (void *)m);
+        REFUSED(ncclCommDeregister(m->seats[0].comm, windows[m->rank]), ncclInvalidUsage, "handle");
         MUST(ncclCommDeregister(m->seats[0].comm, handles[m->rank]));
         MUST(ncclCommWindowDeregister(m->seats[0].comm, windows[m->rank]));
     }

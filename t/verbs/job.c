@@ -55,11 +55,34 @@ static void exercise(ncclComm_t comm, int rank, int ranks)
         expect(output[i] == (rank * PIECE + i % PIECE) * ranks + i / PIECE, "ncclAlltoAll");
 }
 
+/* The NICs have pinned the pages, but a copy by the processor would end the process. */
+static bool exchange_unseen(ncclComm_t comm, int rank)
+{
+    const size_t bytes = 2 * sizeof(input);
+    int *sent = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    void *handle;
+    expect(sent != MAP_FAILED, "mmap");
+    for (int i = 0; i < COUNT; i++)
+        sent[i] = 2 * i + rank;
+    must(ncclCommRegister(comm, sent, bytes, &handle));
+    expect(mprotect(sent, bytes, PROT_NONE) == 0, "mprotect");
+    must(ncclGroupStart());
+    must(ncclSend(sent, COUNT, ncclInt32, 1 - rank, comm, NULL));
+    must(ncclRecv(sent + COUNT, COUNT, ncclInt32, 1 - rank, comm, NULL));
+    must(ncclGroupEnd());
+    expect(mprotect(sent, bytes, PROT_READ) == 0, "mprotect");
+    for (int i = 0; i < COUNT; i++)
+        expect(sent[COUNT + i] == 2 * i + 1 - rank, "ncclRecv");
+    must(ncclCommDeregister(comm, handle));
+    return munmap(sent, bytes) == 0;
+}
+
 static void run_rank(int rank, int ranks, char *words)
 {
     ncclComm_t comm;
     void *handle;
     const char *path;
+    int device;
     setenv("NCCL_HOSTID", strsep(&words, " "), 1);
     while (words)
         putenv(strsep(&words, " "));
@@ -75,7 +98,10 @@ static void run_rank(int rank, int ranks, char *words)
     exercise(comm, rank, ranks);
     must(ncclCommRegister(comm, output, sizeof(output), &handle));
     exercise(comm, rank, ranks);
-    printf("rank %d: %s%s.\n", rank, path, handle ? ", registered" : "");
+    must(ncclCommCuDevice(comm, &device));
+    const bool unseen =
+        ranks == 2 && device < 0 && strcmp(path, "verbs") == 0 && exchange_unseen(comm, rank);
+    printf("rank %d: %s%s.\n", rank, path, unseen ? ", registered" : "");
     must(ncclCommDeregister(comm, handle));
     must(ncclCommDestroy(comm));
 }

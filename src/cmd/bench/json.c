@@ -179,6 +179,7 @@ void bench_json_write(const struct bench_report *report, FILE *file)
     set(root, "launcher",
         text(machine->courier ? bench_launcher_names[options->launcher.kind] : ""));
     set(root, "offset", json_integer((json_int_t)options->offset));
+    set(root, "register", text(bench_registration_names[options->registration]));
     json_t *rounds = json_array();
     for (size_t i = 0; i < report->round_count; i++)
         append(rounds, describe_round(&report->rounds[i]));

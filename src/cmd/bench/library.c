@@ -28,6 +28,14 @@
     X(ncclReduceScatter)     \
     X(ncclSend)              \
     X(ncclRecv)
+
+#define REGISTERING_CALLS(X)  \
+    X(ncclMemAlloc)           \
+    X(ncclMemFree)            \
+    X(ncclCommRegister)       \
+    X(ncclCommDeregister)     \
+    X(ncclCommWindowRegister) \
+    X(ncclCommWindowDeregister)
 /* clang-format on */
 
 #define MEMBER(name) __typeof__(name) *(name);
@@ -42,6 +50,7 @@ static struct {
 
     /* Each of these may be absent. */
     MEMBER(ncclGetLastError)
+    REGISTERING_CALLS(MEMBER)
     MEMBER(ncclCommSplit)
     __typeof__(ncclAllGather) *ncclAlltoAll;
     __typeof__(ncclBroadcast) *ncclGather;
@@ -59,6 +68,7 @@ void bench_library_load(const char *file)
         command_die("cannot load the library: %s", dlerror());
     REQUIRED_CALLS(REQUIRE)
     BIND(ncclGetLastError)
+    REGISTERING_CALLS(BIND)
     BIND(ncclCommSplit)
     BIND(ncclAlltoAll)
     BIND(ncclGather)
@@ -126,6 +136,35 @@ void bench_library_check_health(ncclComm_t comm, int rank)
     ncclResult_t state = ncclSuccess;
     CHECK(rank, ncclCommGetAsyncError, comm, &state);
     check(rank, "the communicator", state);
+}
+
+void *bench_library_register(const struct bench_call *call, enum bench_registration kind,
+                             char **buffer, size_t bytes)
+{
+    const bool window = kind == BENCH_REGISTERED_WINDOW;
+    ncclWindow_t win = NULL;
+    void *handle = NULL;
+    if (window ? !api.ncclCommWindowRegister : !api.ncclCommRegister)
+        command_die("%s is too old for --register %s", served_by, bench_registration_names[kind]);
+    if (kind != BENCH_REGISTERED_PLAIN)
+        CHECK(call->rank, ncclMemAlloc, (void **)buffer, bytes);
+    if (window)
+        CHECK(call->rank, ncclCommWindowRegister, call->comm, *buffer, bytes, &win,
+              NCCL_WIN_COLL_SYMMETRIC);
+    else
+        CHECK(call->rank, ncclCommRegister, call->comm, *buffer, bytes, &handle);
+    return window ? win : handle;
+}
+
+void bench_library_deregister(const struct bench_call *call, enum bench_registration kind,
+                              char *buffer, void *handle)
+{
+    if (kind == BENCH_REGISTERED_WINDOW)
+        CHECK(call->rank, ncclCommWindowDeregister, call->comm, handle);
+    else
+        CHECK(call->rank, ncclCommDeregister, call->comm, handle);
+    if (kind != BENCH_REGISTERED_PLAIN)
+        CHECK(call->rank, ncclMemFree, buffer);
 }
 
 static void send_block(const struct bench_call *call, int peer)

@@ -6,7 +6,7 @@
 #include <limits.h>
 #include <nccl.h>
 
-#include "cmd/bench/point.h"
+#include "cmd/bench/options.h"
 
 /* What the loaded library says of itself. */
 struct bench_identity {
@@ -36,6 +36,13 @@ bool bench_library_can_split(void);
 /* Into one child of all ranks. */
 ncclComm_t bench_library_split(ncclComm_t parent, int rank);
 void bench_library_leave(ncclComm_t comm, int rank);
+
+/* The buffer is replaced if the kind calls for the library's memory. Undoing it frees that. */
+void *bench_library_register(const struct bench_call *call, enum bench_registration kind,
+                             char **buffer, size_t bytes);
+void bench_library_deregister(const struct bench_call *call, enum bench_registration kind,
+                              char *buffer, void *handle);
+
 void bench_library_call(const struct bench_call *call);
 void bench_library_check_health(ncclComm_t comm, int rank);
 

@@ -51,6 +51,7 @@ static const char help[] =
     "      --suite NAME        preset points: gpu, p2p, network or host; options override it\n"
     "      --against LIB       time this libnccl too, and print the ratios and the score\n"
     "      --against-env TEXT  time that libnccl again with these variables, as in 'A=1 B=2'\n"
+    "      --register HOW      buffers: none, plain, local (from ncclMemAlloc) or window (none)\n"
     "      --copy              time a plain copy of the same size on every rank too\n"
     "      --library LIB       time this libnccl in place of Tutti's\n"
     "      --json FILE         write the results as JSON too; '-' replaces the table\n"
@@ -75,6 +76,7 @@ enum {
     OPTION_AGAINST,
     OPTION_AGAINST_ENV,
     OPTION_COPY,
+    OPTION_REGISTER,
     OPTION_LIBRARY,
     OPTION_JSON,
     OPTION_TIMEOUT,
@@ -105,6 +107,7 @@ static const struct option long_options[] = {
     {"suite", required_argument, NULL, OPTION_SUITE},
     {"against", required_argument, NULL, OPTION_AGAINST},
     {"against-env", required_argument, NULL, OPTION_AGAINST_ENV},
+    {"register", required_argument, NULL, OPTION_REGISTER},
     {"copy", no_argument, NULL, OPTION_COPY},
     {"library", required_argument, NULL, OPTION_LIBRARY},
     {"json", required_argument, NULL, OPTION_JSON},
@@ -114,6 +117,8 @@ static const struct option long_options[] = {
     {"help", no_argument, NULL, 'h'},
     {0},
 };
+
+const char *const bench_registration_names[] = {"none", "plain", "local", "window", NULL};
 
 /* What applies where the command line is silent. */
 struct preset {
@@ -322,6 +327,8 @@ static void parse_option(struct bench_options *options, int option, const char *
         options->libraries[BENCH_THEIRS] = parse_path("--against", text);
     else if (option == OPTION_AGAINST_ENV)
         add_variant(options, text);
+    else if (option == OPTION_REGISTER)
+        options->registration = parse_name("registration", text, bench_registration_names);
     else if (option == OPTION_COPY)
         options->copy = true;
     else if (option == OPTION_LIBRARY)

@@ -19,6 +19,16 @@ enum {
     BENCH_HOST_EACH = -1
 };
 
+/* Where the buffers come from, and how the library hears of them. */
+enum bench_registration {
+    BENCH_UNREGISTERED,
+    BENCH_REGISTERED_PLAIN,
+    BENCH_REGISTERED_LOCAL, /* this and the next have memory from ncclMemAlloc */
+    BENCH_REGISTERED_WINDOW,
+};
+
+extern const char *const bench_registration_names[];
+
 struct bench_options {
     /* Sets, with a BENCH_BIT for each member. */
     unsigned collectives;
@@ -42,6 +52,7 @@ struct bench_options {
     bool copy;           /* time a plain copy beside each point */
     bool network;        /* that suite */
     enum bench_memory memory;
+    enum bench_registration registration;
     const char *suite;
     const char *json;
     const char *libraries[BENCH_FIRST_VARIANT];

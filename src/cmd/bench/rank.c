@@ -40,6 +40,8 @@ struct rank {
     bool copying;  /* a plain copy stands in for the library's call */
     bool singly;   /* a batch is one call, with none to lead it */
     uint64_t seed; /* new for each point, so that stale data in a library's slots is wrong data */
+    char *unregistered[2]; /* the device's own buffers */
+    void *handles[2];
     void *expected;
     double *times;
 };
@@ -413,6 +415,27 @@ static size_t buffer_bytes(const struct bench_round *round)
     return bytes + round->options->offset * LARGEST_ELEMENT;
 }
 
+static void register_buffers(struct rank *self)
+{
+    for (int i = 0; i < 2 && self->options->registration; i++) {
+        self->unregistered[i] = self->device.buffers[i];
+        self->handles[i] =
+            bench_library_register(&self->call, self->options->registration,
+                                   &self->device.buffers[i], buffer_bytes(self->job->round));
+        meet(self);
+    }
+}
+
+static void deregister_buffers(struct rank *self)
+{
+    for (int i = 0; i < 2 && self->options->registration; i++) {
+        bench_library_deregister(&self->call, self->options->registration, self->device.buffers[i],
+                                 self->handles[i]);
+        self->device.buffers[i] = self->unregistered[i];
+        meet(self);
+    }
+}
+
 void bench_rank_run(const struct bench_job *job, int rank)
 {
     const struct bench_round *round = job->round;
@@ -437,6 +460,7 @@ void bench_rank_run(const struct bench_job *job, int rank)
     self.ops->open(&self.device, buffer_bytes(round));
     self.call.stream = self.device.stream;
     start(&self);
+    register_buffers(&self);
     /* Only now, so that the library has seen every processor that the job may use. */
     if (!round->machine->gpus && round->hosts == 1 && !round->machine->courier)
         bench_host_bind(rank, round->ranks);
@@ -449,6 +473,7 @@ void bench_rank_run(const struct bench_job *job, int rank)
             job->record->finished = i + 1;
         }
     }
+    deregister_buffers(&self);
     leave(&self);
     self.ops->close(&self.device);
     free(self.times);

@@ -44,6 +44,9 @@ static void print_placement(const struct bench_round *round)
     for (size_t i = 0; i < round->setting_count; i++)
         printf("%s %s=%s%s", i ? "" : "# Settings:", round->settings[i].name,
                round->settings[i].value, i + 1 == round->setting_count ? "\n" : "");
+    if (round->options->registration)
+        printf("# Buffers are registered: %s\n",
+               bench_registration_names[round->options->registration]);
     if (round->options->offset)
         printf("# Buffers start %zu elements past an aligned address\n", round->options->offset);
 }

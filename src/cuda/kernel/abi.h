@@ -23,8 +23,8 @@ enum {
 struct tutti_gpu_line {
     uint64_t header[2][6]; /* three flagged cells (signature and scale), alternating by call */
     uint64_t signal;       /* rounds finished */
-    uint64_t unused;
-    uint64_t offer[2]; /* input and output, or TUTTI_NO_OFFER */
+    uint64_t offered;      /* twice the number of a call, and one more if it makes an offer */
+    uint64_t offer[2];     /* input and output, as the line's owner addresses them */
 };
 
 enum {
@@ -65,6 +65,7 @@ struct tutti_gpu_status {
     uint64_t number;
     struct tutti_signature mine;
     struct tutti_signature theirs;
+    uint64_t turn; /* as in the docket */
 };
 
 /* Counts live on the GPU, so that a captured launch replays correctly. */
@@ -82,7 +83,19 @@ struct tutti_gpu_channel_counts {
     uint64_t unused;
 };
 
-/* Followed by a tutti_gpu_counts for each lane, then tutti_gpu_channel_counts for each channel. */
+/*
+ * Where a launch keeps its offers of registered buffers (docket.cuh). Followed by an input and an
+ * output for each rank, for each of TUTTI_BATCH_STAGED calls. TUTTI_NO_OFFER may open such a row.
+ */
+struct tutti_gpu_docket {
+    uint64_t turn;    /* odd while a launch may use what it has looked up */
+    uint64_t through; /* teams */
+};
+
+/*
+ * Followed by a tutti_gpu_counts for each lane, the docket, and tutti_gpu_channel_counts for each
+ * channel.
+ */
 struct tutti_gpu_state {
     uint64_t dead;     /* later launches do nothing */
     uint64_t finished; /* teams of counted launches */
@@ -221,6 +234,14 @@ struct tutti_gpu_staged {
     uint32_t offers;                        /* every peer may load and store these buffers */
     struct tutti_gpu_schedule schedules[2]; /* staged, and direct */
     struct tutti_gpu_step steps[4];
+
+    /*
+     * For buffers that peers have mapped, the offer is looked up. A record, in pinned memory, has a
+     * cell for each rank: what to add to an address, under the serial for as long as that holds.
+     */
+    uint64_t *found; /* a row of the docket, or NULL */
+    const uint64_t *records[2];
+    uint32_t serials[2];
 };
 
 /* Channel c of a chain runs on team (first + c) modulo the launch's teams. */
@@ -249,11 +270,13 @@ enum {
     TUTTI_BATCH_BYTES =
         4096 - 8 - sizeof(struct tutti_gpu_view) - sizeof(struct tutti_gpu_channels),
     TUTTI_BATCH_TRANSFERS = TUTTI_BATCH_BYTES / sizeof(struct tutti_gpu_transfer),
+    TUTTI_BATCH_STAGED = TUTTI_BATCH_BYTES / sizeof(struct tutti_gpu_staged),
 };
 
 struct tutti_gpu_batch {
     struct tutti_gpu_view view;
-    uint64_t collective_bytes;
+    uint32_t collective_bytes;
+    uint32_t docket_offset;                /* in the state; 0 if no call needs it */
     uint64_t items[TUTTI_BATCH_BYTES / 8]; /* the collectives, then the transfers */
     struct tutti_gpu_channels channels;
 };

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* The kernels' entry points. */
 #include "cuda/kernel/desk.cuh"
+#include "cuda/kernel/docket.cuh"
 #include "cuda/kernel/flagged.cuh"
 #include "cuda/kernel/staged.cuh"
 #include "cuda/kernel/transfer.cuh"
@@ -21,6 +22,8 @@ template <int width> DEV_INLINE void run_batch(const tutti_gpu_batch &args)
 {
     lane self(args.view);
     const char *items = reinterpret_cast<const char *>(args.items);
+    if (__builtin_expect(args.docket_offset != 0, 0))
+        docket_open(self, args);
     DEV_LOOP
     for (unsigned at = 0; at < args.collective_bytes;) {
         const auto *call = reinterpret_cast<const tutti_gpu_call *>(items + at);
@@ -33,6 +36,8 @@ template <int width> DEV_INLINE void run_batch(const tutti_gpu_batch &args)
             flagged<width>(self, *reinterpret_cast<const tutti_gpu_flagged *>(call)).run();
         self.sync();
     }
+    if (__builtin_expect(args.docket_offset != 0, 0))
+        docket_close(self, args);
     if (args.channels.positions)
         transfers_run<width>(
             self, args.channels,
@@ -111,7 +116,7 @@ DEV_KERNEL(tutti_probe, tutti_gpu_probe)
     const uint64_t outgoing = 0xa5c3e1f00f1e3c5aULL + (uint64_t)(view.rank * view.ranks + peer);
     const uint64_t incoming = 0xa5c3e1f00f1e3c5aULL + (uint64_t)(peer * view.ranks + view.rank);
     if (!args.checks)
-        dev_release(&theirs->unused, outgoing);
-    else if (dev_acquire(&mine->unused) != incoming || dev_acquire(&theirs->unused) != outgoing)
+        dev_release(theirs->offer, outgoing);
+    else if (dev_acquire(mine->offer) != incoming || dev_acquire(theirs->offer) != outgoing)
         dev_poke(args.failed, (uint64_t)peer + 1);
 }

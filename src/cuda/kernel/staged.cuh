@@ -49,48 +49,55 @@ template <int width> struct staged {
         return &self.line(owner, view.ranks)->signal;
     }
 
-    DEV_INLINE void offer()
+    /* A rank that makes no offer knows that all will stage, so it says so and waits for nobody. */
+    DEV_INLINE void offer(bool offers)
     {
-        const dev_vector buffers = {op.offers ? (uint64_t)op.call.input : (uint64_t)TUTTI_NO_OFFER,
-                                    (uint64_t)op.call.output};
-        signals++;
         DEV_LOOP
         for (int peer = self.thread; peer < view.ranks; peer += TUTTI_TEAM) {
             tutti_gpu_line *line = self.line(peer, view.rank);
-            dev_poke_pair_if(true, reinterpret_cast<dev_vector *>(line->offer), buffers);
-            /* Pairs with the acquire in await(), and with the fence in withdraw(). */
-            dev_fence();
-            dev_poke(&line->signal, signals);
+            if (offers) {
+                dev_vector buffers = {(uint64_t)op.call.input, (uint64_t)op.call.output};
+                if (op.found)
+                    buffers =
+                        dev_peek_pair_if(true, reinterpret_cast<dev_vector *>(op.found) + peer);
+                dev_poke_pair_if(true, reinterpret_cast<dev_vector *>(line->offer), buffers);
+                /* Pairs with the acquire in accept(), and with the fence in withdraw(). */
+                dev_fence();
+            }
+            dev_poke(&line->offered, 2 * self.calls + offers);
         }
     }
 
-    /* Returns whether this thread saw a rank that makes no offer. */
+    /* Returns whether this thread saw a rank that stages. One that is in its next call did. */
     DEV_INLINE bool accept()
     {
         bool declined = false;
         header_await(self, op.call);
-        await();
         DEV_LOOP
         for (int peer = self.thread; peer < view.ranks && self.alive; peer += TUTTI_TEAM) {
-            const auto *line =
-                reinterpret_cast<const dev_vector *>(self.line(view.rank, peer)->offer);
-            const dev_vector buffers = dev_peek_pair_if(true, line);
+            const tutti_gpu_line *line = self.line(view.rank, peer);
+            uint64_t offered;
+            for (patience waiting;
+                 (offered = dev_acquire(&line->offered)) < 2 * self.calls && self.alive;)
+                self.alive = waiting.pause(self.errand_of(op.call), peer, self.index == 0);
+            const dev_vector buffers =
+                dev_peek_pair_if(true, reinterpret_cast<const dev_vector *>(line->offer));
             const uint64_t withdrawn = dev_peek(withdrawal(view.rank));
-            if (withdrawn) {
+            if (withdrawn && self.alive) {
                 errand_fail(self.errand_of(op.call), TUTTI_FAULT_LOST, (int)withdrawn - 1,
                             op.call.signature);
                 self.alive = false;
             }
             self.offers()[2 * peer] = buffers.low;
             self.offers()[2 * peer + 1] = buffers.high;
-            declined |= buffers.low == TUTTI_NO_OFFER;
+            declined |= self.alive && offered != 2 * self.calls + 1;
         }
         return declined;
     }
 
     /*
      * After an abort no peer may touch our buffers. If some rank's header is not here after the
-     * fence, that rank's own fence comes later, and whoever gets its signal sees the withdrawal.
+     * fence, that rank's own fence comes later, and whoever gets its offer sees the withdrawal.
      * Otherwise peers may be at work, and are waited for.
      */
     DEV_INLINE void withdraw(uint64_t done) const
@@ -202,15 +209,16 @@ template <int width> struct staged {
         if (!self.sync())
             return;
         header_publish(self, op.call);
-        if (op.negotiates) {
-            offer();
+        const bool offers = op.offers && !(op.found && dev_peek(op.found) == TUTTI_NO_OFFER);
+        if (op.negotiates)
+            offer(offers);
+        if (offers)
             direct = !dev_team_sync<TUTTI_TEAM>(accept());
-        }
         const uint64_t done = signals + 1;
-        follow(op.schedules[direct], op.negotiates);
+        follow(op.schedules[direct], offers);
         if (self.thread != 0)
             return;
-        if (__builtin_expect(!self.alive && direct && op.offers, 0))
+        if (__builtin_expect(!self.alive && direct, 0))
             withdraw(done);
         dev_poke(&self.counts()->signals, signals);
     }
