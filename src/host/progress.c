@@ -157,7 +157,9 @@ static void progress_sleep(struct progress *progress, uint64_t waited)
     progress_advance(progress);
     if (progress->busy && !progress->moved)
         tutti_futex_wait(&bell->rings, rings,
-                         busy > 1 ? tutti_min(waited / 8, REVIEW_TIME / 10) : REVIEW_TIME);
+                         busy > 1
+                             ? tutti_min(waited / 8, tutti_longest_nap(waited, REVIEW_TIME / 10))
+                             : REVIEW_TIME);
     atomic_fetch_sub(&host->bells->sleepers, 1);
     atomic_store(&bell->awaits, HOST_AWAKE);
 }

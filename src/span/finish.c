@@ -45,16 +45,16 @@ static void doze_sleep(struct doze *doze, uint64_t now, uint64_t waited)
     struct tutti_bell *bell = doze->first->mail.inbox.bell;
     const bool hears = doze->busy == 1 && doze->first->mail.far->ops->wakes;
     const unsigned rings = atomic_load(&bell->rings);
-    tutti_tcp_doze(true);
     atomic_fetch_add(&bell->sleepers, 1);
     /* Pairs with the fence in tutti_bell_ring(). */
     tutti_fence();
     doze_advance(doze, now);
     if (doze->busy && !doze->moved)
         tutti_futex_wait(&bell->rings, rings,
-                         hears ? SLEEP_TIME : tutti_min(waited / 32, SLEEP_TIME / 10));
+                         hears
+                             ? SLEEP_TIME
+                             : tutti_min(waited / 32, tutti_longest_nap(waited, SLEEP_TIME / 10)));
     atomic_fetch_sub(&bell->sleepers, 1);
-    tutti_tcp_doze(false);
 }
 
 /* Returns once something has moved. */
@@ -62,17 +62,21 @@ static void doze_wait(struct doze *doze)
 {
     const bool crowded = doze->first->crowded;
     const uint64_t since = tutti_now();
-    while (doze->busy && !doze->moved) {
-        const uint64_t now = tutti_now();
-        if (now - since >= YIELD_TIME) {
-            doze_sleep(doze, now, now - since);
-            continue;
-        }
+    for (uint64_t now = since; doze->busy && !doze->moved && now - since < YIELD_TIME;
+         now = tutti_now()) {
         if (crowded || now - since >= SPIN_TIME)
             sched_yield();
         tutti_relax();
         doze_advance(doze, now);
     }
+    if (!doze->busy || doze->moved)
+        return;
+    tutti_tcp_doze(true);
+    while (doze->busy && !doze->moved) {
+        const uint64_t now = tutti_now();
+        doze_sleep(doze, now, now - since);
+    }
+    tutti_tcp_doze(false);
 }
 
 int tutti_span_finish(struct tutti_span *const *spans, size_t count)

@@ -71,6 +71,17 @@ TUTTI_INLINE void tutti_back_off(uint64_t since)
     nanosleep(&nap, NULL);
 }
 
+/*
+ * The longest nap of a thread that has waited so long for what cannot wake it. Beyond the usual
+ * limit it stays a trifle beside the wait, and lets a long one cost next to no processor time.
+ */
+TUTTI_INLINE uint64_t tutti_longest_nap(uint64_t waited, uint64_t usual)
+{
+    const uint64_t limit = 50 * TUTTI_MILLISECOND;
+    const uint64_t share = waited / 128 < limit ? waited / 128 : limit;
+    return share > usual ? share : usual;
+}
+
 /* Sleeps while *word, which processes may share, holds a value. May return early. */
 TUTTI_INLINE void tutti_futex_wait(atomic_uint *word, unsigned value, uint64_t nanoseconds)
 {

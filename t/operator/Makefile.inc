@@ -7,3 +7,7 @@ t_operator_job_LDFLAGS = -no-install
 if HAVE_CUDA
 t_operator_job_LDADD += libtutti-driver.la
 endif
+
+OPERATOR_TESTS = t/operator/quiet.t
+TESTS += $(OPERATOR_TESTS)
+EXTRA_DIST += $(OPERATOR_TESTS) t/operator/common.sh
