@@ -59,7 +59,7 @@ CLEANFILES += $(man_MANS)
 MANIFY = $(AWK) -f $(srcdir)/packaging/man/manify.awk -v version=$(VERSION) -v page=$@ \
 	-v date=$(RELEASE_DATE)
 
-tutti.1: docs/command.md packaging/man/manify.awk
+tutti.1: docs/command.md docs/operating.md packaging/man/manify.awk
 	$(AM_V_GEN)$(MANIFY) -v summary='run, time and inspect collective communication' \
 		$(filter %.md,$^) >$@.new && mv $@.new $@
 

@@ -13,7 +13,8 @@ prints() {
 documented() {
     local options
     mapfile -t options < <("$tutti" "$1" --help | grep -oE -- '--[a-z-]+' | sort -u)
-    [ "${#options[@]}" -gt 2 ] && has "$TUTTI_SRCDIR/docs/command.md" "${options[@]}"
+    cat "$TUTTI_SRCDIR"/docs/{command,operating}.md >"$scratch/manual"
+    [ "${#options[@]}" -gt 2 ] && has "$scratch/manual" "${options[@]}"
 }
 
 rejected() {
@@ -30,8 +31,9 @@ check "--version" prints "tutti $version" --version
 check "--help" prints "  bench  " --help
 check "bench --help" prints "--against LIB" bench --help
 check "run --help" prints "MASTER_PORT" run -h
-check "the options of bench are documented" documented bench
-check "the options of run are documented" documented run
+for command in bench doctor monitor run status; do
+    check "the options of $command are documented" documented $command
+done
 check "lost output is an error" refuses "cannot write to standard output" full_disk
 
 while IFS='|' read -r arguments text; do
@@ -76,6 +78,13 @@ run|no program to run
 run -n 2 --|no program to run
 run -n two true|--ranks takes
 run --grace soon true|--grace takes
+status all|PID takes a whole number
+doctor gpu|unknown check 'gpu'
+doctor --timeout 0|--timeout takes
+monitor now|unexpected argument 'now'
+monitor -o /|--output takes the name of a plain file
+monitor --listen 9427|--listen takes HOST:PORT
+monitor --listen 127.0.0.1:http|the port of --listen takes
 END
 
 done_testing

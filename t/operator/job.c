@@ -15,6 +15,7 @@
 #include <string.h>
 #include <tutti.h>
 
+#include "net/record.h"
 #include "util/sync.h"
 
 #ifdef HAVE_CUDA
@@ -161,6 +162,24 @@ static void step_fork(const char *name)
     printf("child %d\n", (int)child);
 }
 
+/* Puts a few seeded bytes anywhere in each record, as a program that has gone astray might. */
+static void step_scribble(const char *text)
+{
+    unsigned seed = (unsigned)number(text);
+    char line[512];
+    FILE *maps = fopen("/proc/self/maps", "r");
+    expect(maps, "/proc");
+    while (fgets(line, sizeof(line), maps)) {
+        unsigned char *record = (void *)(uintptr_t)strtoull(line, NULL, 16);
+        for (int i = 0; i < 24 && strstr(line, TUTTI_RECORD_FILE); i++) {
+            const size_t reach =
+                i % 4 ? offsetof(struct tutti_record, history[1]) : sizeof(struct tutti_record);
+            record[(size_t)rand_r(&seed) % reach] = (unsigned char)rand_r(&seed);
+        }
+    }
+    fclose(maps);
+}
+
 /* The processor time of the caller, and of the threads that the library has named. */
 static void cpu_measure(uint64_t *caller, uint64_t *library)
 {
@@ -282,7 +301,7 @@ static const struct {
     {"sum", step_sum},         {"gather", step_gather},   {"send", step_send},
     {"receive", step_receive}, {"end", step_end},         {"churn", step_churn},
     {"stop", step_stop},       {"sleep", step_sleep},     {"fork", step_fork},
-    {"cpu", step_cpu},         {"sync", step_sync},
+    {"cpu", step_cpu},         {"sync", step_sync},       {"scribble", step_scribble},
 #ifdef HAVE_CUDA
     {"gpu", step_gpu},         {"capture", step_capture}, {"replay", step_replay},
     {"clog", step_clog},

@@ -121,6 +121,18 @@ private() {
         has owner '1 of 1 rank' && has stranger '^No communicator'
 }
 
+# Root reads what any user has written.
+damaged() {
+    local i seed=${TUTTI_TEST_SEED:-1} eight=(init init init init init init init init)
+    for ((i = 0; i < 12; i++)); do
+        mkdir $i && cd $i && start a 0 1 "${eight[@]}" sum=1 "scribble=$((100 * seed + i))" signal=up await=end
+        cd .. && mv $i/log.* . && soon ls $i/up.0 2>/dev/null || return
+    done
+    shows '@c > 8 && @c < 96' 1 && "$tutti" status --history "${pids[@]}" >text 2>complaint &&
+        has complaint 'cannot read the records of [0-9]+ ranks' && iconv -f utf-8 -t utf-8 text >/dev/null &&
+        ! LC_ALL=C grep '[[:cntrl:]]' text
+}
+
 switched_off() {
     start a 0 1 init sum=1 signal=up await=end
     soon ls up.0 2>/dev/null && shows 'scalar @c' 0
@@ -138,6 +150,7 @@ job "communicators that are revoked and destroyed" phases
 job "a name stays text" odd_name
 job "a forked child" orphan
 job "communicators that come and go while they are read" churn
+job "damaged records" damaged
 job "TUTTI_STATUS=0" with TUTTI_STATUS=0 switched_off
 if setpriv --reuid 1 --regid 1 --clear-groups true 2>/dev/null; then
     chmod 711 "$scratch"

@@ -3,56 +3,28 @@
 #include "config.h"
 
 #include <errno.h>
-#include <jansson.h>
 #include <stdlib.h>
 
 #include "cmd/bench/report.h"
 #include "cmd/command.h"
-
-/* jansson's constructors return NULL for want of memory, and its setters then fail. */
-static void set(json_t *object, const char *key, json_t *value)
-{
-    if (json_object_set_new(object, key, value) < 0)
-        command_die("cannot make the JSON member '%s'", key);
-}
-
-static void append(json_t *array, json_t *value)
-{
-    if (json_array_append_new(array, value) < 0)
-        command_die("cannot extend a JSON array");
-}
-
-/* Empty text becomes null. A path need not be UTF-8, but JSON must. */
-static json_t *text(const char *bytes)
-{
-    json_t *string = *bytes ? json_string(bytes) : json_null();
-    if (string)
-        return string;
-    char *ascii = command_format("%s", bytes);
-    for (char *byte = ascii; *byte; byte++)
-        if (*byte & 0x80)
-            *byte = '?';
-    string = json_string(ascii);
-    free(ascii);
-    return string;
-}
+#include "cmd/json.h"
 
 /* The variants of the other library make a list. */
 static void set_side(json_t *object, enum bench_side side, json_t *value)
 {
     if (side == BENCH_FIRST_VARIANT)
-        set(object, "variants", json_array());
+        command_json_set(object, "variants", json_array());
     if (side >= BENCH_FIRST_VARIANT)
-        append(json_object_get(object, "variants"), value);
+        command_json_append(json_object_get(object, "variants"), value);
     else
-        set(object, side == BENCH_OURS ? "library" : "against", value);
+        command_json_set(object, side == BENCH_OURS ? "library" : "against", value);
 }
 
 static json_t *describe_machine(const struct bench_machine *machine)
 {
-    return json_pack("{s:o, s:i, s:o, s:i, s:o}", "cpu", text(machine->cpu), "cpus", machine->cpus,
-                     "gpu", text(machine->gpu), "gpus", machine->gpus, "driver",
-                     machine->gpus ? json_integer(machine->driver) : json_null());
+    return json_pack("{s:o, s:i, s:o, s:i, s:o}", "cpu", command_json_text(machine->cpu), "cpus",
+                     machine->cpus, "gpu", command_json_text(machine->gpu), "gpus", machine->gpus,
+                     "driver", machine->gpus ? json_integer(machine->driver) : json_null());
 }
 
 static json_t *describe_cost(const struct bench_round *round, const struct bench_cost *cost)
@@ -67,9 +39,10 @@ static json_t *describe_cost(const struct bench_round *round, const struct bench
 static json_t *describe_library(const struct bench_round *round, const struct bench_record *record)
 {
     const struct bench_identity *identity = &record->identity;
-    return json_pack("{s:o, s:i, s:o, s:o, s:[o, o], s:o}", "file", text(identity->file),
-                     "nccl_version", identity->nccl_version, "tutti_version",
-                     text(identity->tutti_version), "path", text(identity->path), "communicators",
+    return json_pack("{s:o, s:i, s:o, s:o, s:[o, o], s:o}", "file",
+                     command_json_text(identity->file), "nccl_version", identity->nccl_version,
+                     "tutti_version", command_json_text(identity->tutti_version), "path",
+                     command_json_text(identity->path), "communicators",
                      describe_cost(round, &record->costs[BENCH_FIRST]),
                      describe_cost(round, &record->costs[BENCH_SECOND]), "split",
                      describe_cost(round, &record->costs[BENCH_SPLIT]));
@@ -79,13 +52,13 @@ static void add_result(json_t *object, const struct bench_result *result,
                        const struct bench_point *point)
 {
     const double bandwidth = bench_result_bandwidth(result, point);
-    set(object, "time_us", json_real(result->seconds * 1e6));
-    set(object, "algbw", json_real(bandwidth));
-    set(object, "busbw", json_real(bandwidth * bench_point_bus_factor(point)));
-    set(object, "wrong", json_integer((json_int_t)result->wrong));
-    set(object, "iterations", json_integer(result->iterations));
+    command_json_set(object, "time_us", json_real(result->seconds * 1e6));
+    command_json_set(object, "algbw", json_real(bandwidth));
+    command_json_set(object, "busbw", json_real(bandwidth * bench_point_bus_factor(point)));
+    command_json_set(object, "wrong", json_integer((json_int_t)result->wrong));
+    command_json_set(object, "iterations", json_integer(result->iterations));
     if (result->copy_seconds > 0)
-        set(object, "copy_us", json_real(result->copy_seconds * 1e6));
+        command_json_set(object, "copy_us", json_real(result->copy_seconds * 1e6));
 }
 
 static void add_comparison(json_t *object, const struct bench_round *round, enum bench_side side,
@@ -99,21 +72,22 @@ static void add_comparison(json_t *object, const struct bench_round *round, enum
     add_result(theirs, result, &round->points[index]);
     set_side(object, side, theirs);
     if (ratio > 0)
-        set(side == BENCH_THEIRS ? object : theirs, "ratio", json_real(ratio));
+        command_json_set(side == BENCH_THEIRS ? object : theirs, "ratio", json_real(ratio));
 }
 
 static json_t *describe_point(const struct bench_round *round, size_t index)
 {
     const struct bench_point *point = &round->points[index];
     json_t *object = json_object();
-    set(object, "collective", text(bench_collective_names[point->collective]));
-    set(object, "size", json_integer((json_int_t)bench_point_bytes(point)));
-    set(object, "count", json_integer((json_int_t)point->count));
-    set(object, "type", text(bench_type_names[point->type]));
-    set(object, "redop", text(bench_point_operator(point)));
-    set(object, "root", json_integer(bench_point_root(point)));
-    set(object, "place", text(bench_place_names[point->place]));
-    set(object, "launch", text(bench_launch_names[point->launch]));
+    command_json_set(object, "collective",
+                     command_json_text(bench_collective_names[point->collective]));
+    command_json_set(object, "size", json_integer((json_int_t)bench_point_bytes(point)));
+    command_json_set(object, "count", json_integer((json_int_t)point->count));
+    command_json_set(object, "type", command_json_text(bench_type_names[point->type]));
+    command_json_set(object, "redop", command_json_text(bench_point_operator(point)));
+    command_json_set(object, "root", json_integer(bench_point_root(point)));
+    command_json_set(object, "place", command_json_text(bench_place_names[point->place]));
+    command_json_set(object, "launch", command_json_text(bench_launch_names[point->launch]));
     add_result(object, bench_round_result(round, BENCH_OURS, index), point);
     for (unsigned side = BENCH_THEIRS; side < round->options->sides; side++)
         add_comparison(object, round, side, index);
@@ -122,28 +96,29 @@ static json_t *describe_point(const struct bench_round *round, size_t index)
 
 static void add_placement(json_t *object, const struct bench_round *round)
 {
-    set(object, "ranks", json_integer(round->ranks));
-    set(object, "hosts", json_integer(round->hosts));
-    set(object, "mode", text(bench_mode_names[round->mode]));
+    command_json_set(object, "ranks", json_integer(round->ranks));
+    command_json_set(object, "hosts", json_integer(round->hosts));
+    command_json_set(object, "mode", command_json_text(bench_mode_names[round->mode]));
 }
 
 static json_t *describe_round(const struct bench_round *round)
 {
     json_t *object = json_object();
     add_placement(object, round);
-    set(object, "ranks_per_gpu",
-        json_integer(bench_machine_sharers(round->machine, round->ranks, 0)));
+    command_json_set(object, "ranks_per_gpu",
+                     json_integer(bench_machine_sharers(round->machine, round->ranks, 0)));
     json_t *settings = json_object();
     for (size_t i = 0; i < round->setting_count; i++)
-        set(settings, round->settings[i].name, text(round->settings[i].value));
-    set(object, "settings", settings);
+        command_json_set(settings, round->settings[i].name,
+                         command_json_text(round->settings[i].value));
+    command_json_set(object, "settings", settings);
     for (unsigned side = 0; side < round->options->sides; side++)
         if (round->records[side] && round->records[side]->started)
             set_side(object, side, describe_library(round, round->records[side]));
     json_t *points = json_array();
     for (size_t i = 0; bench_round_result(round, BENCH_OURS, i); i++)
-        append(points, describe_point(round, i));
-    set(object, "points", points);
+        command_json_append(points, describe_point(round, i));
+    command_json_set(object, "points", points);
     return object;
 }
 
@@ -160,7 +135,7 @@ static json_t *describe_scores(const struct bench_scores *scores)
 {
     json_t *array = json_array();
     for (size_t i = 0; i < scores->count; i++)
-        append(array, describe_score(&scores->parts[i]));
+        command_json_append(array, describe_score(&scores->parts[i]));
     return array;
 }
 
@@ -169,26 +144,28 @@ void bench_json_write(const struct bench_report *report, FILE *file)
     const struct bench_options *options = report->rounds[0].options;
     const struct bench_machine *machine = report->rounds[0].machine;
     json_t *root = json_object();
-    set(root, "version", text(TUTTI_BUILD_VERSION));
-    set(root, "ok", json_boolean(report->complete && !report->wrong));
-    set(root, "complete", json_boolean(report->complete));
-    set(root, "wrong", json_integer((json_int_t)report->wrong));
-    set(root, "machine", describe_machine(machine));
-    set(root, "device", text(machine->gpus ? "gpu" : "host"));
-    set(root, "suite", text(options->suite ? options->suite : ""));
-    set(root, "launcher",
-        text(machine->courier ? bench_launcher_names[options->launcher.kind] : ""));
-    set(root, "offset", json_integer((json_int_t)options->offset));
-    set(root, "register", text(bench_registration_names[options->registration]));
+    command_json_set(root, "version", command_json_text(TUTTI_BUILD_VERSION));
+    command_json_set(root, "ok", json_boolean(report->complete && !report->wrong));
+    command_json_set(root, "complete", json_boolean(report->complete));
+    command_json_set(root, "wrong", json_integer((json_int_t)report->wrong));
+    command_json_set(root, "machine", describe_machine(machine));
+    command_json_set(root, "device", command_json_text(machine->gpus ? "gpu" : "host"));
+    command_json_set(root, "suite", command_json_text(options->suite ? options->suite : ""));
+    command_json_set(
+        root, "launcher",
+        command_json_text(machine->courier ? bench_launcher_names[options->launcher.kind] : ""));
+    command_json_set(root, "offset", json_integer((json_int_t)options->offset));
+    command_json_set(root, "register",
+                     command_json_text(bench_registration_names[options->registration]));
     json_t *rounds = json_array();
     for (size_t i = 0; i < report->round_count; i++)
-        append(rounds, describe_round(&report->rounds[i]));
-    set(root, "runs", rounds);
-    set(root, "scores", describe_scores(&report->scores[BENCH_THEIRS]));
+        command_json_append(rounds, describe_round(&report->rounds[i]));
+    command_json_set(root, "runs", rounds);
+    command_json_set(root, "scores", describe_scores(&report->scores[BENCH_THEIRS]));
     for (unsigned side = BENCH_FIRST_VARIANT; side < options->sides; side++)
         set_side(root, side,
-                 json_pack("{s:o, s:o}", "env", text(options->variables[side]), "scores",
-                           describe_scores(&report->scores[side])));
+                 json_pack("{s:o, s:o}", "env", command_json_text(options->variables[side]),
+                           "scores", describe_scores(&report->scores[side])));
     if (json_dumpf(root, file, JSON_INDENT(1) | JSON_REAL_PRECISION(6)) < 0 ||
         fputc('\n', file) == EOF || fflush(file))
         command_die("cannot write %s: %s", options->json, strerror(errno));

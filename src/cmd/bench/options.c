@@ -435,10 +435,8 @@ bool bench_options_parse(struct bench_options *options, int argc, char **argv)
                        options->largest);
     check_places(options);
     check_sides(options);
-#ifndef HAVE_JANSSON
     if (options->json)
-        command_refuse("--json needs a build with jansson");
-#endif
+        command_require_json();
     return true;
 }
 
