@@ -140,6 +140,8 @@ static void run_strike(void)
     } else if (run.fault == STOP) {
         signal_after(SIGCONT, run.delay + run.length);
         signal_after(SIGSTOP, run.delay);
+    } else if (run.fault == GARBLE) {
+        run.saboteur->garble(run.seed, 1 + (unsigned)draw_up_to_power(run.step == IN_INIT ? 6 : 3));
     } else if (run.fault == DOWN || run.fault == LOSS) {
         link_change(fault_names[run.fault]);
     }
@@ -327,6 +329,8 @@ static bool run_prepare(int parameter)
     run.length = 20000 + (long)draw(run.fault == STOP || run.fault == SYSCALL ? 300000 : 1500000);
     run.lingers = draw(2);
     run.step = run.fault == MISMATCH ? (int)draw(CALLS - 1) : (int)draw(CALLS + 1) + IN_INIT;
+    if (run.fault == GARBLE && draw(3) == 0)
+        run.step = IN_INIT;
     run.saboteur = dlsym(RTLD_DEFAULT, SABOTEUR_SYMBOL);
     run.member->seats[0] = seat_among(run.member->rank, crew.team, false);
     if (crew.index == 0)
@@ -368,8 +372,6 @@ static void case_run(int parameter)
     const bool differs = run.fault == MISMATCH && is_victim();
     if (differs)
         batch->ops[run.step] = odd;
-    if (run.fault == GARBLE && is_victim())
-        run.saboteur->garble(run.seed, 2 + (unsigned)draw_up_to_power(6));
     if (!run_share_id(&id))
         return;
     run.at = IN_INIT;
