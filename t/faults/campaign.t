@@ -6,7 +6,7 @@
 
 use_hosts 4
 use_saboteur
-TUTTI_TEST_LINK="$(cd "$(dirname "$0")" && pwd)/link net0"
+TUTTI_TEST_LINK="nsenter --target $$ --net $(cd "$(dirname "$0")" && pwd)/link port"
 export NCCL_IB_DISABLE=1 TUTTI_TEST_LINK
 if is_full; then
     many='*' some='*' few='[01]?'

@@ -372,17 +372,30 @@ static void case_abort_call(int count)
     batch_destroy(batch);
 }
 
+enum {
+    BY_MESSAGE = 1,
+    AS_SENDER = 2,
+    REGISTERED = 4,
+};
+
 /*
  * Rank 0 stops in mid-transfer. Rank 1 aborts and fills its buffers anew, and only then does rank 0
  * go on. It must neither write to those buffers nor succeed with what they now hold.
  */
-static void case_refill(int kind)
+static void case_refill(int how)
 {
     struct member *m = crew.members;
     pid_t sleeper = getpid();
     crew_share(&sleeper, sizeof(sleeper));
-    struct batch *batch = batch_of((struct op)CALL(.kind = kind % KINDS, .count = suite.backend->modelled ? 300000 : 1500000,
-                                                   .root = kind / KINDS, .peer = !(kind / KINDS)));
+    struct batch *batch =
+        batch_of((struct op)CALL(.kind = how & BY_MESSAGE ? MESSAGE : ALL_REDUCE,
+                                 .count = suite.backend->modelled ? 300000 : 1500000,
+                                 .root = !!(how & AS_SENDER), .peer = !(how & AS_SENDER)));
+    void *handle = NULL;
+    if (how & REGISTERED)
+        MUST(ncclCommRegister(m->seats[0].comm, m->arena.memory, m->arena.size, &handle));
+    /* Peers map a registered buffer in the background. */
+    sleep_ms(how & REGISTERED ? 100 : 0);
     MUST(outcome(batch, m));
     if (m->rank == 0) {
         signal_after(SIGSTOP, 500);
@@ -532,8 +545,10 @@ void failure_register(void)
     failure_add(case_killed, WITH_CHILD, 3, fatal, "killed-leaving-a-child");
     failure_add(case_killed, BEHIND_LATE_RANK, 3, fatal | NEEDS_ONE_HOST,
                 "killed-behind-late-rank");
-    failure_add(case_refill, ALL_REDUCE, 2, fatal, "refill-allreduce");
-    failure_add(case_refill, MESSAGE, 2, fatal, "refill-recv");
-    failure_add(case_refill, KINDS + MESSAGE, 2, fatal, "refill-send");
+    failure_add(case_refill, 0, 2, fatal, "refill-allreduce");
+    failure_add(case_refill, BY_MESSAGE, 2, fatal, "refill-recv");
+    failure_add(case_refill, BY_MESSAGE | AS_SENDER, 2, fatal, "refill-send");
+    /* A real GPU finishes its kernel when its process stops, and the test driver cannot. */
+    failure_add(case_refill, REGISTERED, 2, fatal | NEEDS_HARDWARE, "refill-registered");
     failure_add(case_early_exit, 0, 3, fatal, "early-exit");
 }
