@@ -24,6 +24,8 @@ libnccl_la_SOURCES += \
 	src/net/ledger.h \
 	src/net/member.c \
 	src/net/member.h \
+	src/net/placard.c \
+	src/net/placard.h \
 	src/net/port.c \
 	src/net/port.h \
 	src/net/record.c \

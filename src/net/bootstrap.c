@@ -267,6 +267,16 @@ int tutti_bootstrap_agree(struct tutti_bootstrap *bootstrap, int status)
     return tutti_error_restore(&first) ? TUTTI_ERR_REMOTE : TUTTI_OK;
 }
 
+int tutti_bootstrap_assemble(struct tutti_bootstrap *bootstrap,
+                             const struct tutti_patience *patience)
+{
+    const struct tutti_patience usual = bootstrap->patience;
+    bootstrap->patience = *patience;
+    const int rc = tutti_bootstrap_agree(bootstrap, TUTTI_OK);
+    bootstrap->patience = usual;
+    return rc;
+}
+
 int tutti_bootstrap_create(const struct tutti_patience *patience, const struct tutti_secret *secret,
                            const struct tutti_circle *circle, struct tutti_bootstrap **bootstrapp)
 {

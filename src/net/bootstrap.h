@@ -54,6 +54,10 @@ int tutti_bootstrap_share(struct tutti_bootstrap *bootstrap, int owner, int *fd)
 /* A barrier that succeeds only if every rank's status is TUTTI_OK, and else names a cause. */
 int tutti_bootstrap_agree(struct tutti_bootstrap *bootstrap, int status);
 
+/* A barrier in which a patience's check holds. */
+int tutti_bootstrap_assemble(struct tutti_bootstrap *bootstrap,
+                             const struct tutti_patience *patience);
+
 /* Whether an exchange itself has failed, after which all fail. */
 bool tutti_bootstrap_is_broken(const struct tutti_bootstrap *bootstrap);
 

@@ -27,6 +27,8 @@ struct roster_entry {
 struct tutti_roster {
     struct tutti_segment segment;
     struct roster_entry *entries;
+    char *placards; /* they follow the entries */
+    size_t placard_size;
     int rank;
     int fd;
     atomic_bool departed;
@@ -97,13 +99,16 @@ int tutti_roster_create(struct tutti_bootstrap *bootstrap, int ranks, struct tut
     rosters_unlock();
 
     int shared;
-    const int rc = tutti_segment_share(bootstrap, (size_t)ranks * sizeof(struct roster_entry),
-                                       &roster->segment, &shared);
+    roster->placard_size = tutti_placard_size(ranks);
+    const int rc = tutti_segment_share(
+        bootstrap, (size_t)ranks * (sizeof(struct roster_entry) + roster->placard_size),
+        &roster->segment, &shared);
     if (rc) {
         tutti_roster_destroy(roster);
         return rc;
     }
     roster->entries = (struct roster_entry *)roster->segment.base;
+    roster->placards = (char *)(roster->entries + ranks);
     roster_sign(roster, shared);
     close(shared);
     *rosterp = roster;
@@ -170,4 +175,9 @@ bool tutti_roster_hear(const struct tutti_roster *roster, int peer, struct tutti
         return false;
     *call = roster->entries[peer].call;
     return true;
+}
+
+struct tutti_placard *tutti_roster_placard(const struct tutti_roster *roster, int rank)
+{
+    return (struct tutti_placard *)(roster->placards + (size_t)rank * roster->placard_size);
 }

@@ -7,6 +7,7 @@
 #define TUTTI_NET_ROSTER_H
 
 #include "net/bootstrap.h"
+#include "net/placard.h"
 
 enum tutti_presence {
     TUTTI_PRESENT,
@@ -36,5 +37,7 @@ enum tutti_presence tutti_roster_fate(const struct tutti_roster *roster, int pee
 /* Shows the peers this rank's call in a dispute, and looks for one of theirs. */
 void tutti_roster_testify(struct tutti_roster *roster, struct tutti_signature call);
 bool tutti_roster_hear(const struct tutti_roster *roster, int peer, struct tutti_signature *call);
+
+struct tutti_placard *tutti_roster_placard(const struct tutti_roster *roster, int rank);
 
 #endif

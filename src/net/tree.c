@@ -13,7 +13,7 @@
 #include "util/number.h"
 #include "util/sync.h"
 
-/* The round of a call that only asks whether the door is still there. */
+/* The round of a call that only asks whether the door is still there, and for the placard. */
 #define PROBE UINT64_MAX
 #define NOBODY (-1)
 
@@ -54,6 +54,7 @@ struct tutti_tree {
     pthread_mutex_t lock;            /* of the calls */
     struct call *calls;
     atomic_uint arrivals;
+    struct tutti_placard *placard;
 };
 
 /* A rank heads the run of ranks that its lowest set bit spans. */
@@ -111,6 +112,10 @@ static void tree_admit(void *context, int fd, const void *bytes)
     struct tutti_tree *tree = context;
     struct note note;
     memcpy(&note, bytes, sizeof(note));
+    if (note.round == PROBE && note.rank >= 0 && note.rank < tree->member->ranks) {
+        const uint64_t answer = tutti_placard_read(tree->placard, note.rank);
+        send(fd, &answer, sizeof(answer), MSG_NOSIGNAL);
+    }
     pthread_mutex_lock(&tree->lock);
     const bool wanted = note.round != PROBE && !*tree_find(tree, note.round, NOBODY);
     struct call *call = wanted ? malloc(sizeof(*call)) : NULL;
@@ -130,10 +135,11 @@ int tutti_tree_create(struct tutti_member *member, const struct tutti_secret *se
 {
     static const struct tutti_keeper keeper = {.admit = tree_admit};
     char text[TUTTI_ADDRESS_TEXT];
-    struct tutti_tree *tree = malloc(sizeof(*tree));
+    struct tutti_tree *tree = calloc(1, sizeof(*tree) + tutti_placard_size(member->ranks));
     if (!tree)
         return tutti_fail_memory();
-    *tree = (struct tutti_tree){member, *secret, .lock = PTHREAD_MUTEX_INITIALIZER};
+    *tree = (struct tutti_tree){member, *secret, .lock = PTHREAD_MUTEX_INITIALIZER,
+                                .placard = (struct tutti_placard *)(tree + 1)};
     round_plan(&tree->first, &(struct tutti_circle){NULL, member->ranks, member->rank});
     const struct tutti_secret mine = tree_door_secret(tree, member->rank);
     const struct tutti_door_plan plan = {&mine, &keeper, tree, .address = &tree->address};
@@ -170,15 +176,18 @@ void tutti_tree_learn(struct tutti_tree *tree, int neighbour, const struct tutti
 }
 
 /* A probe gives up soon, and fails only if the neighbour is gone for certain. */
-static int tree_call(const struct tutti_tree *tree, const struct tutti_patience *patience,
-                     const struct round *round, int which, bool probes, int *fd)
+static int tree_call(const struct tutti_tree *tree, const struct tutti_patience *patience, int rank,
+                     const struct tutti_address *address, uint64_t round, int *fd)
 {
-    const int rank = round->branches[which].rank;
+    const bool probes = round == PROBE;
     const struct tutti_secret secret = tree_door_secret(tree, rank);
-    const struct note note = {probes ? PROBE : round->number, tree->member->rank, tree->address};
-    const struct tutti_dial dial = {
-        &round->neighbours[which].address,      &secret,       .patience = patience,
-        .limit = probes ? 4 * TUTTI_SECOND : 0, .note = &note, .note_size = sizeof(note)};
+    const struct note note = {round, tree->member->rank, tree->address};
+    const struct tutti_dial dial = {address,
+                                    &secret,
+                                    .patience = patience,
+                                    .limit = probes ? 4 * TUTTI_SECOND : 0,
+                                    .note = &note,
+                                    .note_size = sizeof(note)};
     const int rc = tutti_dial(&dial, fd);
     if (!rc) {
         tutti_descriptor_guard(*fd);
@@ -223,7 +232,8 @@ static int tree_probe(const struct tutti_tree *tree, const struct tutti_patience
     int rc = TUTTI_OK;
     for (int i = 0, fd = -1; i < round->count && !rc; i++) {
         if (round->branches[i].fd < 0 && round->neighbours[i].known)
-            rc = tree_call(tree, patience, round, i, true, &fd);
+            rc = tree_call(tree, patience, round->branches[i].rank, &round->neighbours[i].address,
+                           PROBE, &fd);
         tutti_descriptor_close(&fd);
     }
     return rc;
@@ -264,7 +274,8 @@ static int tree_hold(struct tutti_tree *tree, const struct tutti_patience *patie
     int rc = TUTTI_OK;
     for (int i = 0; i < round->count && !rc; i++) {
         if (round->neighbours[i].called)
-            rc = tree_call(tree, patience, round, i, false, &round->branches[i].fd);
+            rc = tree_call(tree, patience, round->branches[i].rank, &round->neighbours[i].address,
+                           round->number, &round->branches[i].fd);
     }
     if (!rc)
         rc = tree_await(tree, patience, round);
@@ -289,13 +300,10 @@ int tutti_tree_survey(struct tutti_tree *tree, struct tutti_bootstrap *world)
 }
 
 int tutti_tree_convene(struct tutti_tree *tree, const struct tutti_patience *patience,
-                       const struct tutti_secret *secret, const struct tutti_circle *circle,
+                       uint64_t number, const struct tutti_circle *circle,
                        struct tutti_bootstrap **bootstrapp)
 {
-    /* The number travels in the clear, so it must tell nothing of the secret. */
-    const struct tutti_secret name = tutti_secret_derive(secret, "round", "", 0);
-    struct round round = {0};
-    memcpy(&round.number, name.bytes, sizeof(round.number));
+    struct round round = {.number = number};
     round_plan(&round, circle);
     for (int i = 0; i < round.count; i++) {
         const struct tutti_branch *branch = &round.branches[i];
@@ -303,4 +311,21 @@ int tutti_tree_convene(struct tutti_tree *tree, const struct tutti_patience *pat
                     branch->index < circle->index);
     }
     return tree_hold(tree, patience, circle, &round, bootstrapp);
+}
+
+struct tutti_placard *tutti_tree_placard(struct tutti_tree *tree)
+{
+    return tree->placard;
+}
+
+int tutti_tree_ask(struct tutti_tree *tree, struct tutti_member *waiter, int rank, uint64_t *answer)
+{
+    struct tutti_patience patience = {.member = waiter};
+    int fd = -1;
+    const int rc = tree_call(tree, &patience, rank, &tree->directory[rank], PROBE, &fd);
+    patience.deadline = tutti_now() + TUTTI_SECOND;
+    if (rc || fd < 0 || tutti_socket_receive(&patience, fd, rank, answer, sizeof(*answer), NULL))
+        *answer = 0;
+    tutti_descriptor_close(&fd);
+    return rc;
 }

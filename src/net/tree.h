@@ -7,6 +7,7 @@
 #define TUTTI_NET_TREE_H
 
 #include "net/bootstrap.h"
+#include "net/placard.h"
 
 enum {
     TUTTI_MOST_NEIGHBOURS = 14,
@@ -36,9 +37,17 @@ int tutti_tree_connect(struct tutti_tree *tree, const struct tutti_patience *pat
 /* Collective over the first round's bootstrap. Later rounds need it. */
 int tutti_tree_survey(struct tutti_tree *tree, struct tutti_bootstrap *world);
 
-/* Collective over a circle. Rounds with different secrets may run side by side. */
+/* Collective over a circle. Rounds with different numbers may run side by side. */
 int tutti_tree_convene(struct tutti_tree *tree, const struct tutti_patience *patience,
-                       const struct tutti_secret *secret, const struct tutti_circle *circle,
+                       uint64_t number, const struct tutti_circle *circle,
                        struct tutti_bootstrap **bootstrapp);
+
+/* This rank's own. */
+struct tutti_placard *tutti_tree_placard(struct tutti_tree *tree);
+
+/* What a rank's placard says to this one, or 0. Gives up soon, and fails only if the rank is gone.
+ */
+int tutti_tree_ask(struct tutti_tree *tree, struct tutti_member *waiter, int rank,
+                   uint64_t *answer);
 
 #endif

@@ -224,6 +224,29 @@ static void case_second_loss(int unused)
     team_verify(1);
 }
 
+/* Lists by rank. A rank whose own list has it does not call. */
+static const int differing_lists[][USUAL_RANKS] = {
+    {1 << 3, 1 << 2, 1 << 3, 1 << 2},
+    {1 << 0, 1 << 0 | 1 << 3, 1 << 3, 1 << 3},
+};
+
+/* All stay until all have failed, so that no rank learns of it by another's exit. */
+static void case_lists_differ(int index)
+{
+    FOR_MEMBERS (m) {
+        const int list = differing_lists[index][m->rank];
+        if (set_has(list, m->rank))
+            continue;
+        const ncclResult_t result = member_shrink(m, list);
+        /* Across hosts, a rank may find only that its neighbour has given up. */
+        if (result != ncclRemoteError || !seat_spans_hosts(&m->seats[0]))
+            DENIED(result, ncclInvalidUsage, "disagree excludeRanksList");
+        EXPECT(!m->seats[1].comm);
+        m->seats[1] = (struct seat){0};
+    }
+    team_verify(0);
+}
+
 static void *watchdog_revoke(void *comm)
 {
     sleep_ms(50);
@@ -562,6 +585,8 @@ void membership_register(void)
     membership_add(case_outlive, 1 << 1, 3, NEEDS_THREADS, "shrink-held");
     membership_add(case_outlive, 1 << 0 | ABORTS | HASTY, 3, NEEDS_THREADS, "shrink-waiting");
     membership_add(case_second_loss, 0, 4, NEEDS_THREADS, "shrink-again");
+    membership_add(case_lists_differ, 0, 4, NEEDS_THREADS, "lists-differ");
+    membership_add(case_lists_differ, 1, 4, NEEDS_THREADS, "lists-differ-root-hung");
     membership_add(case_revoke, 0, 3, NEEDS_THREADS, "revoke");
     membership_add(case_grow, true, 4, 0, "grow");
     membership_add(case_grow, false, 3, 0, "nonblocking-grow");
