@@ -42,6 +42,7 @@ include t/cmd/Makefile.inc
 include t/cuda/Makefile.inc
 include t/faults/Makefile.inc
 include t/fold/Makefile.inc
+include t/frameworks/Makefile.inc
 include t/plan/Makefile.inc
 include t/meet/Makefile.inc
 include t/verbs/Makefile.inc

@@ -10,6 +10,8 @@ libnccl_la_LDFLAGS = -version-number $(NCCL_VERSION_NUMBER) -Wl,-z,nodelete \
 libnccl_la_SOURCES = \
 	src/api/api.h \
 	src/api/collective.c \
+	src/api/collective.h \
+	src/api/composite.c \
 	src/api/config.c \
 	src/api/estimate.c \
 	src/api/group.c \

@@ -2,21 +2,9 @@
 /* The calls that move data. */
 #include "config.h"
 
+#include "api/collective.h"
+
 #include <inttypes.h>
-
-#include "api/group.h"
-
-struct arguments {
-    enum tutti_kind kind;
-    const void *sendbuff;
-    void *recvbuff;
-    size_t count;
-    ncclDataType_t datatype;
-    ncclRedOp_t op;
-    int peer; /* or root */
-    cudaStream_t stream;
-    const ncclCollConfig_t *config; /* or NULL */
-};
 
 static int collective_check_buffer(const void *buffer, const char *name, enum tutti_type type)
 {
@@ -29,8 +17,8 @@ static int collective_check_buffer(const void *buffer, const char *name, enum tu
 }
 
 /* Buffers that this rank does not use may be anything, and are left out. */
-static int collective_read_buffers(const struct tutti_member *member, const struct arguments *given,
-                                   struct tutti_call *call)
+static int collective_read_buffers(const struct tutti_member *member,
+                                   const struct tutti_arguments *given, struct tutti_call *call)
 {
     const enum tutti_type unit = tutti_traits[call->kind].reduces ? call->type : TUTTI_U8;
     int rc = TUTTI_OK;
@@ -45,7 +33,7 @@ static int collective_read_buffers(const struct tutti_member *member, const stru
     return rc;
 }
 
-static int collective_read(const struct tutti_comm *comm, const struct arguments *given,
+static int collective_read(const struct tutti_comm *comm, const struct tutti_arguments *given,
                            struct tutti_call *call)
 {
     const int ranks = comm->member.ranks;
@@ -55,6 +43,7 @@ static int collective_read(const struct tutti_comm *comm, const struct arguments
         return rc;
     *call = (struct tutti_call){.kind = given->kind,
                                 .type = (enum tutti_type)given->datatype,
+                                .guise = given->guise,
                                 .peer = given->peer,
                                 .stream = given->stream};
     if (given->peer < 0 || given->peer >= ranks)
@@ -79,7 +68,7 @@ static int collective_read(const struct tutti_comm *comm, const struct arguments
 
 /* The event goes ahead of the launch, as NCCL's does on older drivers. An empty call has one too.
  */
-static int collective_configure(struct tutti_comm *comm, const struct arguments *given)
+static int collective_configure(struct tutti_comm *comm, const struct tutti_arguments *given)
 {
     void *event;
     const int rc = tutti_api_read_call_config(given->config, &event);
@@ -93,7 +82,7 @@ static int collective_configure(struct tutti_comm *comm, const struct arguments 
 }
 
 /* In the columns that tools for NCCL's logs read. */
-static void collective_log(struct tutti_comm *comm, const struct arguments *given)
+static void collective_log(struct tutti_comm *comm, const struct tutti_arguments *given)
 {
     tutti_log_set_device(comm->place.device);
     tutti_log(TUTTI_LOG_COLL,
@@ -104,30 +93,36 @@ static void collective_log(struct tutti_comm *comm, const struct arguments *give
               (void *)comm, comm->member.ranks, (void *)given->stream);
 }
 
-static ncclResult_t collective_call(ncclComm_t handle, const struct arguments *given)
+int tutti_collective_add(struct tutti_comm *comm, const struct tutti_arguments *given)
+{
+    struct tutti_call call;
+    if (tutti_log_wants(TUTTI_LOG_COLL))
+        collective_log(comm, given);
+    int rc = collective_read(comm, given, &call);
+    if (!rc && given->config)
+        rc = collective_configure(comm, given);
+    if (rc)
+        tutti_member_label(&comm->member, rc);
+    /* An empty message is matched like any other, but an empty collective is dropped. */
+    if (!rc && (call.bytes > 0 || tutti_kind_is_transfer(call.kind)))
+        rc = tutti_group_add_call(comm, &call);
+    return rc;
+}
+
+static ncclResult_t collective_call(ncclComm_t handle, const struct tutti_arguments *given)
 {
     struct tutti_comm *comm = tutti_api_comm(handle);
-    struct tutti_call call;
     int rc = tutti_api_enter(comm);
     if (!rc) {
-        if (tutti_log_wants(TUTTI_LOG_COLL))
-            collective_log(comm, given);
-        rc = collective_read(comm, given, &call);
-        if (!rc && given->config)
-            rc = collective_configure(comm, given);
-        if (rc)
-            tutti_member_label(&comm->member, rc);
-        /* An empty message is matched like any other, but an empty collective is dropped. */
-        if (!rc && (call.bytes > 0 || tutti_kind_is_transfer(call.kind)))
-            rc = tutti_group_add_call(comm, &call);
+        rc = tutti_collective_add(comm, given);
         tutti_comm_leave(comm);
     }
     return rc ? tutti_group_result(tutti_traits[given->kind].name, rc) : ncclSuccess;
 }
 
 #define CALL_WITH(config, kind, sendbuff, recvbuff, count, op, peer)                               \
-    collective_call(comm, &(struct arguments){kind, sendbuff, recvbuff, count, datatype, op, peer, \
-                                              stream, config})
+    collective_call(comm, &(struct tutti_arguments){kind, sendbuff, recvbuff, count, datatype, op, \
+                                                    peer, stream, config, TUTTI_PLAIN})
 #define CALL(...) CALL_WITH(NULL, __VA_ARGS__)
 
 ncclResult_t pncclAllReduce(const void *sendbuff, void *recvbuff, size_t count,

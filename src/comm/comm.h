@@ -82,6 +82,7 @@ struct tutti_comm {
     bool halted;
     bool connected;
     uint64_t logged; /* calls */
+    uint64_t token;  /* what a host rank's barrier reduces */
     bool finalized;
     atomic_bool suspending; /* or resuming */
     atomic_bool destroying;

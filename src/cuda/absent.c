@@ -101,6 +101,11 @@ void tutti_gpu_poll(struct tutti_gpu *gpu)
 {
 }
 
+void *tutti_gpu_token(const struct tutti_gpu *gpu)
+{
+    return NULL;
+}
+
 bool tutti_gpu_has_peer_access(const struct tutti_gpu *gpu)
 {
     return false;

@@ -204,6 +204,7 @@ uint32_t tutti_encode_transfers(const struct tutti_gpu *gpu, const struct tutti_
             .channels = (uint16_t)spread.channels,
             .peer = calls[i].peer,
             .kind = (uint8_t)calls[i].kind,
+            .guise = calls[i].guise,
             .last = i + 1 == count || !tutti_batch_same_chain(&calls[i], &calls[i + 1]),
         };
         /* Kernels find a chain by its head, so only that needs the width. */

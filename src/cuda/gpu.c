@@ -44,6 +44,11 @@ static bool gpu_is_in_one_process(const struct tutti_gpu *gpu, const struct gpu_
     return true;
 }
 
+void *tutti_gpu_token(const struct tutti_gpu *gpu)
+{
+    return &((struct tutti_gpu_counts *)(gpu->view.state + 1))->token;
+}
+
 /* Lets this rank reach the plain allocations of peers that are all in its process. */
 static bool gpu_reach_peers(struct tutti_gpu *gpu, const struct gpu_card *cards)
 {

@@ -66,6 +66,9 @@ int tutti_gpu_drain(struct tutti_gpu *gpu);
 /* Turns a kernel's report of a fault into the member's failure. Makes no CUDA call. */
 void tutti_gpu_poll(struct tutti_gpu *gpu);
 
+/* A word on the GPU for calls that need some buffer. A rank that is alone has none. */
+void *tutti_gpu_token(const struct tutti_gpu *gpu);
+
 bool tutti_gpu_has_peer_access(const struct tutti_gpu *gpu);
 
 /*

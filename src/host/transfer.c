@@ -55,7 +55,7 @@ static int transfer_receive(struct tutti_host *host, const struct host_chain *ch
     if (tutti_acquire(&slot->sequence) != pair->received + 1)
         return TUTTI_IN_PROGRESS;
     pair->messages += chain->done == 0;
-    if (slot->signature.bytes != call->bytes)
+    if (slot->signature.bytes != tutti_stamp(call->bytes, call->guise))
         return tutti_member_mismatch(host->member, call->peer, pair->messages,
                                      tutti_call_signature(call), slot->signature);
     if (bytes)

@@ -29,6 +29,38 @@ const char *tuttiGetVersion(void);
  */
 ncclResult_t tuttiCommGetPath(ncclComm_t comm, const char **path);
 
+/*
+ * The calls below are collectives like NCCL's: every rank makes them in the same order, and they
+ * may be grouped and captured.
+ */
+
+/*
+ * What follows this on any rank's stream waits for what comes before it on every rank's. A host
+ * rank returns once all ranks have got so far.
+ */
+ncclResult_t tuttiBarrier(ncclComm_t comm, cudaStream_t stream);
+
+/*
+ * Gives every rank the counts[r] elements of each rank r, at recvbuff + offsets[r].
+ *
+ * Counts and offsets are in elements. Their arrays are in host memory, have an entry for each rank,
+ * and are read before the call returns. NULL offsets put the blocks end to end, in rank order.
+ * The call is in place if sendbuff is this rank's block of recvbuff.
+ */
+ncclResult_t tuttiAllGatherV(const void *sendbuff, void *recvbuff, const size_t *counts,
+                             const size_t *offsets, ncclDataType_t datatype, ncclComm_t comm,
+                             cudaStream_t stream);
+
+/*
+ * Sends each rank r the sendcounts[r] elements at sendbuff + sendoffsets[r], and receives
+ * recvcounts[r] from it at recvbuff + recvoffsets[r]. The arrays are as for tuttiAllGatherV(). A
+ * block that is received must overlap no other block.
+ */
+ncclResult_t tuttiAlltoAllV(const void *sendbuff, const size_t *sendcounts,
+                            const size_t *sendoffsets, void *recvbuff, const size_t *recvcounts,
+                            const size_t *recvoffsets, ncclDataType_t datatype, ncclComm_t comm,
+                            cudaStream_t stream);
+
 #ifdef __cplusplus
 }
 #endif

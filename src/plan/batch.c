@@ -20,6 +20,10 @@ static int batch_compare(const void *left, const void *right)
     const struct tutti_call *b = right;
     if (batch_chain(a) != batch_chain(b))
         return batch_chain(a) < batch_chain(b) ? -1 : 1;
+    /* Ranks agree on the order of their collectives, but not on where a message stands among them.
+     */
+    if (tutti_kind_is_transfer(a->kind) && !a->guise != !b->guise)
+        return a->guise ? -1 : 1;
     return (a->order > b->order) - (a->order < b->order);
 }
 

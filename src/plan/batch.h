@@ -7,7 +7,8 @@
 
 /*
  * The collectives come first, in the order of their calls. The transfers follow in chains: those
- * with one peer and direction stand together, in order. Chains progress independently.
+ * with one peer and direction stand together, in order, the program's own messages after those that
+ * have a guise. Chains progress independently.
  */
 struct tutti_batch {
     struct tutti_call *calls;

@@ -20,12 +20,18 @@ const struct tutti_traits tutti_traits[] = {
     [TUTTI_SELF] = {.name = "ncclSend"},
 };
 
+const char *const tutti_guise_names[] = {
+    [TUTTI_BARRIER] = "tuttiBarrier",
+    [TUTTI_ALL_GATHER_V] = "tuttiAllGatherV",
+    [TUTTI_ALL_TO_ALL_V] = "tuttiAlltoAllV",
+};
+
 struct tutti_signature tutti_call_signature(const struct tutti_call *call)
 {
     uint64_t form = (uint64_t)call->peer << 32 | call->kind;
     if (tutti_traits[call->kind].reduces)
         form |= (uint64_t)call->type << 8 | (uint64_t)call->op << 16;
-    return (struct tutti_signature){call->bytes, form};
+    return (struct tutti_signature){tutti_stamp(call->bytes, call->guise), form};
 }
 
 uint64_t tutti_call_input_bytes(const struct tutti_call *call, int rank, int ranks)
@@ -61,6 +67,16 @@ const char *tutti_signature_describe(struct tutti_signature signature,
     const unsigned op = signature.form >> 16 & 0xff;
     if (kind > TUTTI_SELF || type >= TUTTI_TYPES || op > TUTTI_PREMULSUM)
         return "a call that cannot be read";
+
+    const enum tutti_guise guise = signature.bytes >> TUTTI_GUISE_SHIFT;
+    if (guise == TUTTI_BARRIER)
+        return tutti_guise_names[guise];
+    if (guise) {
+        snprintf(text, TUTTI_SIGNATURE_TEXT, "%s(%s %" PRIu64 " bytes)", tutti_guise_names[guise],
+                 kind == TUTTI_RECV ? "receiving" : "sending",
+                 signature.bytes ^ tutti_stamp(0, guise));
+        return text;
+    }
 
     const struct tutti_traits *traits = &tutti_traits[kind];
     char root[24] = "";

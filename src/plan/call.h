@@ -33,6 +33,16 @@ struct tutti_traits {
 
 extern const struct tutti_traits tutti_traits[];
 
+/* The function of tutti.h that a call is a part of. It matches only parts of the same. */
+enum tutti_guise {
+    TUTTI_PLAIN,
+    TUTTI_BARRIER,
+    TUTTI_ALL_GATHER_V,
+    TUTTI_ALL_TO_ALL_V,
+};
+
+extern const char *const tutti_guise_names[];
+
 struct tutti_call {
     enum tutti_kind kind;
     enum tutti_type type;
@@ -44,14 +54,25 @@ struct tutti_call {
     uint64_t scale;
     const void *scale_address; /* an element to read the scale from when the call runs, or NULL */
     void *stream;
+    uint8_t guise;
     bool skips_own; /* an all-to-all's own block is copied by other means */
     size_t order; /* among the calls of a group; for a sorted transfer, among those of its chain */
 };
 
 struct tutti_signature {
-    uint64_t bytes;
-    uint64_t form; /* kind, type, operator and root */
+    uint64_t bytes; /* stamped */
+    uint64_t form;  /* kind, type, operator and root */
 };
+
+enum {
+    TUTTI_GUISE_SHIFT = 62
+};
+
+/* All that the two ends of a message compare. No count reaches the guise's bits. */
+TUTTI_INLINE uint64_t tutti_stamp(uint64_t bytes, uint8_t guise)
+{
+    return bytes | (uint64_t)guise << TUTTI_GUISE_SHIFT;
+}
 
 TUTTI_INLINE bool tutti_kind_is_transfer(enum tutti_kind kind)
 {

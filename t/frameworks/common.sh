@@ -19,6 +19,14 @@ need_module() {
     need_gpu
 }
 
+# Lets Open MPI run as root and on few cores, and keeps all traffic on loopback.
+use_mpi() {
+    export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 OMPI_MCA_pml=ob1 \
+        OMPI_MCA_btl=self,vader OMPI_MCA_oob_tcp_if_include=lo OMPI_MCA_mpi_yield_when_idle=1 \
+        OMPI_MCA_hwloc_base_binding_policy=none OMPI_MCA_rmaps_base_oversubscribe=1 \
+        NCCL_SOCKET_IFNAME='=lo' NCCL_IB_DISABLE=1
+}
+
 # supervise SCRIPT [OPTION...] [CASE...]
 supervise() {
     exec "$python" "$(dirname "$0")/supervise.py" "$@"

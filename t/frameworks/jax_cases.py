@@ -13,6 +13,7 @@ from jax.sharding import Mesh, NamedSharding
 from jax.sharding import PartitionSpec as P
 
 os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
+os.environ.setdefault("XLA_FLAGS", "--xla_gpu_autotune_level=0")
 COORDINATOR = f"{os.environ['MASTER_ADDR']}:{os.environ['MASTER_PORT']}"
 jax.config.update("jax_default_matmul_precision", "highest")
 jax.distributed.initialize(

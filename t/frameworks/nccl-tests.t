@@ -9,9 +9,8 @@ programs=${TUTTI_TEST_NCCL_TESTS-}
 [ -n "$programs" ] || skip_all "TUTTI_TEST_NCCL_TESTS names no build of nccl-tests"
 need_gpu
 [ "$(nvidia-smi -L | grep -c '^GPU')" -ge 4 ] || export NCCL_TESTS_DEVICE=0
-export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 OMPI_MCA_pml=ob1 \
-    OMPI_MCA_btl=self,vader OMPI_MCA_oob_tcp_if_include=lo OMPI_MCA_hwloc_base_binding_policy=none \
-    OMPI_MCA_rmaps_base_oversubscribe=1 NCCL_SOCKET_IFNAME='=lo' NCCL_DEBUG=INFO
+use_mpi
+export NCCL_DEBUG=INFO
 output=$(mktemp)
 trap 'rm "$output"' EXIT
 count=0
@@ -25,7 +24,7 @@ passes() {
         "$program" -c 1 -n 2 -w 1 "$@" >"$output" 2>&1 </dev/null &&
         grep -q '^# Out of bounds values *: 0 OK' "$output" &&
         [ "$(grep -c 'nranks 4 .* path .* - Init COMPLETE' "$output")" = 4 ] &&
-        points=$(awk '$1 ~ /^[0-9]+$/ && $1 > 0 && $9 == "0"' "$output" | grep -c .)
+        points=$(awk '$1 ~ /^[0-9]+$/ && $1 > 0 && $(NF - 4) == "0"' "$output" | grep -c .)
 }
 
 [ $# -gt 0 ] || set -- '*'
@@ -42,7 +41,7 @@ for pattern; do
             fi
             failed=1
             echo "not ok $count - ${program##*/} $options"
-            awk '!/NCCL INFO|^#  Rank/ && !($9 == "0" && ($13 == "0" || $13 == "N/A"))' "$output" |
+            awk '!/NCCL INFO|^#  Rank/ && !(NF > 11 && $(NF - 4) == "0" && $NF ~ /^(0|N.A)$/)' "$output" |
                 tail -n 25 | sed 's/^/#   /'
         done
     done

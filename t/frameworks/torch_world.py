@@ -37,6 +37,10 @@ def world(name, eager=False, **config):
         pg_options=options,
         device_id=DEVICE if eager and ON_GPU else None,
     )
+    if eager and ON_GPU:
+        # PyTorch 2.11 knows these only for a process's first world, and split_group crashes without.
+        backend = dist.group.WORLD._get_backend(DEVICE)
+        backend.options.global_ranks_in_group = list(range(RANKS))
     try:
         yield
     finally:

@@ -47,6 +47,10 @@ void batch_add(struct batch *batch, struct op op)
     op.in_place = op.kind == BCAST || (op.in_place && op.kind != ALL_TO_ALL && op.kind != MESSAGE);
     if (op.kind >= REDUCTIONS)
         op.op = ncclSum;
+    if (op.kind != ALL_GATHER && op.kind != ALL_TO_ALL)
+        op.blocks = EVEN;
+    if (op.blocks && op.in_place)
+        op.blocks = SCATTERED;
     op.device_scalar &= op.op == PREMULSUM;
     if (op.kind != ALL_REDUCE || !op.in_place)
         op.repeats = 0;
@@ -265,6 +269,11 @@ void batch_add_sample(struct batch *batch, int seat)
         if (op.kind == MESSAGE || mix((uint64_t)i, crew.seed) % suite.thinning == 0)
             batch_add(batch, op);
     }
+    batch_add(batch, (struct op){.kind = crew.seed % 2 ? ALL_GATHER : ALL_TO_ALL,
+                                 .count = 3333,
+                                 .blocks = PACKED,
+                                 .barrier = true,
+                                 .seat = seat});
 }
 
 void batch_exercise(int seat)

@@ -31,12 +31,22 @@ struct shape {
 
 extern const struct shape shapes[KINDS];
 
+/* Makes an all-gather or an all-to-all the call of tutti.h, with count as the most of any block. */
+enum blocks {
+    EVEN,
+    PACKED,    /* with no offsets */
+    SCATTERED, /* in another order, with gaps */
+    BLOCK_FORMS
+};
+
 struct op {
     enum kind kind;
     ncclDataType_t type;
     int op; /* an NCCL operator, or PREMULSUM */
     size_t count;
     int root, peer; /* taken modulo the number of ranks */
+    enum blocks blocks;
+    bool barrier; /* follows the collective */
     bool in_place;
     bool nulls;          /* passes NULL for buffers that are unused or empty */
     bool device_scalar;  /* for PREMULSUM */
@@ -129,6 +139,12 @@ void op_write_inputs(const struct op *op, uint64_t round, const struct seat *sea
                      const struct place *place, unsigned char *arena);
 void op_write_outputs(const struct op *op, uint64_t round, const struct seat *seat,
                       const struct place *place, unsigned char *arena);
+
+/* uneven.c: op_write_outputs() and op_call(), for blocks that are not even. */
+void uneven_write_outputs(const struct op *op, uint64_t round, const struct seat *seat,
+                          unsigned char *recv);
+ncclResult_t uneven_call(const struct op *op, const void *send, void *recv, const struct seat *seat,
+                         cudaStream_t stream);
 
 /* Returns a description that lasts until the thread's next call. */
 const char *op_describe(const struct op *op, int ranks);

@@ -36,4 +36,8 @@ void gpu_require(CUresult got, const char *call, const char *file, int line);
 /* Makes a stream wait for what another holds now. */
 void gpu_stream_follow(const struct member *member, CUstream follower, CUstream leader);
 
+/* Captures a batch, replays it on new inputs, and destroys it. */
+struct batch;
+void graphs_exercise(struct batch *batch);
+
 #endif

@@ -83,6 +83,12 @@ static struct graphs graphs_rehearse(struct batch *batch, bool forked, int round
     return graphs;
 }
 
+void graphs_exercise(struct batch *batch)
+{
+    const struct graphs graphs = graphs_rehearse(batch, false, 2, 1);
+    graphs_destroy(&graphs);
+}
+
 enum {
     GRAPH_FIRST,
     COMM_FIRST
@@ -150,8 +156,7 @@ static void case_group(int calls)
                                      .root = i / 2,
                                      .peer = i / 5,
                                      .joined = i});
-    const struct graphs graphs = graphs_rehearse(batch, false, 2, 1);
-    graphs_destroy(&graphs);
+    graphs_exercise(batch);
 }
 
 static void case_back_to_back(int unused)

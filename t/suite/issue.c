@@ -54,7 +54,7 @@ static ncclResult_t issue_call(const struct batch *batch, int index, const struc
     result = op_call(op, send, recv, reduction, seat, stream);
     if (op->op == PREMULSUM)
         MUST(ncclRedOpDestroy(reduction, seat->comm));
-    return result;
+    return op->barrier && result == ncclSuccess ? tuttiBarrier(seat->comm, stream) : result;
 }
 
 ncclResult_t batch_call(const struct batch *batch, int index, const struct member *member)

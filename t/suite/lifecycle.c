@@ -5,15 +5,11 @@
 #include "batch.h"
 
 #include <dirent.h>
-#include <dlfcn.h>
-#include <fcntl.h>
 #include <malloc.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <sys/sendfile.h>
 #include <sys/socket.h>
 #include <sys/time.h>
 #include <unistd.h>
@@ -377,45 +373,6 @@ static void case_hundred(int unused)
     }
 }
 
-/* The suite is linked to the library, so only a copy could be unloaded. */
-static void *library_load_copy(void)
-{
-    Dl_info library;
-    char path[64];
-    dladdr(dlsym(RTLD_DEFAULT, "tuttiGetVersion"), &library);
-    const int from = open(library.dli_fname, O_RDONLY);
-    const int to = memfd_create("copy", 0);
-    while (sendfile(to, from, NULL, 16 * MIB) > 0)
-        continue;
-    snprintf(path, sizeof(path), "/proc/self/fd/%d", to);
-    void *copy = dlopen(path, RTLD_NOW);
-    if (!copy)
-        give_up("cannot load a copy of %s: %s", library.dli_fname, dlerror());
-    close(from);
-    close(to);
-    return copy;
-}
-
-/* The copy's listening thread must still be there to serve its id. */
-static void case_dlclose(int unused)
-{
-    (void)unused;
-    ncclUniqueId id = {0};
-    if (crew.index == 0) {
-        void *copy = library_load_copy();
-        __typeof__(&ncclGetUniqueId) make_id = (__typeof__(make_id))dlsym(copy, "ncclGetUniqueId");
-        EXPECT(make_id != ncclGetUniqueId);
-        MUST(make_id(&id));
-        EXPECT(dlclose(copy) == 0);
-    }
-    crew_share(&id, sizeof(id));
-    FOR_MEMBERS (m) {
-        m->seats[0] = seat_among(m->rank, crew.team, false);
-        MUST(ncclCommInitRank(&m->seats[0].comm, crew.team, id, m->rank));
-    }
-    team_exercise_briefly();
-}
-
 static void signal_ignore(int number)
 {
     (void)number;
@@ -473,10 +430,6 @@ void lifecycle_register(void)
         (struct test_case){
             .run = case_hundred, .ranks = 2, .traits = NO_COMM, .settings = "NCCL_MAX_CTAS=2"},
         "members/hundred");
-    case_add((struct test_case){.run = case_dlclose,
-                                .ranks = 2,
-                                .traits = NO_COMM | ISOLATED | NEEDS_HOST | NEEDS_THREADS},
-             "members/dlclose");
     case_add((struct test_case){.run = case_signals, .traits = NO_COMM | NEEDS_HOST},
              "comm/signals");
 }

@@ -77,6 +77,9 @@ static void cases_register(void)
     estimates_register();
     failure_register();
     campaign_register();
+    uneven_register();
+    consumers_register();
+    states_register();
     processes_register();
     hosts_register();
     memory_register();

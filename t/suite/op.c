@@ -153,6 +153,10 @@ void op_write_outputs(const struct op *op, uint64_t round, const struct seat *se
 {
     if (!op_receives(op, seat))
         return;
+    if (op->blocks) {
+        uneven_write_outputs(op, round, seat, arena + place->recv);
+        return;
+    }
     const struct shape *shape = &shapes[op->kind];
     const size_t start = shape->wide_send ? op->count * (size_t)seat->rank : 0;
     const int only = op->kind < REDUCTIONS ? REDUCED : op->root % seat->size;
@@ -165,9 +169,9 @@ const char *op_describe(const struct op *op, int ranks)
 {
     static _Thread_local char text[200];
     snprintf(text, sizeof(text),
-             "%s of %zu %s, %s%s, %d ranks, root %d, peer %d%s%s%s, shifts %u/%u/%u, "
+             "%s of %s%zu %s, %s%s, %d ranks, root %d, peer %d%s%s%s, shifts %u/%u/%u, "
              "seat %d, stream %d, repeats %d",
-             shapes[op->kind].name, op->count, types[op->type].name,
+             shapes[op->kind].name, op->blocks ? "up to " : "", op->count, types[op->type].name,
              op->kind < REDUCTIONS ? operator_names[op->op] : "moved",
              op->device_scalar ? " by a device scalar" : "", ranks, op->root % ranks,
              op->peer % ranks, op->in_place ? ", in place" : "", op->nulls ? ", nulls" : "",
@@ -209,6 +213,8 @@ static ncclResult_t op_call_config(const struct op *op, const void *send, void *
 ncclResult_t op_call(const struct op *op, const void *send, void *recv, ncclRedOp_t reduction,
                      const struct seat *seat, cudaStream_t stream)
 {
+    if (op->blocks)
+        return uneven_call(op, send, recv, seat, stream);
     if (op->config)
         return op_call_config(op, send, recv, reduction, seat, stream);
     const int root = op->root % seat->size;

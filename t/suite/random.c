@@ -37,6 +37,8 @@ static struct op random_op(uint64_t *state, int seat)
         op.count = (op.count + 1) / 2;
     op.root = (int)roll(state, MAX_RANKS);
     op.peer = (int)roll(state, MAX_RANKS);
+    op.blocks = roll(state, 2) ? EVEN : roll(state, BLOCK_FORMS);
+    op.barrier = roll(state, 16) == 0;
     op.in_place = roll(state, 2);
     op.nulls = roll(state, 2);
     op.device_scalar = roll(state, 2);

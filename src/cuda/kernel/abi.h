@@ -73,7 +73,7 @@ struct tutti_gpu_counts {
     uint64_t calls;
     uint64_t flagged; /* calls */
     uint64_t signals;
-    uint64_t unused;
+    uint64_t token; /* the first lane's is what a barrier reduces */
 };
 
 struct tutti_gpu_channel_counts {
@@ -256,6 +256,7 @@ struct tutti_gpu_transfer {
     int32_t peer;
     uint8_t kind;
     uint8_t last; /* of its chain */
+    uint8_t guise;
 };
 
 /* Parameters, by kernel. */

@@ -84,10 +84,15 @@ struct chain {
         return tutti_min(transfer->share, transfer->bytes - channel * transfer->share) - done;
     }
 
+    DEV_INLINE uint64_t stamp() const
+    {
+        return tutti_stamp(transfer->bytes, transfer->guise);
+    }
+
     DEV_INLINE errand errand_of() const
     {
         const uint64_t number = transfer->kind == TUTTI_RECV ? messages : slots;
-        return {view.state, number + 1, {transfer->bytes, transfer->kind}};
+        return {view.state, number + 1, {stamp(), transfer->kind}};
     }
 
     DEV_INLINE bool is_ready()
@@ -103,7 +108,7 @@ struct chain {
         if (transfer->kind == TUTTI_SEND || done > 0)
             return true;
         const uint64_t bytes = dev_peek(&theirs->bytes[slots & 1]);
-        if (bytes != transfer->bytes) {
+        if (bytes != stamp()) {
             errand_fail(errand_of(), TUTTI_FAULT_MISMATCH, transfer->peer, {bytes, TUTTI_SEND});
             self.alive = false;
         }
@@ -134,7 +139,7 @@ struct chain {
         if (transfer->kind != TUTTI_SELF) {
             tutti_gpu_channel_line *ours = line(transfer->peer, view.rank);
             if (transfer->kind == TUTTI_SEND)
-                dev_poke(&ours->bytes[slots & 1], transfer->bytes);
+                dev_poke(&ours->bytes[slots & 1], stamp());
             dev_release(transfer->kind == TUTTI_SEND ? &ours->posted : &ours->credit, ++slots);
             dev_poke(count(), slots);
         }
