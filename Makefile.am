@@ -37,12 +37,14 @@ include src/tcp/Makefile.inc
 include src/verbs/Makefile.inc
 include src/cmd/Makefile.inc
 include packaging/Makefile.inc
+include systemd/Makefile.inc
 include t/Makefile.inc
 include t/cmd/Makefile.inc
 include t/cuda/Makefile.inc
 include t/faults/Makefile.inc
 include t/fold/Makefile.inc
 include t/frameworks/Makefile.inc
+include t/operator/Makefile.inc
 include t/plan/Makefile.inc
 include t/meet/Makefile.inc
 include t/verbs/Makefile.inc

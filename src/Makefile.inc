@@ -38,14 +38,21 @@ libnccl_la_SOURCES = \
 	src/util/error.c \
 	src/util/error.h \
 	src/util/inline.h \
+	src/util/journal.c \
+	src/util/journal.h \
 	src/util/log.c \
 	src/util/log.h \
+	src/util/message.h \
 	src/util/number.h \
 	src/util/settings.c \
 	src/util/settings.h \
 	src/util/sync.h \
+	src/util/systemd.c \
+	src/util/systemd.h \
 	src/util/thread.c \
-	src/util/thread.h
+	src/util/thread.h \
+	src/util/trace.c \
+	src/util/trace.h
 
 KERNEL_FILES = \
 	src/cuda/kernel/abi.h \
@@ -59,6 +66,8 @@ KERNEL_FILES = \
 	src/cuda/kernel/lane.cuh \
 	src/cuda/kernel/move.cuh \
 	src/cuda/kernel/staged.cuh \
+	src/cuda/kernel/tally.cuh \
+	src/cuda/kernel/tally.h \
 	src/cuda/kernel/transfer.cuh
 EXTRA_DIST += $(KERNEL_FILES)
 
@@ -92,6 +101,7 @@ libnccl_la_SOURCES += \
 	src/cuda/rank.h \
 	src/cuda/spanning.c \
 	src/cuda/suspend.c \
+	src/cuda/tally.c \
 	src/cuda/turnstile.c \
 	src/cuda/watch.c \
 	src/cuda/window.c

@@ -44,6 +44,8 @@ files=(
     "$include"/{nccl,tutti}.h "$lib"/libnccl.so{,.2,.2.27.7}
     "$lib"/pkgconfig/{nccl,tutti}.pc "$lib"/cmake/NCCL/NCCLConfig{,Version}.cmake
     "$data"/man/{man1/tutti.1,man7/tutti-settings.7} "$data/bash-completion/completions/tutti"
+    "$stage$(variable "$TUTTI_BUILDDIR" systemdunitdir)/tutti-monitor.service"
+    "$stage$(variable "$TUTTI_BUILDDIR" journalcatalogdir)/tutti.catalog"
 )
 [ -z "$(variable "$TUTTI_BUILDDIR" STATIC_ARCHIVES)" ] || files+=("$lib"/libnccl{,_static}.a)
 

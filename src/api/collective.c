@@ -6,6 +6,8 @@
 
 #include <inttypes.h>
 
+#include "util/trace.h"
+
 static int collective_check_buffer(const void *buffer, const char *name, enum tutti_type type)
 {
     if (!buffer)
@@ -104,8 +106,12 @@ int tutti_collective_add(struct tutti_comm *comm, const struct tutti_arguments *
     if (rc)
         tutti_member_label(&comm->member, rc);
     /* An empty message is matched like any other, but an empty collective is dropped. */
-    if (!rc && (call.bytes > 0 || tutti_kind_is_transfer(call.kind)))
-        rc = tutti_group_add_call(comm, &call);
+    if (rc || (call.bytes == 0 && !tutti_kind_is_transfer(call.kind)))
+        return rc;
+    const bool traced = tutti_trace_begin(
+        call.guise ? tutti_guise_names[call.guise] : tutti_traits[call.kind].name, call.bytes);
+    rc = tutti_group_add_call(comm, &call);
+    tutti_trace_end(traced);
     return rc;
 }
 

@@ -82,4 +82,3 @@ CLEANFILES += src/cmd/redirect.so
 src/cmd/redirect.so: src/cmd/redirect.c src/cmd/redirect.h config.h src/cmd/$(am__dirstamp)
 	$(AM_V_CC)$(COMPILE) $(LDFLAGS) -fno-sanitize=all -fno-stack-protector -fno-profile-arcs \
 		-ffreestanding -fPIC -shared -nostdlib -Wl,-z,defs -o $@ $(srcdir)/src/cmd/redirect.c
-include t/operator/Makefile.inc

@@ -14,10 +14,3 @@ libnccl_la_SOURCES += \
 	src/comm/register.h \
 	src/comm/split.c \
 	src/comm/suspend.c
-
-libnccl_la_SOURCES += \
-	src/util/journal.c \
-	src/util/journal.h \
-	src/util/message.h \
-	src/util/systemd.c \
-	src/util/systemd.h

@@ -20,7 +20,7 @@ int tutti_gpu_allocate_state(struct tutti_gpu *gpu, size_t bytes, CUstream strea
     int rc = TUTTI_CUDA(cuMemHostAlloc, (void **)&gpu->status, pinned + sizeof(*gpu->scratch),
                         CU_MEMHOSTALLOC_DEVICEMAP);
     if (!rc)
-        rc = TUTTI_CUDA(cuMemAlloc, &state, bytes);
+        rc = TUTTI_CUDA(cuMemAlloc, &state, tutti_tally_extend(bytes));
     if (rc)
         return rc;
     memset(gpu->status, 0, pinned);
@@ -28,7 +28,7 @@ int tutti_gpu_allocate_state(struct tutti_gpu *gpu, size_t bytes, CUstream strea
     *gpu->scratch = (uintptr_t)gpu->status;
     gpu->view.state = tutti_device_address(state);
     gpu->state_bytes = bytes;
-    rc = TUTTI_CUDA(cuMemsetD8Async, state, 0, bytes, stream);
+    rc = TUTTI_CUDA(cuMemsetD8Async, state, 0, tutti_tally_extend(bytes), stream);
     if (!rc)
         rc = TUTTI_CUDA(cuMemcpyAsync, state + offsetof(struct tutti_gpu_state, status),
                         tutti_device_pointer(gpu->scratch), sizeof(*gpu->scratch), stream);

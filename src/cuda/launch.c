@@ -45,6 +45,7 @@ static void launch_reset(struct launcher *launcher)
     launcher->lanes = 0;
     launcher->used = 0;
     launcher->pending.collective_bytes = 0;
+    launcher->pending.digest.tally = NULL;
     launcher->pending.docket_offset = 0;
     launcher->pending.channels = launcher->gpu->channels;
 }
@@ -57,6 +58,7 @@ static int launch_flush(struct launcher *launcher)
     if (launcher->used == sizeof(struct tutti_gpu_flagged) && pending->collective_bytes) {
         struct tutti_gpu_single single;
         memcpy(&single.op, pending->items, sizeof(single.op));
+        single.digest = pending->digest;
         rc = tutti_launch_lanes(launcher->gpu, &launcher->turn, TUTTI_KERNEL_SINGLE,
                                 launcher->lanes, &single.view);
     } else if (launcher->used) {
@@ -180,6 +182,9 @@ static int launch_calls(struct launcher *launcher, struct tutti_batch *batch)
     /* Under capture, memory that the graph itself allocates would look pageable. */
     for (size_t i = 0; i < batch->count && !launcher->turn.captured && !rc; i++)
         rc = tutti_buffers_admit(launcher->gpu, &batch->calls[i], launcher->turn.stream);
+    if (!rc)
+        tutti_tally_enqueue(launcher->gpu, batch, launcher->turn.captured,
+                            &launcher->pending.digest);
     if (!rc && launcher->gpu->desk)
         return tutti_desk_launch(launcher->gpu->desk, &launcher->turn, batch);
     for (size_t i = 0; i < (alone ? batch->count : batch->collectives) && !rc; i++)

@@ -190,6 +190,13 @@ int tutti_stream_await(struct tutti_gpu *gpu, CUstream stream, struct tutti_memb
 uint64_t tutti_turnstile_enter(struct tutti_gpu *gpu, const struct gpu_turn *launch);
 void tutti_turnstile_leave(struct tutti_gpu *gpu, uint64_t ticket);
 
+/* tally.c: the bytes that a state needs with its tally; a batch's way in; and the watcher's turn.
+ */
+size_t tutti_tally_extend(size_t state_bytes);
+void tutti_tally_enqueue(const struct tutti_gpu *gpu, const struct tutti_batch *batch,
+                         bool captured, struct tutti_gpu_digest *digest);
+void tutti_tally_review(const struct tutti_gpu *gpu);
+
 /* watch.c */
 int tutti_watch_add(struct tutti_gpu *gpu);
 void tutti_watch_remove(struct tutti_gpu *gpu);

@@ -114,8 +114,7 @@ static void *watch_run(void *argument)
         pthread_mutex_lock(&lock);
         for (struct tutti_gpu *gpu = LIST_FIRST(&watched); gpu; gpu = LIST_NEXT(gpu, link)) {
             tutti_gpu_poll(gpu);
-            if (!gpu->desk)
-                tutti_ledger_review(gpu->member);
+            tutti_tally_review(gpu);
             if (watch_take(&gpu->status->waiting))
                 watch_peers(gpu);
             if (tutti_acquire(&gpu->status->fault))

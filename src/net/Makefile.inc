@@ -46,5 +46,3 @@ libnccl_la_SOURCES += \
 	src/net/socket.h \
 	src/net/tree.c \
 	src/net/tree.h
-
-libnccl_la_SOURCES += src/util/trace.c src/util/trace.h

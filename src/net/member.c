@@ -15,9 +15,8 @@ struct tutti_tags tutti_member_tags(const struct tutti_member *member, enum tutt
                                     int peer, const struct tutti_signature *call)
 {
     struct tutti_tags tags = {member->id, member->rank, peer, message, ""};
-    if (call && (call->form & 0xff) <= TUTTI_SELF)
-        snprintf(tags.operation, sizeof(tags.operation), "%s",
-                 tutti_traits[call->form & 0xff].name);
+    if (call)
+        snprintf(tags.operation, sizeof(tags.operation), "%s", tutti_signature_name(*call));
     return tags;
 }
 

@@ -58,6 +58,13 @@ const char *tutti_type_name(enum tutti_type type)
     return names[type];
 }
 
+const char *tutti_signature_name(struct tutti_signature signature)
+{
+    const uint64_t guise = signature.bytes >> TUTTI_GUISE_SHIFT;
+    const unsigned kind = signature.form & 0xff;
+    return guise ? tutti_guise_names[guise] : kind <= TUTTI_SELF ? tutti_traits[kind].name : "";
+}
+
 const char *tutti_signature_describe(struct tutti_signature signature,
                                      char text[TUTTI_SIGNATURE_TEXT])
 {

@@ -86,6 +86,9 @@ struct tutti_signature tutti_call_signature(const struct tutti_call *call);
 uint64_t tutti_call_input_bytes(const struct tutti_call *call, int rank, int ranks);
 uint64_t tutti_call_output_bytes(const struct tutti_call *call, int rank, int ranks);
 
+/* The function that was called. */
+const char *tutti_signature_name(struct tutti_signature signature);
+
 enum {
     TUTTI_SIGNATURE_TEXT = 96
 };

@@ -1,7 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* A profiler, for NVTX_INJECTION64_PATH, that prints the ranges that it is given. */
-#include "config.h"
-
 #define NVTX_NO_IMPL
 #include <inttypes.h>
 #include <nvtx3/nvToolsExt.h>

@@ -126,7 +126,7 @@ damaged() {
     local i seed=${TUTTI_TEST_SEED:-1} eight=(init init init init init init init init)
     for ((i = 0; i < 12; i++)); do
         mkdir $i && cd $i && start a 0 1 "${eight[@]}" sum=1 "scribble=$((100 * seed + i))" signal=up await=end
-        cd .. && mv $i/log.* . && soon ls $i/up.0 2>/dev/null || return
+        cd .. && soon ls $i/up.0 2>/dev/null && mv $i/log.* . || return
     done
     shows '@c > 8 && @c < 96' 1 && "$tutti" status --history "${pids[@]}" >text 2>complaint &&
         has complaint 'cannot read the records of [0-9]+ ranks' && iconv -f utf-8 -t utf-8 text >/dev/null &&

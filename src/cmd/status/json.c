@@ -16,12 +16,13 @@ static json_t *describe_call(const struct status_snapshot *snapshot, const struc
     if (!call->at)
         return json_null();
     return json_pack(
-        "{s:s, s:s, s:o, s:o, s:I, s:f}", "name", tutti_traits[kind].name, "call",
+        "{s:s, s:s, s:o, s:o, s:I, s:f}", "name", tutti_signature_name(call->signature), "call",
         tutti_signature_describe(call->signature, words), "number",
         call->number && !transfer ? json_integer((json_int_t)call->number) : json_null(), "peer",
         transfer ? json_integer((json_int_t)(call->signature.form >> 32)) : json_null(), "bytes",
-        (json_int_t)tutti_record_size(kind, call->signature.bytes, rank->record.ranks), "seconds",
-        status_age(snapshot, call->at));
+        (json_int_t)tutti_record_size(kind, call->signature.bytes & ~tutti_stamp(0, UINT8_MAX),
+                                      rank->record.ranks),
+        "seconds", status_age(snapshot, call->at));
 }
 
 static json_t *describe_rank(const struct status_snapshot *snapshot, const struct status_rank *rank)

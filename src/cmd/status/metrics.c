@@ -72,7 +72,7 @@ static void metric_waits(const struct series *series)
     for (size_t i = 0; rank->state == STATUS_WAITING && i < rank->wait_count; i++) {
         const struct tutti_record_wait *wait = &rank->record.waits[i];
         series_open(series);
-        series_label(series, "operation", tutti_traits[wait->call.signature.form & 0xff].name);
+        series_label(series, "operation", tutti_signature_name(wait->call.signature));
         fprintf(series->out, ",peer=\"%" PRIu64 "\"} %.3f\n", wait->peer,
                 status_age(series->snapshot, wait->call.at));
     }

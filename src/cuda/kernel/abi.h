@@ -6,6 +6,7 @@
 #ifndef TUTTI_CUDA_KERNEL_ABI_H
 #define TUTTI_CUDA_KERNEL_ABI_H
 
+#include "cuda/kernel/tally.h"
 #include "plan/plan.h"
 
 enum {
@@ -65,6 +66,7 @@ struct tutti_gpu_status {
     uint64_t number;
     struct tutti_signature mine;
     struct tutti_signature theirs;
+    struct tutti_gpu_news news;
     uint64_t turn; /* as in the docket */
 };
 
@@ -264,12 +266,13 @@ struct tutti_gpu_transfer {
 struct tutti_gpu_single {
     struct tutti_gpu_view view;
     struct tutti_gpu_flagged op;
+    struct tutti_gpu_digest digest;
 };
 
 /* Kernels take at most 4 KiB of parameters. */
 enum {
-    TUTTI_BATCH_BYTES =
-        4096 - 8 - sizeof(struct tutti_gpu_view) - sizeof(struct tutti_gpu_channels),
+    TUTTI_BATCH_BYTES = 4096 - 8 - sizeof(struct tutti_gpu_view) -
+                        sizeof(struct tutti_gpu_channels) - sizeof(struct tutti_gpu_digest),
     TUTTI_BATCH_TRANSFERS = TUTTI_BATCH_BYTES / sizeof(struct tutti_gpu_transfer),
     TUTTI_BATCH_STAGED = TUTTI_BATCH_BYTES / sizeof(struct tutti_gpu_staged),
 };
@@ -280,6 +283,7 @@ struct tutti_gpu_batch {
     uint32_t docket_offset;                /* in the state; 0 if no call needs it */
     uint64_t items[TUTTI_BATCH_BYTES / 8]; /* the collectives, then the transfers */
     struct tutti_gpu_channels channels;
+    struct tutti_gpu_digest digest;
 };
 
 struct tutti_gpu_gate {

@@ -4,12 +4,14 @@
 #include "cuda/kernel/docket.cuh"
 #include "cuda/kernel/flagged.cuh"
 #include "cuda/kernel/staged.cuh"
+#include "cuda/kernel/tally.cuh"
 #include "cuda/kernel/transfer.cuh"
 
 /* One small collective: the case in which every instruction counts. */
 template <int width> DEV_INLINE void run_single(const tutti_gpu_single &args)
 {
     lane self(args.view);
+    tally_add(self, args.digest);
     if (self.index < args.op.call.lanes)
         flagged<width>(self, args.op).run();
     else
@@ -21,6 +23,7 @@ template <int width> DEV_INLINE void run_single(const tutti_gpu_single &args)
 template <int width> DEV_INLINE void run_batch(const tutti_gpu_batch &args)
 {
     lane self(args.view);
+    tally_add(self, args.digest);
     const char *items = reinterpret_cast<const char *>(args.items);
     if (__builtin_expect(args.docket_offset != 0, 0))
         docket_open(self, args);
