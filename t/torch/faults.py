@@ -2,7 +2,7 @@
 """PyTorch jobs of three ranks in which something goes wrong, watched from outside.
 
 Start it with `tutti run -- python3 faults.py`. It forks the ranks, reads what they write, and
-prints TAP.
+prints TAP. Arguments, such as `killed`, pick some of the checks.
 """
 
 import os
@@ -148,6 +148,12 @@ class Job:
         marks = [float(line[5:]) for line in lines if line.startswith("MARK ")]
         return max(self.first(rank, pattern) for rank in ranks) - max(marks, default=0)
 
+    def show(self):
+        for rank, lines in enumerate(self.lines):
+            for when, line in lines:
+                if line.strip() and not line.startswith("frame #"):
+                    print(f"# rank {rank} at {when:.2f}: {line[:300]}", file=sys.stderr)
+
     def name(self, rank):
         return re.escape(f"rank {rank} (pid {self.pids[rank]} on {socket.gethostname()})")
 
@@ -196,16 +202,16 @@ def check_unheeded(hosts):
 
 def main():
     os.environ.update(NCCL_SOCKET_IFNAME="=lo", NCCL_IB_DISABLE="1")
+    names = sys.argv[1:] or ["killed", "mismatched", "early_exit", "unheeded"]
     results = []
     for title, hosts in (("one host", "aaa"), ("two hosts", "abb")):
-        for check in (check_killed, check_mismatched, check_early_exit, check_unheeded):
-            job, checks = check(hosts)
+        for check in names:
+            job, checks = globals()[f"check_{check}"](hosts)
             for name, passed in checks.items():
                 results.append(passed)
                 say(f"{'ok' if passed else 'not ok'} {len(results)} - {title}: {name}")
-            for rank in range(0 if all(checks.values()) else RANKS):
-                for _, line in job.lines[rank][:20]:
-                    print(f"# rank {rank}: {line[:500]}", file=sys.stderr)
+            if not all(checks.values()):
+                job.show()
     say(f"1..{len(results)}")
     return 0 if all(results) else 1
 

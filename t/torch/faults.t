@@ -7,4 +7,4 @@
 need_module torch
 # A client that dies can take an MPS server with it, so these processes must not find one.
 export CUDA_MPS_PIPE_DIRECTORY=/nonexistent
-exec "$TUTTI_BUILDDIR/src/cmd/tutti" run -- "$python" "$(dirname "$0")/faults.py"
+exec "$TUTTI_BUILDDIR/src/cmd/tutti" run -- "$python" "$(dirname "$0")/faults.py" "$@"
