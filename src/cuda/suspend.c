@@ -93,7 +93,8 @@ int tutti_gpu_resume(struct tutti_gpu *gpu, struct tutti_bootstrap *near)
 struct tutti_gpu_footprint tutti_gpu_footprint(const struct tutti_gpu *gpu)
 {
     struct tutti_gpu_footprint footprint = {tutti_gpu_has_peer_access(gpu) ? gpu->view.segment : 0,
-                                            gpu->state_bytes};
+                                            gpu->view.state ? tutti_tally_extend(gpu->state_bytes)
+                                                            : 0};
     if (gpu->desk && gpu->desk->lent)
         *(tutti_memory_is_virtual(gpu->place.device) ? &footprint.released : &footprint.kept) +=
             gpu->desk->lent_bytes;
