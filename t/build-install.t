@@ -73,6 +73,10 @@ check "nccl.h declares every twin" same "$(declared nccl)" \
 check "the stripped library is at most 10 MB" \
     test "$(strip -o "$scratch/stripped" "$library" && stat -c %s "$scratch/stripped")" -le 10000000
 
+check "the sample uses every public macro" same "" "$(
+    sed -n 's/^#define \(NCCL_[A-Z0-9_]*[A-Z0-9]\)\b.*/\1/p' "$include"/*.h |
+        grep -vFx -f <(grep -ow 'NCCL_[A-Z0-9_]*' "$TUTTI_SRCDIR/t/build-sample.c")
+)"
 read -ra cc <<<"$TUTTI_TEST_CC -std=c11 -Wpedantic"
 read -ra cxx <<<"$TUTTI_TEST_CXX -x c++"
 read -ra cuda <<<"$TUTTI_TEST_CUDA_CPPFLAGS -DSAMPLE_USES_CUDA"
