@@ -65,6 +65,8 @@ KERNEL_FILES = \
 	src/cuda/kernel/kernels.cu \
 	src/cuda/kernel/lane.cuh \
 	src/cuda/kernel/move.cuh \
+	src/cuda/kernel/muster.cuh \
+	src/cuda/kernel/muster.h \
 	src/cuda/kernel/staged.cuh \
 	src/cuda/kernel/tally.cuh \
 	src/cuda/kernel/tally.h \
@@ -97,6 +99,7 @@ libnccl_la_SOURCES += \
 	src/cuda/loans.c \
 	src/cuda/loans.h \
 	src/cuda/memory.c \
+	src/cuda/muster.c \
 	src/cuda/order.c \
 	src/cuda/rank.h \
 	src/cuda/spanning.c \

@@ -32,6 +32,8 @@ static int cards_describe(const struct tutti_gpu *gpu, struct gpu_card *card)
     card->min_blocks = (int)settings->min_ctas;
     card->max_blocks = (int)settings->max_ctas;
     card->p2p_level = settings->p2p_disable ? TUTTI_DISTANCE_NONE : (int)settings->p2p_level;
+    card->stream_waits = (int)settings->stream_waits;
+    card->has_mps = tutti_device_attribute(device, TUTTI_ATTRIBUTE_MPS);
     const int rc = TUTTI_CUDA(cuDeviceGetUuid_v2, &card->uuid, device);
     return rc ? rc : TUTTI_CUDA(cuDeviceGetPCIBusId, card->bus, sizeof(card->bus), device);
 }

@@ -67,7 +67,7 @@ int tutti_kernels_load(int ranks, bool spans, CUfunction kernels[TUTTI_KERNELS])
                                           "tutti_batch_desk"};
     const int width = spans ? 3 : (ranks > 2) + (ranks > 4);
     const char *const names[TUTTI_KERNELS] = {singles[width], batches[width], "tutti_scale",
-                                              "tutti_gate", "tutti_probe"};
+                                              "tutti_gate",   "tutti_probe",  "tutti_muster"};
     static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
     static void *library;
     int rc = TUTTI_OK;

@@ -38,6 +38,7 @@ enum tutti_kernel {
     TUTTI_KERNEL_SCALE,
     TUTTI_KERNEL_GATE,
     TUTTI_KERNEL_PROBE,
+    TUTTI_KERNEL_MUSTER,
     TUTTI_KERNELS,
 };
 

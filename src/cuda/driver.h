@@ -9,6 +9,9 @@
 /* Stream ids and context-free libraries arrived in 12.0, and kernels need their own major. */
 #define TUTTI_OLDEST_DRIVER (CUDA_VERSION < 13000 ? 12000 : CUDA_VERSION / 1000 * 1000)
 
+/* CU_DEVICE_ATTRIBUTE_MPS_ENABLED, which older toolkits do not name and older drivers refuse. */
+#define TUTTI_ATTRIBUTE_MPS ((CUdevice_attribute)133)
+
 /* cuda.h renames each of these to the symbol that matches its prototype. */
 /* clang-format off */
 #define TUTTI_DRIVER_CALLS(X) \
@@ -34,20 +37,21 @@
  * Toolkits disagree on these prototypes, or lack them, so each is bound to one exact symbol:
  * member, symbol, parameters.
  */
-#define TUTTI_DRIVER_PINNED_CALLS(X)                                                     \
-    X(stream_id, cuStreamGetId, (CUstream, unsigned long long *))                        \
-    X(capture_info, cuStreamGetCaptureInfo_v2,                                           \
-      (CUstream, CUstreamCaptureStatus *, cuuint64_t *, CUgraph *, const CUgraphNode **, \
-       size_t *))                                                                        \
-    X(capture_depend, cuStreamUpdateCaptureDependencies,                                 \
-      (CUstream, CUgraphNode *, size_t, unsigned))                                       \
-    X(graph_link, cuGraphAddDependencies,                                                \
-      (CUgraph, const CUgraphNode *, const CUgraphNode *, size_t))                       \
-    X(graph_unlink, cuGraphRemoveDependencies,                                           \
-      (CUgraph, const CUgraphNode *, const CUgraphNode *, size_t))                       \
-    X(library_load, cuLibraryLoadData,                                                   \
-      (void **, const void *, void *, void **, unsigned, void *, void **, unsigned))     \
-    X(library_kernel, cuLibraryGetKernel, (void **, void *, const char *))               \
+#define TUTTI_DRIVER_PINNED_CALLS(X)                                                       \
+    X(stream_id, cuStreamGetId, (CUstream, unsigned long long *))                          \
+    X(stream_await, cuStreamWaitValue32_v2, (CUstream, CUdeviceptr, cuuint32_t, unsigned)) \
+    X(capture_info, cuStreamGetCaptureInfo_v2,                                             \
+      (CUstream, CUstreamCaptureStatus *, cuuint64_t *, CUgraph *, const CUgraphNode **,   \
+       size_t *))                                                                          \
+    X(capture_depend, cuStreamUpdateCaptureDependencies,                                   \
+      (CUstream, CUgraphNode *, size_t, unsigned))                                         \
+    X(graph_link, cuGraphAddDependencies,                                                  \
+      (CUgraph, const CUgraphNode *, const CUgraphNode *, size_t))                         \
+    X(graph_unlink, cuGraphRemoveDependencies,                                             \
+      (CUgraph, const CUgraphNode *, const CUgraphNode *, size_t))                         \
+    X(library_load, cuLibraryLoadData,                                                     \
+      (void **, const void *, void *, void **, unsigned, void *, void **, unsigned))       \
+    X(library_kernel, cuLibraryGetKernel, (void **, void *, const char *))                 \
     X(kernel_function, cuKernelGetFunction, (CUfunction *, void *))
 
 #define TUTTI_DRIVER_MEMBER(name) __typeof__(name) *(name);

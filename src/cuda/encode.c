@@ -160,7 +160,7 @@ static void encode_direct(const struct tutti_gpu *gpu, const struct tutti_call *
     tutti_steps_direct(&plan, gpu->view.rank, gpu->view.ranks, &step);
     encode_step(gpu, call, staged, &step, &op->steps[TUTTI_STAGES]);
     op->schedules[1] = (struct tutti_gpu_schedule){
-        plan.chunks, plan.chunks + 1, plan.chunks - 1, 1, plan.chunk, TUTTI_STAGES, 1};
+        plan.chunks, plan.chunks + 1, plan.chunks - 1, 1, plan.chunk, TUTTI_STAGES, 1, 0};
 }
 
 void tutti_encode_staged(const struct tutti_gpu *gpu, const struct tutti_call *call,
@@ -177,8 +177,8 @@ void tutti_encode_staged(const struct tutti_gpu *gpu, const struct tutti_call *c
         .own = steps.reads_own ? (uintptr_t)call->input + steps.own_offset : 0,
         .relay = steps.relays_too ? encode_area(gpu, call, TUTTI_RELAY_SLOT, rank) : 0,
         .negotiates = plan->direct,
-        .schedules[0] = {plan->chunks, steps.rounds, 0, steps.signals, plan->chunk, 0,
-                         TUTTI_STAGES},
+        .schedules[0] = {plan->chunks, steps.rounds, 0, steps.signals, plan->chunk, 0, TUTTI_STAGES,
+                         0},
     };
     encode_head(call, plan, sizeof(*op), &op->call);
     for (int stage = 0; stage < TUTTI_STAGES; stage++)

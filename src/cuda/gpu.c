@@ -84,6 +84,8 @@ static int gpu_connect(struct tutti_gpu *gpu, const struct gpu_card *cards,
     rc = tutti_bootstrap_agree(bootstrap, rc);
     if (!rc)
         rc = tutti_window_create(gpu, cards, bootstrap, stream);
+    if (!rc)
+        rc = tutti_muster_create(gpu, cards, bootstrap);
     if (rc)
         return rc;
     gpu->shape.mapped = gpu_allow_zero_copy(gpu, cards, bootstrap);
@@ -185,6 +187,7 @@ void tutti_gpu_interrupt(struct tutti_gpu *gpu)
     /* Pairs with the poll in errand_is_called_off(). */
     if (gpu->status)
         tutti_release(&gpu->status->verdict, TUTTI_GIVE_UP);
+    tutti_muster_interrupt(gpu);
 }
 
 /* Launches that are still queued behind the program's own work must find the rank dead. */
@@ -228,6 +231,7 @@ static void *gpu_reclaim(void *argument)
         cu.cuMemFree(tutti_device_pointer(gpu->view.state));
     tutti_desk_destroy(gpu->desk);
     tutti_window_destroy(gpu);
+    tutti_muster_destroy(&gpu->muster);
     if (gpu->status)
         cu.cuMemFreeHost(gpu->status);
     tutti_order_destroy(&gpu->order);

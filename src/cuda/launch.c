@@ -107,6 +107,25 @@ static int launch_add_collective(struct launcher *launcher, const struct tutti_c
     return rc;
 }
 
+/* For ranks that take turns on a GPU: a launch and a muster for each round that peers await. */
+static int launch_by_rounds(struct launcher *launcher, const struct tutti_call *call)
+{
+    struct tutti_gpu_staged *op = (struct tutti_gpu_staged *)launcher->pending.items;
+    struct tutti_gpu_schedule *schedule = &op->schedules[0];
+    int rc = launch_add_collective(launcher, call);
+    const uint64_t rounds = schedule->rounds;
+    for (; schedule->resumed < schedule->signals && !rc; schedule->resumed++) {
+        schedule->rounds = schedule->resumed + 1;
+        rc = tutti_launch_lanes(launcher->gpu, &launcher->turn, TUTTI_KERNEL_BATCH, launcher->lanes,
+                                &launcher->pending.view);
+        launcher->pending.digest.tally = NULL;
+        if (!rc)
+            rc = tutti_muster_round(launcher->gpu, &launcher->turn, op->call.signature);
+    }
+    schedule->rounds = rounds;
+    return rc ? rc : launch_flush(launcher);
+}
+
 static int launch_with_transfers(struct launcher *launcher, const struct tutti_call *calls,
                                  size_t count)
 {
@@ -117,6 +136,41 @@ static int launch_with_transfers(struct launcher *launcher, const struct tutti_c
     launcher->lanes = (unsigned)tutti_max(
         launcher->lanes, tutti_min(pending->channels.positions, launcher->gpu->shape.lanes));
     return rc ? rc : launch_flush(launcher);
+}
+
+/* Whether each message can be sent whole before its receiver has started. */
+static bool launch_is_buffered(const struct tutti_shape *shape, const struct tutti_call *calls,
+                               size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        if (calls[i].kind != TUTTI_SELF &&
+            (tutti_plan_spread(shape, calls[i].bytes).share > 2ULL * shape->channel_slot ||
+             (i > 0 && tutti_batch_same_chain(&calls[i - 1], &calls[i]))))
+            return false;
+    }
+    return true;
+}
+
+/*
+ * For ranks that take turns on a GPU. The stream waits only if no peer can need this rank to move
+ * first: once the sends are out, for receives that are all buffered or for a single one.
+ */
+static int launch_around_muster(struct launcher *launcher, const struct tutti_call *calls,
+                                size_t count)
+{
+    struct tutti_call sorted[TUTTI_BATCH_TRANSFERS];
+    const bool buffered = launch_is_buffered(&launcher->gpu->shape, calls, count);
+    size_t early = 0;
+    size_t late = count;
+    for (size_t i = 0; i < count && buffered; i++)
+        sorted[calls[i].kind == TUTTI_RECV ? --late : early++] = calls[i];
+    int rc = early ? launch_with_transfers(launcher, sorted, early) : TUTTI_OK;
+    if (!rc)
+        rc = tutti_muster_messages(launcher->gpu, &launcher->turn, calls, count,
+                                   buffered || count == 1);
+    if (rc || early == count)
+        return rc;
+    return launch_with_transfers(launcher, buffered ? sorted + early : calls, count - early);
 }
 
 /* A message's place in its chain, then how far round the ranks it goes: the same at both ends. */
@@ -149,7 +203,8 @@ static int launch_transfers(struct launcher *launcher, struct tutti_call *calls,
             taken--;
         if (count > TUTTI_BATCH_TRANSFERS)
             tutti_batch_sort(calls + done, taken);
-        rc = launch_with_transfers(launcher, calls + done, taken);
+        rc = launcher->gpu->muster.rolls ? launch_around_muster(launcher, calls + done, taken)
+                                         : launch_with_transfers(launcher, calls + done, taken);
     }
     return rc;
 }
@@ -188,8 +243,9 @@ static int launch_calls(struct launcher *launcher, struct tutti_batch *batch)
     if (!rc && launcher->gpu->desk)
         return tutti_desk_launch(launcher->gpu->desk, &launcher->turn, batch);
     for (size_t i = 0; i < (alone ? batch->count : batch->collectives) && !rc; i++)
-        rc = alone ? launch_alone(launcher, &batch->calls[i])
-                   : launch_add_collective(launcher, &batch->calls[i]);
+        rc = alone                         ? launch_alone(launcher, &batch->calls[i])
+             : launcher->gpu->muster.rolls ? launch_by_rounds(launcher, &batch->calls[i])
+                                           : launch_add_collective(launcher, &batch->calls[i]);
     if (rc || alone)
         return rc;
     if (batch->count == batch->collectives)

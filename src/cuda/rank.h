@@ -21,6 +21,8 @@ struct gpu_card {
     int min_blocks; /* 0 if not set */
     int max_blocks;
     int p2p_level;
+    int stream_waits; /* enum tutti_wish */
+    bool has_mps;
 };
 
 /* Every rank's segment, side by side: in the GPUs' memory, or else in pinned host memory. */
@@ -29,6 +31,13 @@ struct gpu_window {
     bool *mapped; /* by rank */
     struct tutti_segment host;
     bool registered;
+};
+
+/* The rolls of kernel/muster.h. All is zero unless the ranks take turns on a GPU. */
+struct gpu_muster {
+    struct tutti_segment segment;
+    bool registered;
+    CUdeviceptr rolls;
 };
 
 /* A graph that has captured calls of this rank. */
@@ -93,6 +102,7 @@ struct tutti_gpu {
     struct gpu_desk *desk;   /* NULL unless the rank spans islands; view is then of its host */
     struct gpu_loans *loans; /* NULL unless peers may map registered buffers */
     struct gpu_window window;
+    struct gpu_muster muster;
     struct gpu_order order;
     SLIST_HEAD(, gpu_bounce) bounces;
 
@@ -131,6 +141,21 @@ size_t tutti_layout_desk(struct tutti_gpu *gpu, const struct gpu_card *cards, si
 /* launch.c: the parameter starts with room for the view. */
 int tutti_launch_lanes(struct tutti_gpu *gpu, const struct gpu_turn *turn, enum tutti_kernel kernel,
                        unsigned lanes, struct tutti_gpu_view *parameter);
+
+/* muster.c. Creation is collective. */
+int tutti_muster_create(struct tutti_gpu *gpu, const struct gpu_card *cards,
+                        struct tutti_bootstrap *bootstrap);
+void tutti_muster_destroy(struct gpu_muster *muster);
+/* Makes the stream wait until every rank has finished the round of a collective. */
+int tutti_muster_round(struct tutti_gpu *gpu, const struct gpu_turn *turn,
+                       struct tutti_signature signature);
+/* Counts transfers, and may make the stream wait until the senders have counted theirs. */
+int tutti_muster_messages(struct tutti_gpu *gpu, const struct gpu_turn *turn,
+                          const struct tutti_call *calls, size_t count, bool waits);
+/* Lets the stream go on to the next kernel, which then waits or fails. Follows any verdict. */
+void tutti_muster_interrupt(struct tutti_gpu *gpu);
+/* Reports a stream that waits in the status, as a kernel would. Says whether there is one. */
+bool tutti_muster_review(struct tutti_gpu *gpu);
 
 /* distance.c: whether all pairs are as near as every rank's NCCL_P2P_LEVEL asks. */
 bool tutti_distance_permits(const struct gpu_card *cards, int ranks, int rank);

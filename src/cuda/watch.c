@@ -115,7 +115,7 @@ static void *watch_run(void *argument)
         for (struct tutti_gpu *gpu = LIST_FIRST(&watched); gpu; gpu = LIST_NEXT(gpu, link)) {
             tutti_gpu_poll(gpu);
             tutti_tally_review(gpu);
-            if (watch_take(&gpu->status->waiting))
+            if (watch_take(&gpu->status->waiting) || tutti_muster_review(gpu))
                 watch_peers(gpu);
             if (tutti_acquire(&gpu->status->fault))
                 watch_hold(gpu);

@@ -86,6 +86,7 @@ static const struct setting table[] = {
     {"TUTTI_DEVICE", "auto", CHOICE(device, "auto host|cpu gpu|cuda")},
     {"TUTTI_PROTOCOL", "auto", CHOICE(protocol, "auto onestep twostep staged direct")},
     {"TUTTI_PODS", "1", SWITCH(pods)},
+    {"TUTTI_STREAM_WAITS", "auto", CHOICE(stream_waits, "auto 0|false|no|off 1|true|yes|on")},
     {"TUTTI_SIMD", "auto", TEXT(simd)},
     {"TUTTI_FLAG_BITS", "31", NUMBER(flag_bits, 3, 31)},
     {"TUTTI_HOLD_TIMEOUT", "120", NUMBER(hold_timeout, 0, INT_MAX)},

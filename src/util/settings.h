@@ -16,6 +16,12 @@ enum tutti_device_choice {
     TUTTI_DEVICE_GPU,
 };
 
+enum tutti_wish {
+    TUTTI_AS_NEEDED,
+    TUTTI_NEVER,
+    TUTTI_ALWAYS,
+};
+
 enum tutti_protocol {
     TUTTI_PROTOCOL_AUTO,
     TUTTI_PROTOCOL_ONE_STEP,
@@ -57,6 +63,7 @@ struct tutti_settings {
     long device;   /* enum tutti_device_choice */
     long protocol; /* enum tutti_protocol */
     long pods;
+    long stream_waits; /* enum tutti_wish */
     long flag_bits;
     long hold_timeout;
     long stall_report;

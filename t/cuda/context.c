@@ -118,6 +118,10 @@ FAKE_API(cuDeviceGetAttribute, int *value, CUdevice_attribute attribute, CUdevic
         [CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WITH_CUDA_VMM_SUPPORTED] = 1,
         [CU_DEVICE_ATTRIBUTE_DMA_BUF_SUPPORTED] = 1,
     };
+    /* Processes run side by side here, as under MPS. Older toolkits have no name for that. */
+    *value = 1;
+    if (attribute == (CUdevice_attribute)133)
+        return CUDA_SUCCESS;
     FAKE_TRY(fake_valid(attribute > 0 && attribute < CU_DEVICE_ATTRIBUTE_MAX));
     *value = values[attribute];
     return CUDA_SUCCESS;

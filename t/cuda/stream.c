@@ -5,6 +5,7 @@
 #include "model.h"
 
 #include <stdio.h>
+#include <unistd.h>
 
 /* Destroyed streams stay here, and the next new stream gets the same handle. */
 struct fake_list fake_streams;
@@ -198,6 +199,29 @@ FAKE_API(cuLaunchHostFunc, CUstream stream, CUhostFn callback, void *argument)
     fake_stream_enqueue(
         stream,
         (struct fake_work){.kind = FAKE_CALLBACK, .callback = callback, .argument = argument});
+    return CUDA_SUCCESS;
+}
+
+static void await_one(void *word)
+{
+    while (atomic_load((_Atomic uint32_t *)word) != 1)
+        usleep(200);
+}
+
+/* Knows only the wait for a 1 in pinned memory. */
+FAKE_EXACT(cuStreamWaitValue32_v2, CUstream stream, CUdeviceptr word, cuuint32_t value,
+           unsigned flags)
+{
+    FAKE_CALL(FAKE_CURRENT);
+    FAKE_TRY(fake_stream_use(&stream));
+    const struct fake_region *region = fake_region_find(word, sizeof(value));
+    FAKE_TRY(fake_valid(region && word % sizeof(value) == 0));
+    if (!fake_region_on_host(region) || value != 1 || flags != CU_STREAM_WAIT_VALUE_EQ)
+        return CUDA_ERROR_NOT_SUPPORTED;
+    fake_stream_enqueue(stream,
+                        (struct fake_work){.kind = FAKE_CALLBACK,
+                                           .callback = await_one,
+                                           .argument = region->bytes + (word - region->start)});
     return CUDA_SUCCESS;
 }
 

@@ -11,9 +11,6 @@
 #include "cmd/command.h"
 #include "cuda/driver.h"
 
-/* CU_DEVICE_ATTRIBUTE_MPS_ENABLED, which older toolkits do not name. */
-#define ATTRIBUTE_MPS_ENABLED 133
-
 /* clang-format off */
 #define MORE_CALLS(X)              \
     X(cuCtxSetCurrent)             \
@@ -81,7 +78,7 @@ void bench_gpu_probe(struct bench_machine *machine, bool required)
         const size_t used = strlen(machine->gpu);
         if (!strstr(machine->gpu, name))
             snprintf(machine->gpu + used, sizeof(machine->gpu) - used, "%s%s", i ? ", " : "", name);
-        if (cu.cuDeviceGetAttribute(&mps, ATTRIBUTE_MPS_ENABLED, gpu) == CUDA_SUCCESS && !mps)
+        if (cu.cuDeviceGetAttribute(&mps, TUTTI_ATTRIBUTE_MPS, gpu) == CUDA_SUCCESS && !mps)
             machine->lacks_mps = true;
         if (i == machine->local_rank % machine->gpus) {
             CUuuid uuid;

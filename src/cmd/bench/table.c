@@ -38,7 +38,7 @@ static void print_placement(const struct bench_round *round)
                "not the links between GPUs\n",
                sharers);
     if (sharers > 1 && round->mode == BENCH_PROCESSES && machine->lacks_mps)
-        puts("# MPS is off, so the processes take turns on the GPU: expect milliseconds a call");
+        puts("# MPS is off, so the processes take turns on the GPU");
     if (!machine->gpus && !machine->courier && round->ranks > machine->cpus)
         puts("# There are more ranks than CPUs");
     for (size_t i = 0; i < round->setting_count; i++)

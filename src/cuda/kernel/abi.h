@@ -225,6 +225,7 @@ struct tutti_gpu_schedule {
     uint32_t chunk;
     uint16_t first_step;
     uint16_t stages;
+    uint64_t resumed; /* rounds that earlier launches have run, each of which ended in a signal */
 };
 
 struct tutti_gpu_staged {

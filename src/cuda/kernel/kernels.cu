@@ -3,6 +3,7 @@
 #include "cuda/kernel/desk.cuh"
 #include "cuda/kernel/docket.cuh"
 #include "cuda/kernel/flagged.cuh"
+#include "cuda/kernel/muster.cuh"
 #include "cuda/kernel/staged.cuh"
 #include "cuda/kernel/tally.cuh"
 #include "cuda/kernel/transfer.cuh"
@@ -75,6 +76,14 @@ DEV_KERNEL(tutti_batch_desk, tutti_desk_batch)
 {
     lane self(args.head.view);
     desk(self, args.head).run<true>(args.items);
+}
+
+/* For ranks that take turns on a GPU. */
+DEV_KERNEL(tutti_muster, tutti_muster_call)
+{
+    lane self(args.view);
+    muster_run(self, args);
+    self.leave();
 }
 
 /* PreMulSum with one rank, which has no memory of its own. */

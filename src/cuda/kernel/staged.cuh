@@ -183,10 +183,10 @@ template <int width> struct staged {
     /* One loop serves both schedules, so that the movers are compiled once. */
     DEV_INLINE void follow(const tutti_gpu_schedule &schedule, bool checked)
     {
-        const unsigned first = (unsigned)signals + 1;
-        bool signalled = false;
+        const unsigned first = (unsigned)(signals - schedule.resumed) + 1;
+        bool signalled = schedule.resumed > 0;
         DEV_LOOP
-        for (uint64_t round = 0; round < schedule.rounds; round++) {
+        for (uint64_t round = schedule.resumed; round < schedule.rounds; round++) {
             prepare(schedule, round, (first + (unsigned)round) & 1);
             if (signalled && !checked)
                 header_await(self, op.call);
@@ -208,7 +208,8 @@ template <int width> struct staged {
         bool direct = false;
         if (!self.sync())
             return;
-        header_publish(self, op.call);
+        if (op.schedules[0].resumed == 0)
+            header_publish(self, op.call);
         const bool offers = op.offers && !(op.found && dev_peek(op.found) == TUTTI_NO_OFFER);
         if (op.negotiates)
             offer(offers);
