@@ -3,6 +3,7 @@
 #include "config.h"
 
 #include "cuda/desk.h"
+#include "util/sync.h"
 
 /* Bytes of a bounce that are worth another team. Each team costs a trip over the bus to end. */
 #define BOUNCE_GRAIN (8 * TUTTI_KIB)
@@ -29,8 +30,10 @@ static bool announce_bounce(const struct gpu_desk *desk, const struct tutti_call
     const struct tutti_traits *traits = &tutti_traits[call->kind];
     const uint64_t read = tutti_call_input_bytes(call, member->rank, member->ranks);
     const uint64_t written = tutti_call_output_bytes(call, member->rank, member->ranks);
-    char *input = desk->memory.bounce + used[0];
-    char *output = desk->memory.bounce + TUTTI_SMALL_BYTES + used[1];
+    /* A forecast call may receive while the kernel before it still reads its own stand-ins. */
+    char *bounce = desk->memory.bounce + desk->launches % 2 * 2 * TUTTI_SMALL_BYTES;
+    char *input = bounce + used[0];
+    char *output = bounce + TUTTI_SMALL_BYTES + used[1];
     used[0] += tutti_round_up(read, TUTTI_CHUNK_UNIT);
     used[1] += tutti_round_up(written, TUTTI_CHUNK_UNIT);
     if (tutti_max(used[0], used[1]) > TUTTI_SMALL_BYTES)
@@ -78,8 +81,23 @@ static bool announce_try_bouncing(const struct gpu_desk *desk, const struct tutt
     return true;
 }
 
+/* Once there is a graph, a replay may come between any two launches. */
+static void announce_forecast(struct gpu_desk *desk, const struct tutti_desk_batch *launch)
+{
+    const struct tutti_call *call = &launch->items[0].call;
+    struct desk_forecast *forecast = &desk->forecasts[desk->launches % DESK_FORECASTS];
+    /* Pairs with the release in desk_listen(). */
+    if (!SLIST_EMPTY(&desk->gpu->order.captures) || tutti_kind_is_transfer(call->kind) ||
+        call->scale_address || desk->launches - tutti_acquire(&desk->announced) > DESK_FORECASTS)
+        return;
+    forecast->call = *call;
+    forecast->bounced = launch->head.notice.bounced;
+    /* Pairs with the acquire in desk_anticipate(). */
+    tutti_release(&forecast->launch, desk->launches);
+}
+
 static int announce_launch(struct gpu_desk *desk, const struct gpu_turn *turn,
-                           struct tutti_desk_batch *launch, uint64_t wanted)
+                           struct tutti_desk_batch *launch, uint64_t wanted, bool alone)
 {
     struct tutti_gpu *gpu = desk->gpu;
     struct tutti_desk_notice *notice = &launch->head.notice;
@@ -87,9 +105,13 @@ static int announce_launch(struct gpu_desk *desk, const struct gpu_turn *turn,
     const uint64_t teams = tutti_min(tutti_max(wanted, gpu->shape.min_lanes), gpu->shape.lanes);
     notice->teams = (uint32_t)tutti_round_up(teams, tutti_max(tutti_min(teams, gpu->blocks), 1));
     launch->head.board = desk->board;
-    return tutti_launch_lanes(
+    const int rc = tutti_launch_lanes(
         gpu, turn, notice->bounced && notice->count == 1 ? TUTTI_KERNEL_SINGLE : TUTTI_KERNEL_BATCH,
         notice->teams, &launch->head.view);
+    desk->launches += !rc;
+    if (!rc && alone)
+        announce_forecast(desk, launch);
+    return rc;
 }
 
 int tutti_desk_launch(struct gpu_desk *desk, const struct gpu_turn *turn,
@@ -102,7 +124,8 @@ int tutti_desk_launch(struct gpu_desk *desk, const struct gpu_turn *turn,
         tutti_engine_wake(desk->engine);
     if (announce_try_bouncing(desk, batch, launch.items, &bytes)) {
         *notice = (struct tutti_desk_notice){0, (uint32_t)batch->count, true, true};
-        return announce_launch(desk, turn, &launch, tutti_divide_up(bytes, BOUNCE_GRAIN));
+        return announce_launch(desk, turn, &launch, tutti_divide_up(bytes, BOUNCE_GRAIN),
+                               batch->count == 1);
     }
     int rc = TUTTI_OK;
     for (size_t done = 0; done < batch->count && !rc; done += notice->count) {
@@ -111,7 +134,8 @@ int tutti_desk_launch(struct gpu_desk *desk, const struct gpu_turn *turn,
             (struct tutti_desk_notice){0, (uint32_t)count, done + count == batch->count, false};
         for (size_t i = 0; i < count; i++)
             launch.items[i].call = batch->calls[done + i];
-        rc = announce_launch(desk, turn, &launch, notice->last ? TUTTI_DESK_TEAMS : 1);
+        rc = announce_launch(desk, turn, &launch, notice->last ? TUTTI_DESK_TEAMS : 1,
+                             batch->count == 1);
     }
     return rc;
 }

@@ -86,15 +86,38 @@ static int desk_collect(struct gpu_desk *desk)
     return TUTTI_OK;
 }
 
+/* Peers then hear of the next call, and may send for it, while the GPU is between kernels. */
+static void desk_anticipate(struct gpu_desk *desk, bool *moved)
+{
+    const struct desk_forecast *next = &desk->forecasts[(desk->announced + 1) % DESK_FORECASTS];
+    /* Pairs with the release in announce_forecast(). */
+    if (desk->early || tutti_acquire(&next->launch) != desk->announced + 1)
+        return;
+    desk->foreseen = next->call;
+    const struct tutti_batch batch = {.calls = &desk->foreseen, .count = 1, .collectives = 1};
+    desk->early = desk->serving =
+        tutti_span_start_early(desk->span, &batch, next->bounced ? NULL : &desk->mover);
+    *moved |= desk->early;
+}
+
 static int desk_listen(struct gpu_desk *desk, bool *moved)
 {
-    if (!desk_has_reached(desk, desk->number + 1, 1))
+    if (!desk_has_reached(desk, desk->number + 1, 1)) {
+        desk_anticipate(desk, moved);
         return TUTTI_OK;
+    }
     *moved = true;
     desk->notice = desk->board->notice;
     if (!desk_has_reached(desk, desk->number + 1, desk->notice.teams))
         return TUTTI_OK;
     desk->mover = (struct tutti_mover){desk_submit, ++desk->number};
+    /* Pairs with the acquire in announce_forecast(). */
+    tutti_release(&desk->announced, desk->announced + 1);
+    if (desk->early) {
+        desk->early = false;
+        tutti_span_feed(desk->span);
+        return TUTTI_OK;
+    }
     const int rc = desk_collect(desk);
     desk->serving = !rc && desk->notice.last;
     if (desk->serving)
@@ -114,14 +137,16 @@ static int desk_serve(struct gpu_desk *desk, uint64_t now, bool *moved)
     }
     const int rc = tutti_span_advance(desk->span, &advanced);
     *moved |= advanced;
-    if (rc)
+    if (rc || desk->early)
         return rc;
     if (tutti_span_is_busy(desk->span))
         return now && !advanced ? tutti_span_review(desk->span, now) : TUTTI_OK;
     desk_post(desk, true);
-    tutti_span_rest(desk->span);
     desk->serving = false;
     desk->batch.count = desk->batch.collectives = 0;
+    desk_anticipate(desk, moved);
+    if (!desk->early)
+        tutti_span_rest(desk->span);
     return TUTTI_OK;
 }
 
@@ -141,7 +166,8 @@ static void desk_fail(struct gpu_desk *desk, int status)
 
 void tutti_desk_advance(struct gpu_desk *desk, uint64_t now, bool *moved)
 {
-    int rc = desk->serving || desk->failed ? TUTTI_OK : desk_listen(desk, moved);
+    const bool listens = !desk->failed && (!desk->serving || desk->early);
+    int rc = listens ? desk_listen(desk, moved) : TUTTI_OK;
     if (desk->serving)
         rc = desk_serve(desk, now, moved);
     if (rc)

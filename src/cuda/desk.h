@@ -9,6 +9,18 @@
 
 struct gpu_engine;
 
+enum {
+    /* About as many launches as CUDA lets a program get ahead by. */
+    DESK_FORECASTS = 1024
+};
+
+/* A launch of one collective, as the engine hears of it before its kernel runs. */
+struct desk_forecast {
+    uint64_t launch; /* counts from 1, and is released after the rest */
+    bool bounced;
+    struct tutti_call call;
+};
+
 struct gpu_desk {
     struct tutti_mover mover;
     struct tutti_gpu *gpu;
@@ -23,13 +35,20 @@ struct gpu_desk {
     struct gpu_engine *engine;
     LIST_ENTRY(gpu_desk) link;
 
+    uint64_t launches;
+
     /* The engine's. */
-    uint64_t number; /* the latest of the board's sequence */
+    uint64_t announced; /* launches */
+    uint64_t number;    /* the latest of the board's sequence */
     struct tutti_desk_notice notice;
     struct tutti_batch batch;
     size_t capacity;
+    struct tutti_call foreseen;
     bool serving;
+    bool early; /* it serves a forecast, whose kernel is yet to come */
     bool failed;
+
+    struct desk_forecast forecasts[DESK_FORECASTS];
 };
 
 /* desk.c: does all that needs no waiting. now is 0 unless the engine has been waiting. */

@@ -54,7 +54,7 @@ static struct engine_round engine_serve(struct gpu_engine *engine, uint64_t now)
     pthread_mutex_lock(&engine->lock);
     for (struct gpu_desk *desk = LIST_FIRST(&engine->desks); desk; desk = LIST_NEXT(desk, link)) {
         tutti_desk_advance(desk, now, &round.moved);
-        round.serving |= desk->serving;
+        round.serving |= desk->serving && !desk->early;
     }
     round.deserted = LIST_EMPTY(&engine->desks);
     pthread_mutex_unlock(&engine->lock);

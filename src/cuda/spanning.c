@@ -88,7 +88,9 @@ int tutti_desk_create(struct tutti_gpu *gpu, const struct tutti_meeting *meeting
 {
     struct gpu_desk *desk = gpu->desk;
     struct gpu_card card = {0};
-    *desk = (struct gpu_desk){.gpu = gpu, .span = span, .memory = tutti_span_memory(span)};
+    desk->gpu = gpu;
+    desk->span = span;
+    desk->memory = tutti_span_memory(span);
     int rc = spanning_prepare(desk, spanning_seat(gpu, meeting), status, &card);
     const struct tutti_span_gpu lending = {
         card.bus, {gpu->view.window, gpu->view.segment}, spanning_lend, desk};

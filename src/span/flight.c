@@ -168,6 +168,8 @@ static int flight_proceed(struct tutti_span *span, struct span_flight *flight)
     int rc = flight_send(span, flight);
     while (!rc && flight->worked < flight->program.count) {
         const enum tutti_op_kind kind = flight->program.ops[flight->worked].kind;
+        if (span->unfed && kind != TUTTI_OP_RECEIVE && flight->program.ops[flight->worked].bytes)
+            break;
         if (kind == TUTTI_OP_RECEIVE && !tutti_request_is_done(&flight->requests[flight->worked]))
             break;
         if (kind >= TUTTI_OP_COPY && !flight_try_work(span, flight, flight->worked))

@@ -60,6 +60,7 @@ struct tutti_span {
     bool crowded;     /* there are more ranks than processors */
 
     struct tutti_batch batch;
+    bool unfed;
     size_t begun; /* collectives of the batch */
     struct tutti_route route;
     struct tutti_seat seat;

@@ -24,7 +24,7 @@ static int span_map(struct tutti_span *span, const struct tutti_meeting *meeting
     const int rank = span->member->rank;
     const int ranks = tutti_map_size(map, map->host_of[rank]);
     const size_t lines = tutti_round_up(tutti_near_bytes(ranks), PAGE_BYTES);
-    const size_t scales = span_working_bytes(span) + 2 * (size_t)TUTTI_SMALL_BYTES;
+    const size_t scales = span_working_bytes(span) + 4 * (size_t)TUTTI_SMALL_BYTES;
     const size_t stride =
         tutti_round_up(scales + SPAN_CHUNKS * sizeof(uint64_t) * (size_t)map->widest, PAGE_BYTES);
     const size_t bytes = tutti_round_up(lines + (size_t)ranks * stride, 2 * TUTTI_MIB);
@@ -225,6 +225,20 @@ struct tutti_span_memory tutti_span_memory(const struct tutti_span *span)
         .share = {.base = span->share, .bytes = span->near.host.stride},
         .bounce = span->share + span_working_bytes(span),
         .gpu_bytes = span_working_bytes(span)};
+}
+
+bool tutti_span_start_early(struct tutti_span *span, const struct tutti_batch *batch,
+                            struct tutti_mover *mover)
+{
+    span->unfed = !mover || !span->mail.far->ops->reaches;
+    if (span->unfed)
+        tutti_span_start(span, batch, mover);
+    return span->unfed;
+}
+
+void tutti_span_feed(struct tutti_span *span)
+{
+    span->unfed = false;
 }
 
 struct tutti_link *tutti_span_link(struct tutti_span *span)

@@ -37,7 +37,7 @@ struct tutti_span_gpu {
 struct tutti_span_memory {
     struct tutti_region all;
     struct tutti_region share; /* this rank's part of it */
-    char *bounce;              /* twice TUTTI_SMALL_BYTES, for a GPU rank's small calls */
+    char *bounce;              /* 4 x TUTTI_SMALL_BYTES, for a GPU rank's small calls */
     size_t gpu_bytes;          /* that a GPU rank needs on its GPU */
 };
 
@@ -79,6 +79,14 @@ bool tutti_span_is_small(const struct tutti_span *span, const struct tutti_call 
 void tutti_span_start(struct tutti_span *span, const struct tutti_batch *batch,
                       struct tutti_mover *mover);
 bool tutti_span_is_busy(const struct tutti_span *span);
+
+/*
+ * The same for collectives whose buffers are not ready: until it is fed, the span only greets and
+ * receives. Declines if a receive could go straight to the mover's buffers.
+ */
+bool tutti_span_start_early(struct tutti_span *span, const struct tutti_batch *batch,
+                            struct tutti_mover *mover);
+void tutti_span_feed(struct tutti_span *span);
 
 /* Does all that needs no waiting, and sets *moved if that was anything. A failure ends the batch.
  */
