@@ -6,7 +6,7 @@
 #include "util/sync.h"
 
 /* Bytes of a bounce that are worth another team. Each team costs a trip over the bus to end. */
-#define BOUNCE_GRAIN (8 * TUTTI_KIB)
+#define BOUNCE_GRAIN (4 * TUTTI_KIB)
 
 /* A rank's own block is worth a copy of its own from this size. */
 #define OWN_BYTES (8 * TUTTI_KIB)

@@ -173,8 +173,9 @@ uint64_t tutti_route_scratch(const struct tutti_map *map)
 static uint64_t route_stage(const struct tutti_route *route)
 {
     const uint64_t hosts = tutti_min((uint64_t)route->map->hosts, (uint64_t)route->first_radix);
-    const uint64_t least =
-        route->blocked ? MESSAGE_GRAIN : MESSAGE_GRAIN * hosts * (uint64_t)route->rails;
+    /* Among more hosts a chunk takes two hops, whose overlap is worth messages of half the size. */
+    const uint64_t grains = tutti_max(hosts / 2, tutti_min(hosts, 2)) * (uint64_t)route->rails;
+    const uint64_t least = MESSAGE_GRAIN * (route->blocked ? 1 : grains);
     if (route_vector(route) <= TUTTI_SMALL_BYTES)
         return UINT64_MAX;
     return tutti_max(least, tutti_divide_up(route->bytes, IN_FLIGHT) + CHUNK_UNIT);
