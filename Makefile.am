@@ -48,6 +48,7 @@ include t/operator/Makefile.inc
 include t/plan/Makefile.inc
 include t/meet/Makefile.inc
 include t/verbs/Makefile.inc
+include t/links/Makefile.inc
 
 BUILD_TESTS = t/build-configure.t t/build-install.t t/build-quickstart.t
 TESTS += $(BUILD_TESTS)

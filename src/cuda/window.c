@@ -157,6 +157,18 @@ static int window_poll(struct window_maker *maker, bool *yes)
     return TUTTI_OK;
 }
 
+/* A job makes many communicators, and only a process's first one warns. */
+static void window_report(const struct window_maker *maker)
+{
+    static atomic_bool warned;
+    tutti_error_describe("no peer access, so the GPUs talk through host memory: %s",
+                         tutti_error_text());
+    if (maker->denied || atomic_exchange(&warned, true))
+        tutti_log(TUTTI_LOG_P2P, "%s", tutti_error_text());
+    else
+        tutti_warn(TUTTI_MESSAGE_NO_PEER_ACCESS, "%s", tutti_error_text());
+}
+
 int tutti_window_try(struct tutti_gpu *gpu, const struct gpu_card *cards,
                      struct tutti_bootstrap *bootstrap, CUstream stream)
 {
@@ -170,8 +182,7 @@ int tutti_window_try(struct tutti_gpu *gpu, const struct gpu_card *cards,
         return rc;
     rc = window_poll(&maker, &maker.denied);
     if (!rc && gpu->view.rank == 0)
-        tutti_log(maker.denied ? TUTTI_LOG_P2P : TUTTI_LOG_WARN,
-                  "no peer access, so the GPUs talk through host memory: %s", tutti_error_text());
+        window_report(&maker);
     tutti_window_destroy(gpu);
     return rc;
 }

@@ -65,6 +65,7 @@ struct race {
     uint64_t last_contact;
     bool refused; /* by what may be the right machine */
     bool gone;    /* for certain */
+    bool silent;  /* for a whole round of a siege */
 };
 
 /* What earlier dials have learnt: a hash and a repute in each word. Forgetting costs a head start.
@@ -165,6 +166,9 @@ static int attempt_start(struct race *race, struct attempt *attempt)
         attempt_connected(race, attempt, attempt->fd < 0 ? errno : 0);
     else
         attempt_enter(attempt, STAGE_CONNECTING);
+    /* A path that dies in mid-handshake must not look like a process that is stopped. */
+    if (attempt->fd >= 0 && race->dial->siege)
+        tutti_port_hasten(attempt->fd, TUTTI_SIEGE_ROUND);
     return TUTTI_IN_PROGRESS;
 }
 
@@ -262,6 +266,8 @@ static void race_prepare(struct race *race)
                 race_enter(race, *next);
         }
     }
+    if (dial->siege && dial->siege->before && dial->siege->before < race->count)
+        race->count = dial->siege->before;
 }
 
 /* Starts what is due, and lowers *wake to when more will be. */
@@ -330,6 +336,14 @@ static int race_fail(const struct race *race, int status)
     return tutti_fail(status, "port %d at %s", tutti_address_port(race->dial->address), list + 2);
 }
 
+static int race_end_round(const struct race *race)
+{
+    struct tutti_siege *siege = race->dial->siege;
+    if (!siege->silent_since || race->last_contact > race->stall.since)
+        siege->silent_since = race->last_contact;
+    return race_fail(race, TUTTI_IN_PROGRESS);
+}
+
 static int race_judge(struct race *race)
 {
     const uint64_t now = tutti_now();
@@ -345,8 +359,14 @@ static int race_judge(struct race *race)
             race->last_contact = now;
     }
     const uint64_t silence = connected ? 0 : now - race->last_contact;
-    if (race->gone || (race->refused && !connected && (!undecided || silence > GONE_AFTER)))
+    const struct tutti_siege *siege = race->dial->siege;
+    const bool refused = race->refused && (over || !siege || !siege->wary);
+    if (race->gone || (refused && !connected && (!undecided || silence > GONE_AFTER)))
         return race_fail(race, TUTTI_ERR_REMOTE);
+    if (siege) {
+        race->silent = !refused && silence > TUTTI_SIEGE_ROUND * TUTTI_SECOND;
+        return TUTTI_IN_PROGRESS;
+    }
     if (over || silence > UNREACHABLE_AFTER ||
         (race->dial->limit && now > race->stall.since + race->dial->limit))
         return race_fail(race, TUTTI_ERR_SYSTEM);
@@ -382,16 +402,20 @@ static int race_finish(struct race *race)
             attempt_remember(race, attempt, REPUTE_DEAD);
     }
     attempt_remember(race, winner, REPUTE_GOOD);
-    tutti_port_settle(fd);
+    if (race->dial->siege)
+        race->dial->siege->place = (int)(winner - race->attempts);
+    else
+        tutti_port_settle(fd);
     return tutti_descriptor_release(fd);
 }
 
 int tutti_dial(const struct tutti_dial *dial, int *fd)
 {
-    struct race race = {.dial = dial, .stall.since = tutti_now(), .last_contact = tutti_now()};
+    const uint64_t start = tutti_now();
+    struct race race = {.dial = dial, .stall.since = start, .last_contact = start};
     int rc = TUTTI_IN_PROGRESS;
     race_prepare(&race);
-    while (rc == TUTTI_IN_PROGRESS) {
+    while (rc == TUTTI_IN_PROGRESS && !race.silent) {
         uint64_t wake = tutti_now() + 50 * TUTTI_MILLISECOND;
         if (!race.knocking)
             rc = race_start(&race, &wake);
@@ -402,6 +426,8 @@ int tutti_dial(const struct tutti_dial *dial, int *fd)
     }
     if (!rc)
         *fd = race_finish(&race);
+    else if (rc == TUTTI_IN_PROGRESS)
+        rc = race_end_round(&race);
     for (int i = 0; i < race.count; i++)
         tutti_descriptor_close(&race.attempts[i].fd);
     return rc;

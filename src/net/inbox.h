@@ -15,6 +15,7 @@ enum tutti_frame_kind {
     TUTTI_FRAME_CREDIT,   /* the source has used up this many eager bytes */
     TUTTI_FRAME_FAREWELL, /* the source sends nothing more; the payload says why */
     TUTTI_FRAME_ASIDE,    /* from one end of another link to the other, over TCP */
+    TUTTI_FRAME_DETOUR,   /* the same, with a frame that the other link could not carry */
 };
 
 /* Every supported host is little-endian. */

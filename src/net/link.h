@@ -23,6 +23,18 @@ struct tutti_region {
     uint64_t dmabuf_offset;
 };
 
+enum {
+    TUTTI_FERRY_BYTES = 128 * 1024
+};
+
+/* Copies between a rank's GPU and its host during a call, for a link whose NIC no longer can. */
+struct tutti_ferry {
+    char *room; /* twice TUTTI_FERRY_BYTES that both reach */
+    /* Returns a ticket, or 0 if it cannot start yet. */
+    uint64_t (*start)(struct tutti_ferry *ferry, char *to, const char *from, size_t bytes);
+    bool (*has_finished)(struct tutti_ferry *ferry, uint64_t ticket);
+};
+
 struct tutti_link;
 
 /*
@@ -67,8 +79,11 @@ struct tutti_link_ops {
 
     /* The rest is NULL in a link that reaches all host memory and needs no word with its peers. */
 
-    /* Takes a TUTTI_FRAME_ASIDE. */
+    /* Takes a TUTTI_FRAME_ASIDE or a TUTTI_FRAME_DETOUR. */
     int (*hear)(struct tutti_link *link, const struct tutti_letter *letter);
+
+    /* Whether the link reaches a peer with no help from TCP. Asking makes it find out anew. */
+    bool (*vouches)(struct tutti_link *link, int peer);
 
     /*
      * Any thread may call these three. Enrolling leaves the region's descriptor to the caller, and

@@ -30,6 +30,7 @@ int tutti_port_range_parse(const char *text, struct tutti_port_range *range)
 enum {
     EARLY_SILENCE = 1,
     SETTLED_SILENCE = 60,
+    SETTLED_INTERVAL = 10, /* and from then on */
 };
 
 /* An accepted socket inherits its listener's options. */
@@ -42,7 +43,7 @@ static int port_socket(int family)
         /* A host that is silent for five minutes is gone. */
         {SOL_SOCKET, SO_KEEPALIVE, 1},
         {IPPROTO_TCP, TCP_KEEPIDLE, SETTLED_SILENCE},
-        {IPPROTO_TCP, TCP_KEEPINTVL, 10},
+        {IPPROTO_TCP, TCP_KEEPINTVL, SETTLED_INTERVAL},
         {IPPROTO_TCP, TCP_KEEPCNT, 24},
     };
     const int fd = socket(family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
@@ -130,8 +131,21 @@ static void port_allow_silence(int fd, int seconds)
     setsockopt(fd, IPPROTO_TCP, TCP_KEEPIDLE, &seconds, sizeof(seconds));
 }
 
+static void port_limit_silence(int fd, int interval, int seconds)
+{
+    setsockopt(fd, IPPROTO_TCP, TCP_KEEPINTVL, &interval, sizeof(interval));
+    setsockopt(fd, IPPROTO_TCP, TCP_USER_TIMEOUT, &(int){1000 * seconds}, sizeof(int));
+}
+
+void tutti_port_hasten(int fd, int seconds)
+{
+    port_allow_silence(fd, EARLY_SILENCE);
+    port_limit_silence(fd, EARLY_SILENCE, seconds);
+}
+
 void tutti_port_settle(int fd)
 {
+    port_limit_silence(fd, SETTLED_INTERVAL, 0);
     port_allow_silence(fd, SETTLED_SILENCE);
 }
 

@@ -22,6 +22,9 @@ int tutti_port_listen_named(const struct tutti_address *address, bool exact, int
 /* Starts to connect. Returns the socket, or -1 with errno. */
 int tutti_port_connect(const union tutti_endpoint *endpoint);
 
+/* Until it is settled, the socket fails if the other machine is silent for this long. */
+void tutti_port_hasten(int fd, int seconds);
+
 /* Follows the first word from the other end. */
 void tutti_port_settle(int fd);
 

@@ -4,6 +4,8 @@
 libnccl_la_SOURCES += \
 	src/span/chain.c \
 	src/span/fate.c \
+	src/span/ferry.c \
+	src/span/ferry.h \
 	src/span/finish.c \
 	src/span/flight.c \
 	src/span/inquest.c \
@@ -13,6 +15,7 @@ libnccl_la_SOURCES += \
 	src/span/near.h \
 	src/span/rank.h \
 	src/span/run.c \
+	src/span/silence.c \
 	src/span/span.c \
 	src/span/span.h \
 	src/span/work.c \

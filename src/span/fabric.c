@@ -222,8 +222,8 @@ static int fabric_attempt(struct fabric_job *job, uint64_t attempt, size_t rails
                           struct tutti_link **linkp)
 {
     const struct tutti_fabric_setup *setup = job->setup;
-    const struct tutti_verbs_setup verbs = {job->member, setup->inbox, setup->tcp,
-                                            setup->comm, attempt,      setup->host};
+    const struct tutti_verbs_setup verbs = {job->member, setup->inbox, setup->tcp,  setup->comm,
+                                            attempt,     setup->host,  setup->ferry};
     struct tutti_link *link = NULL;
     int rc = tutti_error_restore(&job->unfit);
     if (!rc)

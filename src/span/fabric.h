@@ -13,6 +13,7 @@ struct tutti_fabric_setup {
     uint64_t comm;          /* for frames */
     const char *bus;        /* of the rank's GPU, or NULL */
     struct tutti_region host;
+    struct tutti_ferry *ferry;
 
     /*
      * A GPU rank's: allocates its working memory on the GPU, if there is none yet. It is called at

@@ -27,7 +27,7 @@ static int fate_read_farewell(const struct tutti_mail *mail, const struct tutti_
                                       contact->farewell->payload, frame->bytes);
 }
 
-static int fate_inquire(const struct tutti_mail *mail, const struct tutti_contact *contact)
+static int fate_inquire(const struct tutti_mail *mail, struct tutti_contact *contact)
 {
     int rc = contact->farewell ? fate_read_farewell(mail, contact) : TUTTI_OK;
     if (rc)
@@ -38,10 +38,12 @@ static int fate_inquire(const struct tutti_mail *mail, const struct tutti_contac
     if (rc == TUTTI_ERR_REMOTE)
         return tutti_fail(rc, "%s has exited, was killed or has ended its communicator (%s)", name,
                           tutti_error_text());
-    return rc ? tutti_fail(rc, "%s cannot be reached: %s", name, tutti_error_text()) : TUTTI_OK;
+    return rc ? tutti_fail(rc, "rank %d cannot send to %s: %s", mail->member->rank, name,
+                           tutti_error_text())
+              : tutti_silence_judge(mail, contact);
 }
 
-int tutti_mail_mourn(struct tutti_mail *mail, const struct tutti_contact *contact,
+int tutti_mail_mourn(struct tutti_mail *mail, struct tutti_contact *contact,
                      struct tutti_signature mine)
 {
     const int rc = fate_inquire(mail, contact);
@@ -104,6 +106,8 @@ void tutti_mail_depart(struct tutti_mail *mail, enum tutti_presence how, const c
     if (mail->departed || !mail->tcp)
         return;
     mail->departed = true;
+    if (how == TUTTI_DESTROYED)
+        tutti_tcp_deliver(mail->tcp, tutti_silence_limit(mail));
     if (mail->near)
         mail->near->ops->stop(mail->near);
     if (mail->far != mail->tcp)

@@ -355,7 +355,7 @@ static int mail_open(struct tutti_mail *mail, struct tutti_letter *letter)
     int rc = (unsigned)frame->source < (unsigned)mail->member->ranks
                  ? tutti_mail_contact(mail, frame->source, &contact)
                  : tutti_fail(TUTTI_ERR_INTERNAL, "a frame has come from rank %d", frame->source);
-    if (!rc && frame->kind == TUTTI_FRAME_ASIDE) {
+    if (!rc && (frame->kind == TUTTI_FRAME_ASIDE || frame->kind == TUTTI_FRAME_DETOUR)) {
         rc = mail->far->ops->hear ? mail->far->ops->hear(mail->far, letter) : TUTTI_OK;
     } else if (!rc && frame->kind == TUTTI_FRAME_FAREWELL) {
         used = contact->farewell != NULL;

@@ -47,8 +47,10 @@ struct tutti_contact {
     uint64_t taken;
 
     struct tutti_letter *farewell;
-    bool suspect; /* it seemed gone at its latest review */
-    bool heard;   /* in an inquest */
+    bool suspect;     /* it seemed gone at its latest review */
+    bool heard;       /* in an inquest */
+    bool silent;      /* its host did not answer then */
+    uint64_t vouched; /* when another link last reached it all the same */
     uint64_t reviewed;
     SLIST_ENTRY(tutti_contact) next;
     int rank;
@@ -113,11 +115,16 @@ TUTTI_INLINE bool tutti_request_is_done(const struct tutti_request *request)
 int tutti_mail_review(struct tutti_mail *mail, const struct tutti_request *request, bool probes);
 
 /* Fails a call with a contact's fate, unless it is still there. */
-int tutti_mail_mourn(struct tutti_mail *mail, const struct tutti_contact *contact,
+int tutti_mail_mourn(struct tutti_mail *mail, struct tutti_contact *contact,
                      struct tutti_signature mine);
 
 /* Stops the links, and tells the peers. The first word counts. */
 void tutti_mail_depart(struct tutti_mail *mail, enum tutti_presence how, const char *cause);
+
+/* silence.c: the nanoseconds for which every path to a peer may be dead. */
+uint64_t tutti_silence_limit(const struct tutti_mail *mail);
+/* Warns of a peer that has become unreachable, and fails past the limit. */
+int tutti_silence_judge(const struct tutti_mail *mail, struct tutti_contact *contact);
 
 /* inquest.c: says whether a failure is a mismatch on which other ranks are now to be heard. */
 bool tutti_inquest_open(struct tutti_mail *mail);

@@ -2,6 +2,7 @@
 # The TCP link.
 
 libnccl_la_SOURCES += \
+	src/tcp/backlog.c \
 	src/tcp/hub.c \
 	src/tcp/hub.h \
 	src/tcp/intake.c \
@@ -9,5 +10,6 @@ libnccl_la_SOURCES += \
 	src/tcp/lane.c \
 	src/tcp/link.c \
 	src/tcp/outlet.c \
+	src/tcp/path.c \
 	src/tcp/peer.c \
 	src/tcp/tcp.h

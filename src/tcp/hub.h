@@ -6,7 +6,12 @@
  * loses what it has yet to send, and an outlet never has any. Lane 0 is pumped by whoever waits.
  * Each further lane has a thread, and takes its share of a burst of frames or of a long put.
  *
- * Locks, outermost first: lanes in order, the list of peers, then an outlet or a link.
+ * What an outlet sends is a stream of numbered bytes, which outlives its sockets. The outlet keeps
+ * each byte until the peer's kernel has acknowledged it. Linux lets a process read such bytes even
+ * from a socket that has been reset, so an intake empties its old socket, says how far it has got,
+ * and goes on from there with the new one.
+ *
+ * Locks, outermost first: lanes in order, the list of peers, an outlet or a link, then a peer.
  */
 #ifndef TUTTI_TCP_HUB_H
 #define TUTTI_TCP_HUB_H
@@ -29,25 +34,66 @@ struct tcp_header {
     uint32_t offset; /* in the landing */
 };
 
+/*
+ * An introduction's frame has the stream in number, the count of its sockets in tag, and the bytes
+ * written so far in value. The answer is the bytes that have been read, or this.
+ */
+#define TCP_UNKNOWN_STREAM UINT64_MAX
+
 /* What an epoll event points to. */
 struct tcp_socket {
     int fd;
     bool is_outlet;
 };
 
-/* A frame that is not wholly sent. */
+/* A frame that is not wholly acknowledged. */
 struct tcp_parcel {
     struct tcp_header header;
     const char *payload;
-    size_t sent; /* of the two together */
-    char *copy;  /* of the payload, or NULL */
+    size_t sent;    /* of the two together */
+    size_t skipped; /* bytes of the payload that have arrived, and that the pointer is past */
+    char *copy;     /* of the rest, or NULL */
     atomic_int *pending;
     struct tutti_inbox *inbox; /* to ring */
     STAILQ_ENTRY(tcp_parcel) link;
 };
 
+STAILQ_HEAD(tcp_parcels, tcp_parcel);
+
+/* What an outlet has written. */
+struct tcp_backlog {
+    struct tcp_parcels parcels; /* that are wholly written */
+    uint64_t start;             /* of the first of those, or else of the next to be written */
+    uint64_t acknowledged;
+    uint64_t written;
+    size_t unasked; /* memory that it has taken up since the kernel was last asked */
+    uint64_t asked; /* when that was */
+    uint64_t moved; /* when the answer last changed, or a parcel was lent */
+    bool borrows;   /* a parcel's payload is still its sender's */
+    bool listed;    /* on its lane's list */
+    struct tcp_outlet *next;
+};
+
+/* How an outlet comes by its sockets. */
+struct tcp_path {
+    uint64_t stream;
+    uint64_t sockets;     /* that have been introduced */
+    bool dialling;        /* a thread is at it */
+    atomic_bool recalled; /* from its present round */
+    union tutti_endpoint endpoint;
+    int place;           /* of that among the peer's addresses, of which 0 is the best */
+    int cause;           /* the errno that ended the latest socket, or 0 */
+    uint64_t unanswered; /* since when the kernel has been repeating itself; or 0 */
+    bool doubted;        /* for so long that a new socket is sought */
+    uint64_t pause;      /* between tries of better places */
+    uint64_t retry;      /* when the next of those is due */
+    uint64_t retried;    /* the bytes written at the latest */
+    bool returning;
+    _Atomic uint64_t silence; /* for which no address has answered */
+};
+
 struct tcp_outlet {
-    struct tcp_socket socket; /* has no descriptor until it is dialled */
+    struct tcp_socket socket; /* has no descriptor while it is dialled */
     struct tcp_peer *peer;
     int lane;
 
@@ -57,28 +103,41 @@ struct tcp_outlet {
     struct tcp_outlet *next_due;
 
     pthread_mutex_t lock;
-    STAILQ_HEAD(, tcp_parcel) parcels;
-    bool watched; /* by its lane, for room to write */
-    atomic_bool dialled;
+    struct tcp_parcels parcels; /* that are not wholly written */
+    bool watched;               /* by its lane, for room to write */
+    struct tcp_backlog backlog;
+    struct tcp_path path;
 };
 
 struct tcp_peer {
     struct tutti_tcp_card card;
     int users;
+    atomic_uint opened;  /* a bit for each outlet in use */
     atomic_int diallers; /* threads */
     atomic_bool cancelled;
     atomic_bool breaking;
     _Atomic uint64_t broken; /* since when; cause is fixed by then */
     struct tutti_error cause;
+
+    int rank; /* in its first communicator, for warnings */
+
+    pthread_mutex_t lock;
+    uint64_t warned;                /* when it was last warned of */
+    char trouble[TUTTI_ERROR_TEXT]; /* what a silent round found at each address */
+
     struct tcp_outlet outlets[TCP_LANES];
     LIST_ENTRY(tcp_peer) link;
 };
 
 struct tcp_intake {
-    struct tcp_socket socket;
+    struct tcp_socket socket; /* has no descriptor while it waits for its sender to come back */
     int lane;
     bool introduced;
     struct tutti_tcp_card card;
+    uint64_t stream;
+    uint64_t sockets;
+    uint64_t received; /* bytes taken off them, or TCP_UNKNOWN_STREAM */
+    bool emptying;     /* its socket, for a new one */
 
     /* The frame whose payload is on its way. */
     struct tcp_header header;
@@ -104,9 +163,11 @@ struct tcp_lane {
     atomic_bool started;
     pthread_t thread;
     LIST_HEAD(, tcp_intake) intakes;
-    int intake_count;
-    atomic_int watched;               /* outlets */
-    _Atomic(struct tcp_outlet *) due; /* outlets with new parcels */
+    int intake_count;                       /* of those with sockets */
+    atomic_int watched;                     /* outlets */
+    _Atomic(struct tcp_outlet *) due;       /* outlets with new parcels */
+    _Atomic(struct tcp_outlet *) unsettled; /* outlets whose backlogs need a look soon */
+    atomic_int unsettled_count;             /* also of those that are getting it */
     atomic_bool asleep;
 };
 
@@ -122,6 +183,7 @@ struct tcp_landing {
 
 struct tcp_link {
     struct tutti_link base;
+    const struct tutti_member *member;
     uint64_t comm;
     int rank;
     int ranks;
@@ -132,6 +194,7 @@ struct tcp_link {
     struct tutti_inbox *inbox;
     struct tutti_tcp_card *cards;
     struct tcp_peer **peers; /* by rank; NULL until first used */
+    atomic_bool *departed;   /* by rank: its farewell has come */
 
     /* These change only under all lanes' locks. */
     bool stopped;
@@ -154,6 +217,7 @@ struct tcp_hub {
     _Atomic(struct tcp_intake *) arrivals; /* from the door, for lane 0 to adopt */
     atomic_int dozers;                     /* reasons for lane 0's thread to watch its sockets */
     atomic_int freezers;
+    _Atomic uint64_t streams;
     atomic_bool closing;
 };
 
@@ -162,6 +226,11 @@ extern struct tcp_hub tutti_hub;
 TUTTI_INLINE bool tutti_card_equals(const struct tutti_tcp_card *a, const struct tutti_tcp_card *b)
 {
     return memcmp(a->key, b->key, sizeof(a->key)) == 0;
+}
+
+TUTTI_INLINE size_t tutti_parcel_size(const struct tcp_parcel *parcel)
+{
+    return sizeof(parcel->header) + parcel->header.frame.bytes;
 }
 
 /* hub.c: the hub is open while any link has joined it. */
@@ -182,21 +251,48 @@ bool tutti_lane_flush(int index);
 int tutti_lane_watch(int lane, int operation, struct tcp_socket *socket, unsigned events);
 
 /* peer.c. A peer that nobody uses stays until the next sweep. */
-struct tcp_peer *tutti_peer_find(const struct tutti_tcp_card *card, bool uses);
+struct tcp_peer *tutti_peer_find(const struct tutti_tcp_card *card, bool uses, int rank);
 void tutti_peer_release(struct tcp_peer *peer);
 void tutti_peer_sweep(void);
 /* Makes this thread's latest failure the peer's, unless it has one. */
 void tutti_peer_break(struct tcp_peer *peer, int status);
+/* The longest for which an outlet has found no address that answers. */
+uint64_t tutti_peer_silence(struct tcp_peer *peer);
+/* Looks after every path. */
+void tutti_peers_watch(uint64_t now);
 
 /* outlet.c. A parcel for a broken peer is dropped, and stays pending. */
 void tutti_outlet_send(struct tcp_outlet *outlet, const struct tcp_parcel *parcel);
 /* The same, but leaves the writing to whoever pumps the lane. */
 void tutti_outlet_hand(struct tcp_outlet *outlet, const struct tcp_parcel *given);
-void tutti_outlet_open(struct tcp_outlet *outlet);
 void tutti_outlet_flush(struct tcp_outlet *outlet, bool was_due);
 /* Makes an inbox's parcels independent of their senders. */
 void tutti_outlet_disown(struct tcp_outlet *outlet, const struct tutti_inbox *inbox);
 void tutti_outlet_close(struct tcp_outlet *outlet);
+/* Under the outlet's lock: closes its socket abruptly, and starts to use one. */
+void tutti_outlet_unplug(struct tcp_outlet *outlet);
+void tutti_outlet_plug(struct tcp_outlet *outlet, int fd);
+
+/* backlog.c: all but the first two under the outlet's lock. */
+/* Makes a parcel independent of its sender, but for a start that has arrived. */
+int tutti_parcel_copy(struct tcp_parcel *parcel, size_t skipped);
+/* Under the lane's lock. Says whether a sender has been let go. */
+bool tutti_backlogs_settle(struct tcp_lane *lane, bool idle);
+/* Takes over a parcel that has just been written. */
+void tutti_backlog_enter(struct tcp_outlet *outlet, struct tcp_parcel *parcel);
+/* Asks the kernel what has arrived, and forgets that. */
+void tutti_backlog_update(struct tcp_outlet *outlet, uint64_t now);
+/* Has the stream written again from a byte on. Fails if that is not at hand. */
+int tutti_backlog_rewind(struct tcp_outlet *outlet, uint64_t position);
+void tutti_backlog_clear(struct tcp_outlet *outlet);
+
+/* path.c: all but the first under the outlet's lock. */
+void tutti_path_open(struct tcp_outlet *outlet);
+/* Follows an errno of the socket. */
+void tutti_path_fail(struct tcp_outlet *outlet, int cause);
+/* Notices if the socket has been closed or reset. */
+void tutti_path_examine(struct tcp_outlet *outlet);
+void tutti_path_watch(struct tcp_outlet *outlet, uint64_t now);
 
 /* intake.c: all but the first under the lane's lock. */
 void tutti_intake_admit(void *context, int fd);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* The receiving end of a socket. Every frame has a place to go, so none holds up others for long.
+/* The receiving end of a stream. Every frame has a place to go, so none holds up others for long.
  */
 #include "config.h"
 
@@ -35,20 +35,29 @@ void tutti_intake_admit(void *context, int fd)
 }
 
 /* A socket that cannot be watched ends, which tells its sender. */
-static void intake_enlist(struct tcp_intake *intake)
+static void intake_plug(struct tcp_intake *intake, int fd)
 {
-    struct tcp_lane *lane = &tutti_hub.lanes[intake->lane];
-    LIST_INSERT_HEAD(&lane->intakes, intake, link);
-    lane->intake_count++;
+    intake->socket.fd = fd;
+    tutti_hub.lanes[intake->lane].intake_count++;
     if (tutti_lane_watch(intake->lane, EPOLL_CTL_ADD, &intake->socket, EPOLLIN))
         shutdown(intake->socket.fd, SHUT_RDWR);
 }
 
-static void intake_delist(struct tcp_intake *intake)
+/* Returns the socket, which may be -1. */
+static int intake_unplug(struct tcp_intake *intake)
 {
-    LIST_REMOVE(intake, link);
-    tutti_hub.lanes[intake->lane].intake_count--;
-    tutti_lane_watch(intake->lane, EPOLL_CTL_DEL, &intake->socket, 0);
+    const int fd = intake->socket.fd;
+    if (fd >= 0) {
+        tutti_hub.lanes[intake->lane].intake_count--;
+        tutti_lane_watch(intake->lane, EPOLL_CTL_DEL, &intake->socket, 0);
+    }
+    intake->socket.fd = -1;
+    return fd;
+}
+
+static void intake_hang_up(struct tcp_intake *intake)
+{
+    tutti_descriptor_close(&(int){intake_unplug(intake)});
 }
 
 void tutti_intake_adopt(void)
@@ -56,8 +65,10 @@ void tutti_intake_adopt(void)
     if (!atomic_load_explicit(&tutti_hub.arrivals, memory_order_relaxed))
         return;
     for (struct tcp_intake *in = atomic_exchange(&tutti_hub.arrivals, NULL); in;
-         in = in->next_arrival)
-        intake_enlist(in);
+         in = in->next_arrival) {
+        LIST_INSERT_HEAD(&tutti_hub.lanes[0].intakes, in, link);
+        intake_plug(in, in->socket.fd);
+    }
 }
 
 void tutti_intake_disown(struct tcp_intake *intake)
@@ -72,44 +83,17 @@ void tutti_intake_close(struct tcp_intake *intake)
 {
     if (!intake->introduced)
         atomic_fetch_sub(&tutti_hub.dozers, 1);
-    intake_delist(intake);
-    tutti_descriptor_close(&intake->socket.fd);
+    intake_hang_up(intake);
+    LIST_REMOVE(intake, link);
     free(intake->letter);
     free(intake);
-}
-
-/* The sender says nothing more until it is answered, so the intake can change lanes. */
-static void intake_introduce(struct tcp_intake *intake)
-{
-    struct tcp_header header;
-    const int fd = intake->socket.fd;
-    memcpy(&header, intake->buffer, sizeof(header));
-    memcpy(&intake->card, intake->buffer + sizeof(header), sizeof(intake->card));
-    const int lane = (int)header.landing;
-    if (header.frame.kind != TCP_INTRODUCTION || header.landing >= TCP_LANES ||
-        (lane > 0 && tutti_lane_start(lane))) {
-        tutti_intake_close(intake);
-        return;
-    }
-    intake->buffered = 0;
-    intake->introduced = true;
-    atomic_fetch_sub(&tutti_hub.dozers, 1);
-    if (lane > 0) {
-        pthread_mutex_lock(&tutti_hub.lanes[lane].lock);
-        intake_delist(intake);
-        intake->lane = lane;
-        intake_enlist(intake);
-    }
-    send(fd, "", 1, MSG_NOSIGNAL);
-    if (lane > 0)
-        pthread_mutex_unlock(&tutti_hub.lanes[lane].lock);
 }
 
 /* Tells a rank that waits for one that has failed or ended. */
 static void intake_answer(const struct tcp_intake *intake, const struct tcp_link *link)
 {
     const struct tutti_frame *probe = &intake->header.frame;
-    struct tcp_peer *peer = tutti_peer_find(&intake->card, false);
+    struct tcp_peer *peer = tutti_peer_find(&intake->card, false, probe->source);
     struct tcp_parcel parcel = {.header.frame = {.comm = probe->comm,
                                                  .source = probe->target,
                                                  .target = probe->source,
@@ -131,6 +115,8 @@ static bool intake_begin(struct tcp_intake *intake)
         intake_answer(intake, link);
     if (!link || link->stopped)
         return true;
+    if (frame.kind == TUTTI_FRAME_FAREWELL && (unsigned)frame.source < (unsigned)link->ranks)
+        atomic_store(&link->departed[frame.source], true);
     if (frame.kind == TUTTI_FRAME_LANDED ||
         (frame.kind == TUTTI_FRAME_EAGER && tutti_frame_is_expected(&frame)))
         intake->to = tutti_landing_claim(link, &intake->header);
@@ -165,7 +151,7 @@ static void intake_advance(struct tcp_intake *intake, size_t bytes)
 static bool intake_parks(struct tcp_intake *intake)
 {
     const struct tutti_frame *frame = &intake->header.frame;
-    if (frame->kind != TUTTI_FRAME_EAGER || !tutti_frame_is_expected(frame))
+    if (frame->kind != TUTTI_FRAME_EAGER || !tutti_frame_is_expected(frame) || intake->emptying)
         return false;
     struct tcp_link *link = tutti_link_find(frame);
     if (!link || link->stopped || tutti_landing_claim(link, &intake->header)) {
@@ -222,32 +208,131 @@ static ssize_t intake_receive(struct tcp_intake *intake, size_t direct)
     return got;
 }
 
-/* Says whether the socket is still of use. */
+/* Says whether the stream is still of use. */
 static bool intake_discard(struct tcp_intake *intake)
 {
     const size_t bytes = intake->peeked;
     intake->peeked = 0;
+    intake->received += bytes;
     return !bytes || recv(intake->socket.fd, intake->buffer, bytes, MSG_TRUNC) == (ssize_t)bytes;
 }
 
+enum intake_outcome {
+    INTAKE_IDLE,
+    INTAKE_MOVED,
+    INTAKE_CUT,   /* the socket has failed, and all that it had is read */
+    INTAKE_ENDED, /* by the sender, or because it cannot be followed */
+};
+
 /* A payload goes straight to its place, but for a start that came along with its header. */
-bool tutti_intake_read(struct tcp_intake *intake)
+static enum intake_outcome intake_step(struct tcp_intake *intake)
 {
     const size_t direct = intake->to ? intake->left : 0;
-    const bool usable = intake_discard(intake);
-    if (usable && intake->parked && intake_parks(intake))
-        return false;
-    const ssize_t got = usable ? intake_receive(intake, direct) : 0;
-    if (got < 0 && (errno == EAGAIN || errno == EINTR))
-        return false;
-    if (got > 0 && direct)
+    if (!intake_discard(intake))
+        return INTAKE_ENDED;
+    if (intake->parked && intake_parks(intake))
+        return INTAKE_IDLE;
+    const ssize_t got = intake_receive(intake, direct);
+    if (got < 0 && errno == EINTR)
+        return INTAKE_MOVED;
+    if (got <= 0)
+        return !got ? INTAKE_ENDED : errno == EAGAIN ? INTAKE_IDLE : INTAKE_CUT;
+    if (direct) {
+        intake->received += (size_t)got;
         intake_advance(intake, (size_t)got);
-    else if (got > 0)
+    } else {
         intake->buffered += (size_t)got;
-    if (got <= 0 || (intake->introduced && !intake_parse(intake)))
+    }
+    return !intake->introduced || intake_parse(intake) ? INTAKE_MOVED : INTAKE_ENDED;
+}
+
+/* The sender has closed the socket, so it holds all that was ever acknowledged. */
+static void intake_empty(struct tcp_intake *intake)
+{
+    enum intake_outcome outcome = intake->socket.fd < 0 ? INTAKE_CUT : INTAKE_MOVED;
+    intake->emptying = true;
+    while (outcome == INTAKE_MOVED)
+        outcome = intake_step(intake);
+    intake->emptying = intake->parked = false;
+    intake_hang_up(intake);
+    if (outcome == INTAKE_ENDED)
+        intake->received = TCP_UNKNOWN_STREAM;
+}
+
+static struct tcp_intake *intake_find(const struct tcp_lane *lane, const struct tcp_intake *like)
+{
+    struct tcp_intake *in = LIST_FIRST(&lane->intakes);
+    while (in && !(in->introduced && in->stream == like->stream &&
+                   tutti_card_equals(&in->card, &like->card)))
+        in = LIST_NEXT(in, link);
+    return in;
+}
+
+/* Makes a newcomer the intake of a new stream. */
+static void intake_install(struct tcp_intake *intake, int lane)
+{
+    const int fd = intake_unplug(intake);
+    intake->buffered = 0;
+    intake->introduced = true;
+    intake->lane = lane;
+    atomic_fetch_sub(&tutti_hub.dozers, 1);
+    LIST_REMOVE(intake, link);
+    LIST_INSERT_HEAD(&tutti_hub.lanes[lane].intakes, intake, link);
+    intake_plug(intake, fd);
+}
+
+/* Gives a newcomer's socket to its stream, unless a later one has overtaken it. */
+static void intake_join(struct tcp_intake *newcomer, int lane, bool is_new)
+{
+    struct tcp_intake *known = intake_find(&tutti_hub.lanes[lane], newcomer);
+    const int fd = newcomer->socket.fd;
+    uint64_t answer = !known && is_new ? 0 : TCP_UNKNOWN_STREAM;
+    if (known && known->sockets < newcomer->sockets) {
+        intake_empty(known);
+        known->sockets = newcomer->sockets;
+        answer = known->received;
+    }
+    /* A send that fails uses up the socket's error, after which it would seem to end in order. */
+    const bool joins = send(fd, &answer, sizeof(answer), MSG_NOSIGNAL) == sizeof(answer) &&
+                       answer != TCP_UNKNOWN_STREAM;
+    if (known && joins)
+        intake_plug(known, intake_unplug(newcomer));
+    if (known || !joins)
+        tutti_intake_close(newcomer);
+    else
+        intake_install(newcomer, lane);
+}
+
+/* The sender says nothing more until it is answered, so the socket can change lanes. */
+static void intake_introduce(struct tcp_intake *intake)
+{
+    struct tcp_header header;
+    memcpy(&header, intake->buffer, sizeof(header));
+    memcpy(&intake->card, intake->buffer + sizeof(header), sizeof(intake->card));
+    const int lane = (int)header.landing;
+    if (header.frame.kind != TCP_INTRODUCTION || header.landing >= TCP_LANES ||
+        (lane > 0 && tutti_lane_start(lane))) {
+        tutti_intake_close(intake);
+        return;
+    }
+    intake->stream = header.frame.number;
+    intake->sockets = header.frame.tag;
+    if (lane > 0)
+        pthread_mutex_lock(&tutti_hub.lanes[lane].lock);
+    intake_join(intake, lane, header.frame.value == 0);
+    if (lane > 0)
+        pthread_mutex_unlock(&tutti_hub.lanes[lane].lock);
+}
+
+bool tutti_intake_read(struct tcp_intake *intake)
+{
+    const enum intake_outcome outcome = intake->socket.fd < 0 ? INTAKE_IDLE : intake_step(intake);
+    if (outcome == INTAKE_CUT && intake->introduced)
+        intake_hang_up(intake);
+    else if (outcome >= INTAKE_CUT)
         tutti_intake_close(intake);
     else if (!intake->introduced &&
              intake->buffered >= sizeof(struct tcp_header) + sizeof(struct tutti_tcp_card))
         intake_introduce(intake);
-    return true;
+    return outcome != INTAKE_IDLE;
 }

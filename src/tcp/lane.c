@@ -16,7 +16,7 @@
 #define SPIN_TIME TUTTI_MILLISECOND
 
 enum {
-    /* With nobody waiting on lane 0, probes are still answered this often. */
+    /* With nobody waiting on lane 0, probes are still answered this often. So are paths watched. */
     TICK_MILLISECONDS = 100,
     /* Reading this many sockets in vain takes no longer than asking epoll first. */
     FEW_INTAKES = 3,
@@ -81,6 +81,8 @@ bool tutti_lane_pump(int index)
         tutti_intake_adopt();
     bool moved = tutti_lane_flush(index);
     moved |= lane_serve(lane);
+    if (atomic_load_explicit(&lane->unsettled, memory_order_relaxed))
+        moved |= tutti_backlogs_settle(lane, !moved);
     pthread_mutex_unlock(&lane->lock);
     return moved;
 }
@@ -92,8 +94,11 @@ static void lane_block(struct tcp_lane *lane)
     eventfd_t kicks;
     /* Pairs with outlet_make_due(). Whoever hands lane 0 a parcel goes on to pump it. */
     atomic_store(&lane->asleep, !first);
+    const bool serves = !first || atomic_load(&tutti_hub.dozers);
+    /* No event tells of an acknowledgement. */
+    const bool looks = serves && atomic_load(&lane->unsettled_count);
     if (!atomic_load(&lane->due))
-        poll(fds, !first || atomic_load(&tutti_hub.dozers) ? 2 : 1, first ? TICK_MILLISECONDS : -1);
+        poll(fds, serves ? 2 : 1, looks ? 1 : first ? TICK_MILLISECONDS : -1);
     atomic_store(&lane->asleep, false);
     if (fds[0].revents)
         eventfd_read(lane->kick, &kicks);
@@ -103,7 +108,9 @@ static void *lane_run(void *argument)
 {
     struct tcp_lane *lane = argument;
     const int index = (int)(lane - tutti_hub.lanes);
-    for (uint64_t stirred = 0; !atomic_load(&tutti_hub.closing);) {
+    for (uint64_t stirred = 0, watched = 0; !atomic_load(&tutti_hub.closing);) {
+        if (index == 0 && stirred - watched >= TICK_MILLISECONDS * TUTTI_MILLISECOND)
+            tutti_peers_watch(watched = stirred);
         if (tutti_lane_pump(index)) {
             stirred = tutti_now();
             continue;

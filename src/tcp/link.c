@@ -2,7 +2,6 @@
 /* One rank's use of the hub. */
 #include "config.h"
 
-#include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -16,6 +15,8 @@
 #define BURST_TIME (200 * TUTTI_MICROSECOND)
 /* How long a broken peer's other sockets may go on delivering. */
 #define LINGER_TIME (5 * TUTTI_SECOND)
+/* Longer than a path that has died takes to be doubted. */
+#define DELIVERY_TIME (3 * TUTTI_SECOND)
 
 enum {
     USUAL_LANES = 4
@@ -29,10 +30,10 @@ static struct tcp_link *link_of(struct tutti_link *link)
 static int link_peer(struct tcp_link *link, int rank, struct tcp_peer **peer)
 {
     if (!link->peers[rank]) {
-        link->peers[rank] = tutti_peer_find(&link->cards[rank], true);
+        link->peers[rank] = tutti_peer_find(&link->cards[rank], true, rank);
         if (!link->peers[rank])
             return tutti_fail_memory();
-        tutti_outlet_open(&link->peers[rank]->outlets[0]);
+        tutti_path_open(&link->peers[rank]->outlets[0]);
     }
     *peer = link->peers[rank];
     return TUTTI_OK;
@@ -141,6 +142,7 @@ static void link_free(struct tcp_link *link)
     free(link->landings);
     free(link->cards);
     free(link->peers);
+    free(link->departed);
     free(link);
 }
 
@@ -180,6 +182,7 @@ int tutti_tcp_create(const struct tutti_member *member, uint64_t comm, struct tu
         return tutti_fail_memory();
     *link = (struct tcp_link){
         .base = {&ops},
+        .member = member,
         .comm = comm,
         .rank = member->rank,
         .ranks = member->ranks,
@@ -187,9 +190,11 @@ int tutti_tcp_create(const struct tutti_member *member, uint64_t comm, struct tu
                                  : tutti_min((uint64_t)spare, USUAL_LANES)),
         .inbox = inbox,
         .peers = calloc((size_t)member->ranks, sizeof(struct tcp_peer *)),
+        .departed = calloc((size_t)member->ranks, sizeof(atomic_bool)),
         .lock = PTHREAD_MUTEX_INITIALIZER,
     };
-    const int rc = link->peers ? tutti_hub_join(&member->settings) : tutti_fail_memory();
+    const int rc =
+        link->peers && link->departed ? tutti_hub_join(&member->settings) : tutti_fail_memory();
     if (rc) {
         link_free(link);
         return rc;
@@ -212,9 +217,7 @@ static bool link_is_clear(struct tcp_peer *peer)
 {
     struct tcp_outlet *outlet = &peer->outlets[0];
     pthread_mutex_lock(&outlet->lock);
-    struct pollfd state = {outlet->socket.fd, POLLRDHUP, 0};
-    if (poll(&state, 1, 0) > 0)
-        tutti_peer_break(peer, tutti_fail(TUTTI_ERR_REMOTE, "its sockets have closed"));
+    tutti_path_examine(outlet);
     const bool clear = outlet->socket.fd >= 0 && STAILQ_EMPTY(&outlet->parcels);
     pthread_mutex_unlock(&outlet->lock);
     return clear;
@@ -233,7 +236,7 @@ static bool link_still_hears(const struct tcp_peer *peer)
     for (int lane = 0; lane < TCP_LANES; lane++) {
         for (struct tcp_intake *in = LIST_FIRST(&tutti_hub.lanes[lane].intakes); in;
              in = LIST_NEXT(in, link))
-            hears |= tutti_card_equals(&in->card, &peer->card);
+            hears |= in->socket.fd >= 0 && tutti_card_equals(&in->card, &peer->card);
     }
     tutti_hub_thaw();
     return hears;
@@ -246,9 +249,84 @@ int tutti_tcp_check(struct tutti_link *link, int rank)
         return TUTTI_OK;
     link_is_clear(peer);
     const uint64_t broken = atomic_load(&peer->broken);
-    if (!broken || (tutti_now() - broken < LINGER_TIME && link_still_hears(peer)))
+    if (!broken || (peer->cause.status == TUTTI_ERR_REMOTE && tutti_now() - broken < LINGER_TIME &&
+                    link_still_hears(peer)))
         return TUTTI_OK;
     return tutti_error_restore(&peer->cause);
+}
+
+uint64_t tutti_tcp_silence(struct tutti_link *link, int rank)
+{
+    struct tcp_peer *peer = link_of(link)->peers[rank];
+    const uint64_t silence = peer ? tutti_peer_silence(peer) : 0;
+    if (!silence)
+        return 0;
+    pthread_mutex_lock(&peer->lock);
+    tutti_error_describe("%s", peer->trouble);
+    pthread_mutex_unlock(&peer->lock);
+    return silence;
+}
+
+static bool link_has_data_among(const struct tcp_link *link, const struct tcp_parcels *parcels)
+{
+    for (const struct tcp_parcel *parcel = STAILQ_FIRST(parcels); parcel;
+         parcel = STAILQ_NEXT(parcel, link)) {
+        const struct tutti_frame *frame = &parcel->header.frame;
+        if (frame->comm == link->comm && frame->source == link->rank &&
+            (frame->kind == TUTTI_FRAME_EAGER || frame->kind == TUTTI_FRAME_LANDED ||
+             frame->kind == TUTTI_FRAME_DETOUR))
+            return true;
+    }
+    return false;
+}
+
+/* What only a stopped peer holds up is left to the kernel in the end. */
+static bool link_awaits(const struct tcp_link *link, struct tcp_outlet *outlet, uint64_t since)
+{
+    const uint64_t now = tutti_now();
+    pthread_mutex_lock(&outlet->lock);
+    tutti_backlog_update(outlet, now);
+    const bool sound = outlet->socket.fd >= 0 && !outlet->path.unanswered;
+    const bool awaits = link_has_data_among(link, &outlet->parcels) ||
+                        ((!sound || now - since < DELIVERY_TIME) &&
+                         link_has_data_among(link, &outlet->backlog.parcels));
+    pthread_mutex_unlock(&outlet->lock);
+    return awaits;
+}
+
+static void link_deliver(struct tcp_link *link, int rank, uint64_t patience)
+{
+    struct tcp_peer *peer = link->peers[rank];
+    const uint64_t since = tutti_now();
+    bool warned = false;
+    for (unsigned left = atomic_load(&peer->opened); left;) {
+        const uint64_t silence = tutti_tcp_silence(&link->base, rank);
+        if (atomic_load(&link->departed[rank]) || atomic_load(&peer->breaking) ||
+            silence >= patience)
+            return;
+        if (!link_awaits(link, &peer->outlets[__builtin_ctz(left)], since)) {
+            left &= left - 1;
+            continue;
+        }
+        if (silence && !warned)
+            tutti_warn_about(tutti_member_tags(link->member, TUTTI_MESSAGE_UNREACHABLE, rank, NULL),
+                             "ncclCommDestroy waits for rank %d, which is unreachable and lacks "
+                             "a message of rank %d: %s",
+                             rank, link->rank, tutti_error_text());
+        warned |= silence > 0;
+        /* The peer may be waiting for this process in the same way. */
+        if (!tutti_lane_pump(0))
+            tutti_back_off(since);
+    }
+}
+
+void tutti_tcp_deliver(struct tutti_link *base, uint64_t patience)
+{
+    struct tcp_link *link = link_of(base);
+    for (int rank = 0; rank < link->ranks; rank++) {
+        if (link->peers[rank])
+            link_deliver(link, rank, patience);
+    }
 }
 
 void tutti_tcp_tell(struct tutti_link *link, const struct tutti_frame *frame, const char *cause)

@@ -1,17 +1,14 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* The sending end of a socket. It is dialled on first use, and never makes its user wait. */
+/* The sending end of a stream. It never makes its user wait. */
 #include "config.h"
 
 #include <errno.h>
-#include <poll.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
 #include <sys/socket.h>
 
-#include "net/dial.h"
 #include "tcp/hub.h"
 #include "util/number.h"
-#include "util/thread.h"
 
 /* Short parcels that wait together go in one call. */
 enum {
@@ -21,7 +18,7 @@ enum {
 
 static size_t parcel_left(const struct tcp_parcel *parcel)
 {
-    return sizeof(parcel->header) + parcel->header.frame.bytes - parcel->sent;
+    return tutti_parcel_size(parcel) - parcel->sent;
 }
 
 static void parcel_describe(struct tcp_parcel *parcel, struct iovec parts[2])
@@ -29,8 +26,9 @@ static void parcel_describe(struct tcp_parcel *parcel, struct iovec parts[2])
     const size_t head = tutti_min(parcel->sent, sizeof(parcel->header));
     const size_t body = parcel->sent - head;
     parts[0] = (struct iovec){(char *)&parcel->header + head, sizeof(parcel->header) - head};
-    parts[1] = (struct iovec){parcel->payload ? (char *)parcel->payload + body : NULL,
-                              parcel->header.frame.bytes - body};
+    parts[1] =
+        (struct iovec){parcel->payload ? (char *)parcel->payload + (body - parcel->skipped) : NULL,
+                       parcel->header.frame.bytes - body};
 }
 
 /* Writes a parcel and perhaps those behind it. Says whether the first has wholly gone. */
@@ -46,11 +44,10 @@ static bool outlet_write(struct tcp_outlet *outlet, struct tcp_parcel *first)
         bytes += parcel_left(parcel);
     }
     const ssize_t sent = sendmsg(outlet->socket.fd, &message, MSG_NOSIGNAL);
-    if (sent < 0 && (errno == EPIPE || errno == ECONNRESET))
-        tutti_peer_break(outlet->peer, tutti_fail(TUTTI_ERR_REMOTE, "its sockets have closed"));
-    else if (sent < 0 && errno != EAGAIN && errno != EINTR)
-        tutti_peer_break(outlet->peer, tutti_fail_errno("sending"));
+    if (sent < 0 && errno != EAGAIN && errno != EINTR)
+        tutti_path_fail(outlet, errno);
     bytes = sent < 0 ? 0 : (size_t)sent;
+    outlet->backlog.written += bytes;
     for (struct tcp_parcel *parcel = first; parcel && bytes > 0;
          parcel = STAILQ_NEXT(parcel, link)) {
         const size_t taken = tutti_min(bytes, parcel_left(parcel));
@@ -60,12 +57,13 @@ static bool outlet_write(struct tcp_outlet *outlet, struct tcp_parcel *first)
     return parcel_left(first) == 0;
 }
 
-static void outlet_drop_first(struct tcp_outlet *outlet)
+static void outlet_drop_all(struct tcp_outlet *outlet)
 {
-    struct tcp_parcel *parcel = STAILQ_FIRST(&outlet->parcels);
-    STAILQ_REMOVE_HEAD(&outlet->parcels, link);
-    free(parcel->copy);
-    free(parcel);
+    tutti_backlog_clear(outlet);
+    for (struct tcp_parcel *parcel; (parcel = STAILQ_FIRST(&outlet->parcels)); free(parcel)) {
+        STAILQ_REMOVE_HEAD(&outlet->parcels, link);
+        free(parcel->copy);
+    }
 }
 
 static void outlet_watch(struct tcp_outlet *outlet, bool wanted)
@@ -95,7 +93,7 @@ static void outlet_make_due(struct tcp_outlet *outlet)
 
 static void outlet_collect(struct tcp_outlet *outlet)
 {
-    STAILQ_HEAD(, tcp_parcel) oldest_first = STAILQ_HEAD_INITIALIZER(oldest_first);
+    struct tcp_parcels oldest_first = STAILQ_HEAD_INITIALIZER(oldest_first);
     for (struct tcp_parcel *parcel = atomic_exchange(&outlet->fresh, NULL), *next; parcel;
          parcel = next) {
         next = STAILQ_NEXT(parcel, link);
@@ -116,15 +114,13 @@ static bool outlet_step(struct tcp_outlet *outlet)
     struct tcp_parcel *parcel = STAILQ_FIRST(&outlet->parcels);
     const bool full = parcel && outlet->socket.fd >= 0 && !atomic_load(&outlet->peer->breaking) &&
                       !outlet_write(outlet, parcel);
-    while ((parcel = STAILQ_FIRST(&outlet->parcels)) &&
-           (parcel_left(parcel) == 0 || atomic_load(&outlet->peer->breaking))) {
-        if (parcel_left(parcel) == 0 && parcel->pending) {
-            atomic_fetch_sub(parcel->pending, 1);
-            tutti_bell_ring(parcel->inbox->bell);
-        }
-        outlet_drop_first(outlet);
+    while ((parcel = STAILQ_FIRST(&outlet->parcels)) && parcel_left(parcel) == 0) {
+        STAILQ_REMOVE_HEAD(&outlet->parcels, link);
+        tutti_backlog_enter(outlet, parcel);
     }
-    return full && parcel;
+    if (atomic_load(&outlet->peer->breaking))
+        outlet_drop_all(outlet);
+    return full && outlet->socket.fd >= 0 && !STAILQ_EMPTY(&outlet->parcels);
 }
 
 static bool outlet_drain(struct tcp_outlet *outlet)
@@ -148,80 +144,22 @@ void tutti_outlet_flush(struct tcp_outlet *outlet, bool was_due)
     pthread_mutex_unlock(&outlet->lock);
 }
 
-/* Once the answer is here, the peer knows of the socket, and so waits for its end if we exit. */
-static int outlet_introduce(const struct tcp_outlet *outlet, int fd)
+/* A reset tells the intake to wait for another socket. An orderly end would end the stream. */
+void tutti_outlet_unplug(struct tcp_outlet *outlet)
 {
-    const struct {
-        struct tcp_header header;
-        struct tutti_tcp_card card;
-    } hello = {{.frame = {.kind = TCP_INTRODUCTION, .bytes = sizeof(hello.card)},
-                .landing = (uint32_t)outlet->lane},
-               tutti_hub.card};
-    char answer;
-    ssize_t result = send(fd, &hello, sizeof(hello), MSG_NOSIGNAL);
-    while (result > 0 && !atomic_load(&outlet->peer->cancelled)) {
-        if (poll(&(struct pollfd){fd, POLLIN, 0}, 1, 20) <= 0)
-            continue;
-        result = recv(fd, &answer, 1, 0);
-        if (result == 1)
-            return TUTTI_OK;
-    }
-    return tutti_fail(TUTTI_ERR_REMOTE, "it closed a new connection");
-}
-
-static void *outlet_dial(void *argument)
-{
-    struct tcp_outlet *outlet = argument;
-    struct tcp_peer *peer = outlet->peer;
-    struct tutti_secret secret = {.guessable = false};
-    memcpy(secret.bytes, peer->card.key, sizeof(secret.bytes));
-    const struct tutti_dial dial = {.address = &peer->card.address,
-                                    .secret = &secret,
-                                    .stream = (unsigned)outlet->lane,
-                                    .cancelled = &peer->cancelled};
-    int fd = -1;
-    int rc = tutti_lane_start(outlet->lane);
-    if (!rc)
-        rc = tutti_dial(&dial, &fd);
-    if (!rc)
-        rc = outlet_introduce(outlet, tutti_descriptor_guard(fd));
-    if (rc)
-        tutti_peer_break(peer, rc);
-    outlet_lock(outlet);
-    if (!rc && !atomic_load(&peer->cancelled))
-        outlet->socket.fd = fd;
-    else
-        tutti_descriptor_close(&fd);
-    outlet_watch(outlet, outlet_drain(outlet));
-    pthread_mutex_unlock(&outlet->lock);
-    atomic_fetch_sub(&peer->diallers, 1);
-    return NULL;
-}
-
-void tutti_outlet_open(struct tcp_outlet *outlet)
-{
-    if (atomic_load(&outlet->dialled) || atomic_exchange(&outlet->dialled, true))
+    if (outlet->socket.fd < 0)
         return;
-    atomic_fetch_add(&outlet->peer->diallers, 1);
-    const int rc = tutti_thread_start(outlet_dial, outlet, NULL);
-    if (rc) {
-        tutti_peer_break(outlet->peer, rc);
-        atomic_fetch_sub(&outlet->peer->diallers, 1);
-    }
+    outlet_watch(outlet, false);
+    setsockopt(outlet->socket.fd, SOL_SOCKET, SO_LINGER, &(struct linger){1, 0},
+               sizeof(struct linger));
+    tutti_descriptor_close(&outlet->socket.fd);
 }
 
-static int parcel_copy(struct tcp_parcel *parcel)
+void tutti_outlet_plug(struct tcp_outlet *outlet, int fd)
 {
-    const size_t bytes = parcel->header.frame.bytes;
-    parcel->pending = NULL;
-    parcel->inbox = NULL;
-    if (bytes == 0)
-        return TUTTI_OK;
-    parcel->copy = malloc(bytes);
-    if (!parcel->copy)
-        return tutti_fail_memory();
-    parcel->payload = memcpy(parcel->copy, parcel->payload, bytes);
-    return TUTTI_OK;
+    outlet->socket.fd = fd;
+    outlet_collect(outlet);
+    outlet_watch(outlet, outlet_drain(outlet));
 }
 
 static struct tcp_parcel *parcel_keep(struct tcp_outlet *outlet, const struct tcp_parcel *given)
@@ -231,7 +169,7 @@ static struct tcp_parcel *parcel_keep(struct tcp_outlet *outlet, const struct tc
         atomic_fetch_add(given->pending, 1);
     if (parcel)
         *parcel = *given;
-    if (parcel && (parcel->pending || !parcel_copy(parcel)))
+    if (parcel && (parcel->pending || !tutti_parcel_copy(parcel, 0)))
         return parcel;
     /* Part of it may be out already, so the socket is of no use without the rest. */
     tutti_peer_break(outlet->peer, tutti_fail_memory());
@@ -247,7 +185,7 @@ void tutti_outlet_hand(struct tcp_outlet *outlet, const struct tcp_parcel *given
     STAILQ_NEXT(parcel, link) = atomic_load(&outlet->fresh);
     while (!atomic_compare_exchange_weak(&outlet->fresh, &STAILQ_NEXT(parcel, link), parcel))
         continue;
-    tutti_outlet_open(outlet);
+    tutti_path_open(outlet);
     outlet_make_due(outlet);
 }
 
@@ -257,23 +195,30 @@ void tutti_outlet_send(struct tcp_outlet *outlet, const struct tcp_parcel *parce
     tutti_outlet_flush(outlet, false);
 }
 
+static void outlet_disown(struct tcp_outlet *outlet, const struct tcp_parcels *parcels,
+                          const struct tutti_inbox *inbox)
+{
+    for (struct tcp_parcel *parcel = STAILQ_FIRST(parcels); parcel;
+         parcel = STAILQ_NEXT(parcel, link)) {
+        if (parcel->inbox == inbox && tutti_parcel_copy(parcel, 0))
+            tutti_peer_break(outlet->peer, TUTTI_ERR_SYSTEM);
+    }
+}
+
 void tutti_outlet_disown(struct tcp_outlet *outlet, const struct tutti_inbox *inbox)
 {
     outlet_lock(outlet);
-    for (struct tcp_parcel *parcel = STAILQ_FIRST(&outlet->parcels); parcel;
-         parcel = STAILQ_NEXT(parcel, link)) {
-        if (parcel->inbox == inbox && parcel_copy(parcel))
-            tutti_peer_break(outlet->peer, TUTTI_ERR_SYSTEM);
-    }
+    outlet_disown(outlet, &outlet->backlog.parcels, inbox);
+    outlet_disown(outlet, &outlet->parcels, inbox);
     pthread_mutex_unlock(&outlet->lock);
 }
 
 void tutti_outlet_close(struct tcp_outlet *outlet)
 {
     outlet_lock(outlet);
+    atomic_store(&outlet->path.recalled, true);
     outlet_drain(outlet);
-    while (!STAILQ_EMPTY(&outlet->parcels))
-        outlet_drop_first(outlet);
+    outlet_drop_all(outlet);
     outlet_watch(outlet, false);
     tutti_descriptor_close(&outlet->socket.fd);
     pthread_mutex_unlock(&outlet->lock);

@@ -32,9 +32,22 @@ int tutti_tcp_probe(struct tutti_link *link, const struct tutti_frame *frame);
 
 /*
  * Fails once a peer's process is lost and all that it sent is in the inbox: with TUTTI_ERR_REMOTE
- * if it has gone, and with TUTTI_ERR_SYSTEM if it cannot be reached.
+ * if it has gone, and otherwise with what keeps this process from talking to it.
  */
 int tutti_tcp_check(struct tutti_link *link, int rank);
+
+/*
+ * The nanoseconds for which no address of a peer has answered. Unless that is 0, what happened at
+ * each is this thread's latest failure.
+ */
+uint64_t tutti_tcp_silence(struct tutti_link *link, int rank);
+
+/*
+ * Waits until the link's messages have arrived, since no other socket could take them once this
+ * process has gone. It gives up on a peer that has left, is lost, or silent for patience
+ * nanoseconds.
+ */
+void tutti_tcp_deliver(struct tutti_link *base, uint64_t patience);
 
 /* Posts a farewell if there is a connection for it already. */
 void tutti_tcp_tell(struct tutti_link *link, const struct tutti_frame *frame, const char *cause);

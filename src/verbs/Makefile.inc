@@ -15,11 +15,13 @@ endif
 
 VERBS_FILES = \
 	src/verbs/connect.c \
+	src/verbs/detour.c \
 	src/verbs/device.c \
 	src/verbs/device.h \
 	src/verbs/enrol.c \
 	src/verbs/gpudirect.c \
 	src/verbs/link.c \
+	src/verbs/mend.c \
 	src/verbs/parts.h \
 	src/verbs/peer.c \
 	src/verbs/rail.c \

@@ -98,6 +98,7 @@ static int connect_extend(struct verbs_peer *peer)
         return tutti_fail_memory();
     peer->wires = wires;
     peer->round = peer->wire_count;
+    peer->told = false;
     for (size_t i = 0; i < added; i++) {
         const struct tutti_ib_route *route = &round[i % routes];
         const int rc = tutti_ib_wire_create(peer->link, peer, route->ends[side], route->ends[!side],
@@ -109,23 +110,14 @@ static int connect_extend(struct verbs_peer *peer)
     return TUTTI_OK;
 }
 
-/* Sets *changed if there is news for the peer. */
-static int connect_advance(struct verbs_wire *wire, const struct verbs_end *theirs, bool *changed)
+/* A packet that came before the other end was joined would cost a whole timeout. */
+void tutti_ib_connect_advance(struct verbs_wire *wire)
 {
-    if (theirs->state == VERBS_DEAD)
-        return wire->mine.state == VERBS_PROVED
-                   ? TUTTI_OK
-                   : tutti_ib_wire_kill(wire, "the peer found no path back");
-    if (wire->mine.state == VERBS_NEW) {
-        tutti_ib_wire_join(wire, theirs);
-        *changed = true;
-    }
-    /* A packet that came before the other end was joined would cost a whole timeout. */
-    if (wire->mine.state != VERBS_JOINED || theirs->state == VERBS_NEW)
-        return TUTTI_OK;
+    if (wire->mine.state != VERBS_JOINED || wire->life.their_state == VERBS_NEW)
+        return;
     wire->mine.state = VERBS_PROVING;
     wire->peer->since = tutti_now();
-    return tutti_ib_traffic_signal(wire, IBV_WR_RDMA_WRITE_WITH_IMM);
+    tutti_ib_traffic_signal(wire, IBV_WR_RDMA_WRITE_WITH_IMM);
 }
 
 int tutti_ib_connect_hear(struct verbs_peer *peer, const struct tutti_letter *letter)
@@ -136,17 +128,15 @@ int tutti_ib_connect_hear(struct verbs_peer *peer, const struct tutti_letter *le
         return tutti_fail(TUTTI_ERR_INTERNAL, "rank %d sent a malformed aside", peer->rank);
     const char *gids = letter->payload + sizeof(news);
     const char *ends = gids + news.gids * sizeof(struct tutti_gid);
-    const size_t before = peer->wire_count;
     int rc = peer->gids ? TUTTI_OK : connect_learn(peer, &news, gids);
     while (!rc && peer->wire_count < tutti_max(news.ends, 1) && connect_can_extend(peer))
         rc = connect_extend(peer);
-    bool changed = !peer->told || peer->wire_count != before;
     for (size_t i = 0; !rc && i < tutti_min(news.ends, peer->wire_count); i++) {
         struct verbs_end theirs;
         memcpy(&theirs, ends + i * sizeof(theirs), sizeof(theirs));
-        rc = connect_advance(peer->wires[i], &theirs, &changed);
+        rc = tutti_ib_mend_hear(peer->wires[i], &theirs);
     }
-    return !rc && changed ? connect_tell(peer) : rc;
+    return !rc && !peer->told ? connect_tell(peer) : rc;
 }
 
 /* The first wire, from an index on, whose state is in a range. */
@@ -191,12 +181,24 @@ static int connect_fail(const struct verbs_peer *peer)
                       peer->routes.tried - 1);
 }
 
-int tutti_ib_connect_check(const struct verbs_peer *peer)
+/* Fails if no wire works and none can be added. */
+static int connect_check(const struct verbs_peer *peer)
 {
     if (!peer->gids || connect_find(peer, 0, VERBS_NEW, VERBS_PROVED) ||
         (!peer->proved && connect_can_extend(peer)))
         return TUTTI_OK;
     return connect_fail(peer);
+}
+
+bool tutti_ib_connect_is_lost(struct verbs_peer *peer)
+{
+    if (connect_find(peer, 0, VERBS_PROVED, VERBS_PROVED))
+        return false;
+    if (!peer->proved && !peer->hopeless && connect_check(peer)) {
+        peer->hopeless = true;
+        tutti_ib_mend_warn(peer);
+    }
+    return peer->proved || peer->hopeless;
 }
 
 /* Rails that fail while others of their round work cost bandwidth. One side says so. */
@@ -221,7 +223,7 @@ int tutti_verbs_prove(struct tutti_link *link, int peer)
     if (!rc)
         rc = tutti_ib_connect_seek(other);
     if (!rc)
-        rc = tutti_ib_connect_check(other);
+        rc = connect_check(other);
     if (rc)
         return rc;
     if (!other->proved)

@@ -147,6 +147,22 @@ bool tutti_ib_enrol_reaches(struct tutti_link *base, const char *address, size_t
     return found;
 }
 
+static int enrol_fail_missing(const char *address)
+{
+    return tutti_fail(TUTTI_ERR_USAGE,
+                      "the buffer at %p was deregistered while a call was using it",
+                      (const void *)address);
+}
+
+int tutti_ib_enrol_locate(struct verbs_link *link, const char *address, size_t bytes, bool *on_gpu)
+{
+    pthread_mutex_lock(&link->lock);
+    const struct verbs_enrolment *enrolment = enrol_search(link, address, bytes);
+    *on_gpu = enrolment && enrolment->region.on_gpu;
+    pthread_mutex_unlock(&link->lock);
+    return enrolment ? TUTTI_OK : enrol_fail_missing(address);
+}
+
 int tutti_ib_enrol_find(struct verbs_link *link, const char *address, size_t bytes,
                         uint32_t keys[TUTTI_RAILS], struct verbs_landing *landing)
 {
@@ -161,10 +177,7 @@ int tutti_ib_enrol_find(struct verbs_link *link, const char *address, size_t byt
             landing->keys[i] = enrolment->mrs[i]->rkey;
     }
     pthread_mutex_unlock(&link->lock);
-    return enrolment ? TUTTI_OK
-                     : tutti_fail(TUTTI_ERR_USAGE,
-                                  "the buffer at %p was deregistered while a call was using it",
-                                  (const void *)address);
+    return enrolment ? TUTTI_OK : enrol_fail_missing(address);
 }
 
 void tutti_ib_enrol_revoke(struct verbs_link *link)

@@ -8,7 +8,8 @@
 #include "util/sync.h"
 #include "verbs/parts.h"
 
-#define TEST_PATIENCE (5 * TUTTI_SECOND)
+/* A write takes microseconds from a NIC to a GPU. */
+#define LANDING_TIME (100 * TUTTI_MILLISECOND)
 
 enum {
     TEST_BYTES = 256
@@ -18,7 +19,7 @@ static void loop_add(struct verbs_chain *chain, enum ibv_wr_opcode opcode, const
                      struct verbs_spot gpu, uint32_t bytes)
 {
     tutti_ib_chain_add(chain, opcode, (struct verbs_spot){(uintptr_t)host, chain->wire->mr->lkey},
-                       gpu, bytes, (struct verbs_slip){.vital = true});
+                       gpu, bytes, (struct verbs_slip){0});
 }
 
 void tutti_ib_flush_hold(struct verbs_rail *rail, struct tutti_letter *letter)
@@ -26,19 +27,38 @@ void tutti_ib_flush_hold(struct verbs_rail *rail, struct tutti_letter *letter)
     letter->next = NULL;
     *(rail->held ? &rail->held_last->next : &rail->held) = letter;
     rail->held_last = letter;
+    rail->orphaned = 0;
 }
 
-int tutti_ib_flush_tend(struct verbs_rail *rail)
+static void flush_deliver_first(struct verbs_rail *rail)
+{
+    struct tutti_letter *letter = rail->held;
+    rail->held = letter->next;
+    letter->frame.bytes = letter->frame.spare = 0;
+    tutti_inbox_deliver(rail->link->setup.inbox, letter);
+}
+
+/* The writes have been acknowledged, so nobody has them to send again. Only time is left. */
+static void flush_wait_out(struct verbs_rail *rail)
+{
+    const uint64_t now = tutti_now();
+    if (!rail->orphaned)
+        rail->orphaned = now;
+    while (rail->held && now - rail->orphaned > LANDING_TIME)
+        flush_deliver_first(rail);
+}
+
+void tutti_ib_flush_tend(struct verbs_rail *rail)
 {
     struct verbs_chain chain;
-    if (!rail->held || rail->loop->completed < rail->loop->posted)
-        return TUTTI_OK;
-    for (; rail->held && rail->reading > 0; rail->reading--) {
-        struct tutti_letter *letter = rail->held;
-        rail->held = letter->next;
-        letter->frame.bytes = letter->frame.spare = 0;
-        tutti_inbox_deliver(rail->link->setup.inbox, letter);
+    if (rail->held && rail->loop->mine.state == VERBS_DEAD) {
+        flush_wait_out(rail);
+        return;
     }
+    if (!rail->held || rail->loop->completed < rail->loop->posted)
+        return;
+    for (; rail->held && rail->reading > 0; rail->reading--)
+        flush_deliver_first(rail);
     chain.wire = rail->loop;
     chain.count = 0;
     for (const struct tutti_letter *letter = rail->held; letter && chain.count < VERBS_CHAIN;
@@ -48,7 +68,22 @@ int tutti_ib_flush_tend(struct verbs_rail *rail)
         loop_add(&chain, IBV_WR_RDMA_READ, rail->loop->rings, spot, 1);
     }
     rail->reading = chain.count;
-    return tutti_ib_chain_post(&chain);
+    tutti_ib_chain_post(&chain);
+}
+
+int tutti_ib_flush_restore(struct verbs_rail *rail)
+{
+    struct verbs_wire *loop = rail->loop;
+    if (!rail->link->reaches_gpu || !loop || loop->mine.state != VERBS_DEAD)
+        return TUTTI_OK;
+    if (!loop->life.buried)
+        return tutti_ib_wire_fail(loop);
+    rail->reading = 0;
+    const int rc = tutti_ib_wire_renew(loop);
+    if (rc)
+        return rc;
+    tutti_ib_wire_join(loop, &loop->mine);
+    return loop->mine.state == VERBS_DEAD ? tutti_ib_wire_fail(loop) : TUTTI_OK;
 }
 
 static int loop_move(struct verbs_wire *loop, enum ibv_wr_opcode opcode, const char *host,
@@ -56,16 +91,15 @@ static int loop_move(struct verbs_wire *loop, enum ibv_wr_opcode opcode, const c
 {
     struct tutti_link *link = &loop->rail->link->base;
     struct verbs_chain chain = {.wire = loop};
-    loop_add(&chain, opcode, host, gpu, bytes);
-    int rc = tutti_ib_chain_post(&chain);
+    int rc = TUTTI_OK;
+    if (loop->mine.state != VERBS_DEAD)
+        loop_add(&chain, opcode, host, gpu, bytes);
+    tutti_ib_chain_post(&chain);
     for (const uint64_t since = tutti_now(); !rc && loop->completed < loop->posted;) {
-        const bool late = tutti_now() - since > TEST_PATIENCE;
         tutti_back_off(since);
         rc = link->ops->poll(link);
-        if (!rc && late && loop->completed < loop->posted)
-            rc = tutti_ib_wire_kill(loop, "no answer");
     }
-    return rc;
+    return !rc && loop->mine.state == VERBS_DEAD ? tutti_ib_wire_fail(loop) : rc;
 }
 
 /* Writes bytes that begin the loop's ring, and compares what a read then gives. */
@@ -88,8 +122,7 @@ static int loop_test(struct verbs_rail *rail, struct verbs_spot gpu, uint32_t by
         return rc;
     struct verbs_wire *loop = rail->loop;
     tutti_ib_wire_join(loop, &loop->mine);
-    rc = loop->fate ? tutti_ib_wire_fail(loop)
-                    : loop_move(loop, IBV_WR_RDMA_READ, loop->rings, gpu, bytes);
+    rc = loop_move(loop, IBV_WR_RDMA_READ, loop->rings, gpu, bytes);
     for (int pass = 0; pass < 2 && !rc; pass++) {
         for (uint32_t i = 0; i < bytes; i++)
             loop->rings[i] ^= (char)(2 * i + 1);

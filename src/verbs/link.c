@@ -4,29 +4,25 @@
 
 #include <stdlib.h>
 
+#include "util/sync.h"
 #include "verbs/parts.h"
 
 _Static_assert(sizeof(struct verbs_landing) == sizeof(struct tutti_landing), "a landing is full");
 
-static struct verbs_parcel *link_wrap(const struct tutti_frame *frame, const char *data,
-                                      atomic_int *pending, size_t copied)
-{
-    struct verbs_parcel *parcel = malloc(sizeof(*parcel) + copied);
-    if (!parcel)
-        return NULL;
-    *parcel = (struct verbs_parcel){.frame = *frame, .data = data, .pending = pending};
-    parcel->frame.spare = 0;
-    if (copied)
-        parcel->data = memcpy(parcel->copy, data, copied);
-    return parcel;
-}
+#define WATCH_TIME (100 * TUTTI_MILLISECOND)
+
+/* The clock is read on only one poll in so many. */
+enum {
+    WATCH_PERIOD = 8
+};
 
 static int link_post(struct tutti_link *base, const struct tutti_frame *frame, const void *payload,
                      atomic_int *pending)
 {
     if (frame->bytes > VERBS_EAGER)
         return tutti_fail(TUTTI_ERR_INTERNAL, "a post of %u bytes is too large", frame->bytes);
-    struct verbs_parcel *parcel = link_wrap(frame, payload, pending, pending ? 0 : frame->bytes);
+    struct verbs_parcel *parcel =
+        tutti_ib_parcel_create(frame, payload, pending, pending ? 0 : frame->bytes);
     return parcel ? tutti_ib_peer_send(verbs_of(base), parcel) : tutti_fail_memory();
 }
 
@@ -43,7 +39,7 @@ static int link_expose(struct tutti_link *base, int peer, char *address, uint32_
 static int link_put(struct tutti_link *base, const struct tutti_frame *frame, const char *data,
                     const struct tutti_landing *landing, atomic_int *pending)
 {
-    struct verbs_parcel *parcel = link_wrap(frame, data, pending, 0);
+    struct verbs_parcel *parcel = tutti_ib_parcel_create(frame, data, pending, 0);
     if (!parcel)
         return tutti_fail_memory();
     parcel->is_put = true;
@@ -56,36 +52,20 @@ static int link_put(struct tutti_link *base, const struct tutti_frame *frame, co
     return rc;
 }
 
-/* After a failure the rest are still seen to, since other peers may go on. */
-static int link_drain(const struct verbs_queue *queue)
-{
-    struct ibv_wc completions[VERBS_CHAIN];
-    struct tutti_error first;
-    first.status = TUTTI_OK;
-    for (int count = VERBS_CHAIN; count == VERBS_CHAIN;) {
-        count = ibv_poll_cq(queue->cq, VERBS_CHAIN, completions);
-        if (count < 0)
-            return tutti_fail(TUTTI_ERR_SYSTEM, "ibv_poll_cq failed on %s",
-                              queue->rail->port.device);
-        for (int i = 0; i < count; i++) {
-            const int rc = tutti_ib_traffic_complete(&completions[i]);
-            if (rc && !first.status)
-                tutti_error_save(rc, &first);
-        }
-    }
-    return first.status ? tutti_error_restore(&first) : TUTTI_OK;
-}
-
 static int link_poll(struct tutti_link *base)
 {
     struct verbs_link *link = verbs_of(base);
-    int rc = TUTTI_OK;
-    for (const struct verbs_queue *queue = SLIST_FIRST(&link->queues); queue && !rc;
-         queue = SLIST_NEXT(queue, link))
-        rc = link_drain(queue);
-    for (size_t i = 0; link->reaches_gpu && i < link->rail_count && !rc; i++)
-        rc = tutti_ib_flush_tend(&link->rails[i]);
-    return rc ? rc : tutti_ib_peers_tend(link);
+    const uint64_t now = link->polls++ % WATCH_PERIOD ? 0 : tutti_now();
+    int rc = tutti_ib_traffic_drain(link);
+    if (!rc && now > link->watched + WATCH_TIME)
+        rc = tutti_ib_mend_watch(link, link->watched = now);
+    if (!rc && !SLIST_EMPTY(&link->fallen))
+        rc = tutti_ib_mend_bury(link);
+    for (size_t i = 0; link->reaches_gpu && i < link->rail_count; i++)
+        tutti_ib_flush_tend(&link->rails[i]);
+    if (!rc)
+        rc = tutti_ib_peers_tend(link);
+    return rc || !link->detours.polls ? rc : tutti_ib_detour_tend(link);
 }
 
 static int link_hear(struct tutti_link *base, const struct tutti_letter *letter)
@@ -95,7 +75,10 @@ static int link_hear(struct tutti_link *base, const struct tutti_letter *letter)
     if (!link->peers || letter->frame.number != link->setup.attempt)
         return TUTTI_OK;
     const int rc = tutti_ib_peer_get(link, letter->frame.source, &peer);
-    return rc ? rc : tutti_ib_connect_hear(peer, letter);
+    if (rc)
+        return rc;
+    return letter->frame.kind == TUTTI_FRAME_DETOUR ? tutti_ib_detour_hear(peer, letter)
+                                                    : tutti_ib_connect_hear(peer, letter);
 }
 
 static void link_stop_rail(struct verbs_rail *rail)
@@ -115,6 +98,8 @@ static void link_stop(struct tutti_link *base)
     free(link->peers);
     link->peers = NULL;
     SLIST_INIT(&link->busy);
+    SLIST_INIT(&link->fallen);
+    link->detours.polls = 0;
     for (size_t i = 0; i < link->rail_count; i++)
         link_stop_rail(&link->rails[i]);
     for (struct verbs_queue *queue; (queue = SLIST_FIRST(&link->queues)); free(queue)) {
@@ -128,6 +113,7 @@ static void link_destroy(struct tutti_link *base)
 {
     struct verbs_link *link = verbs_of(base);
     link_stop(base);
+    tutti_ib_detour_clear(link);
     tutti_ib_enrol_forget(link);
     for (size_t i = 0; i < link->rail_count; i++)
         tutti_ib_device_close(link->rails[i].device);
@@ -146,6 +132,7 @@ static const struct tutti_link_ops link_ops = {
     .stop = link_stop,
     .destroy = link_destroy,
     .hear = link_hear,
+    .vouches = tutti_ib_peer_vouch,
     .enrol = tutti_ib_enrol_add,
     .dismiss = tutti_ib_enrol_dismiss,
     .reaches = tutti_ib_enrol_reaches,
@@ -183,6 +170,8 @@ int tutti_verbs_create(const struct tutti_verbs_setup *setup, const struct tutti
     link->base.ops = &link_ops;
     link->setup = *setup;
     link->settings = &setup->member->settings;
+    STAILQ_INIT(&link->detours.outgoing);
+    STAILQ_INIT(&link->detours.incoming);
     pthread_mutex_init(&link->lock, NULL);
     link->gids = calloc(wanted * VERBS_RAIL_GIDS, sizeof(*link->gids));
     link->peers = calloc((size_t)setup->member->ranks, sizeof(struct verbs_peer *));

@@ -13,6 +13,19 @@ enum {
     PIECE_ALIGNMENT = 4 * TUTTI_KIB,
 };
 
+struct verbs_parcel *tutti_ib_parcel_create(const struct tutti_frame *frame, const char *data,
+                                            atomic_int *pending, size_t copied)
+{
+    struct verbs_parcel *parcel = malloc(sizeof(*parcel) + copied);
+    if (!parcel)
+        return NULL;
+    *parcel = (struct verbs_parcel){.frame = *frame, .data = data, .pending = pending};
+    parcel->frame.spare = 0;
+    if (copied)
+        parcel->data = memcpy(parcel->copy, data, copied);
+    return parcel;
+}
+
 int tutti_ib_peer_get(struct verbs_link *link, int rank, struct verbs_peer **peerp)
 {
     if (!link->peers)
@@ -84,15 +97,17 @@ static void peer_fill(struct verbs_peer *peer, struct verbs_chain *chain)
 static int peer_push(struct verbs_peer *peer)
 {
     struct verbs_chain chain;
-    int rc = TUTTI_OK;
-    for (size_t full = 0; !rc && full < peer->wire_count && !STAILQ_EMPTY(&peer->parcels);) {
+    for (size_t full = 0; full < peer->wire_count && !STAILQ_EMPTY(&peer->parcels);) {
         chain.wire = peer->wires[peer->turn++ % peer->wire_count];
         chain.count = 0;
         peer_fill(peer, &chain);
         full = chain.count ? 0 : full + 1;
-        rc = tutti_ib_chain_post(&chain);
+        tutti_ib_chain_post(&chain);
     }
-    return rc;
+    if (STAILQ_EMPTY(&peer->parcels) || !tutti_ib_connect_is_lost(peer))
+        return TUTTI_OK;
+    STAILQ_CONCAT(&peer->link->detours.outgoing, &peer->parcels);
+    return tutti_ib_detour_tend(peer->link);
 }
 
 static bool peer_has_requests(const struct verbs_peer *peer)
@@ -117,7 +132,8 @@ int tutti_ib_peer_send(struct verbs_link *link, struct verbs_parcel *parcel)
         atomic_fetch_add(parcel->pending, 1);
     STAILQ_INSERT_TAIL(&peer->parcels, parcel, link);
     tutti_ib_peer_wake(peer);
-    if (!peer->proved)
+    link->in_service = true;
+    if (!peer->proved && !peer->hopeless)
         return tutti_ib_connect_seek(peer);
     /* A caller with a counter is going to poll, so its frames can gather behind one in flight. */
     return parcel->pending && !parcel->is_put && peer_has_requests(peer) ? TUTTI_OK
@@ -125,49 +141,50 @@ int tutti_ib_peer_send(struct verbs_link *link, struct verbs_parcel *parcel)
 }
 
 /* A wire that has no room for a credit now is tended again when a request completes. */
-static int peer_return_credits(struct verbs_peer *peer)
+static void peer_return_credits(struct verbs_peer *peer)
 {
-    int rc = TUTTI_OK;
-    for (size_t i = 0; i < peer->wire_count && !rc; i++) {
+    for (size_t i = 0; i < peer->wire_count; i++) {
         struct verbs_wire *wire = peer->wires[i];
         if (wire->read - wire->reported >= VERBS_CREDIT && wire->mine.state != VERBS_DEAD &&
             wire->posted < wire->completed + VERBS_SENDS)
-            rc = tutti_ib_traffic_signal(wire, IBV_WR_RDMA_WRITE_WITH_IMM);
+            tutti_ib_traffic_signal(wire, IBV_WR_RDMA_WRITE_WITH_IMM);
     }
-    return rc;
 }
 
-/* While only credit is awaited, nothing else would show that the other ends have died. */
-static int peer_knock(struct verbs_peer *peer)
+/* While nothing is in flight, nothing else would show that the other ends have died. */
+static void peer_knock(struct verbs_peer *peer)
 {
-    int rc = TUTTI_OK;
     if (peer_has_requests(peer) || tutti_now() - peer->since < TUTTI_SECOND)
-        return TUTTI_OK;
+        return;
     peer->since = tutti_now();
-    for (size_t i = 0; i < peer->wire_count && !rc; i++) {
+    for (size_t i = 0; i < peer->wire_count; i++) {
         if (peer->wires[i]->mine.state == VERBS_PROVED)
-            rc = tutti_ib_traffic_signal(peer->wires[i], IBV_WR_RDMA_WRITE);
+            tutti_ib_traffic_signal(peer->wires[i], IBV_WR_RDMA_WRITE);
     }
-    return rc;
 }
 
-static int peer_unblock(struct verbs_peer *peer)
+/* What a dead wire had in flight gets through only over TCP, and so does word of a new one. */
+bool tutti_ib_peer_vouch(struct tutti_link *base, int rank)
 {
-    const int rc = peer->proved ? peer_knock(peer) : tutti_ib_connect_seek(peer);
-    if (rc)
-        return rc;
-    const int lost = tutti_ib_connect_check(peer);
-    while (lost && !STAILQ_EMPTY(&peer->parcels) && !verbs_is_vital(STAILQ_FIRST(&peer->parcels)))
-        peer_drop_first(peer);
-    return STAILQ_EMPTY(&peer->parcels) ? TUTTI_OK : lost;
+    struct verbs_peer *peer = verbs_of(base)->peers ? verbs_of(base)->peers[rank] : NULL;
+    if (!peer || !peer->proved)
+        return false;
+    peer_knock(peer);
+    for (size_t i = 0; i < peer->wire_count; i++) {
+        if (peer->wires[i]->has_worked && peer->wires[i]->mine.state != VERBS_PROVED)
+            return false;
+    }
+    return true;
 }
 
 static int peer_tend(struct verbs_peer *peer)
 {
-    int rc = peer_push(peer);
-    if (!rc)
-        rc = peer_return_credits(peer);
-    return rc || STAILQ_EMPTY(&peer->parcels) ? rc : peer_unblock(peer);
+    const int rc = peer_push(peer);
+    const bool waits = !STAILQ_EMPTY(&peer->parcels);
+    peer_return_credits(peer);
+    if (waits && peer->proved)
+        peer_knock(peer);
+    return !rc && (waits || !peer->told) ? tutti_ib_connect_seek(peer) : rc;
 }
 
 int tutti_ib_peers_tend(struct verbs_link *link)

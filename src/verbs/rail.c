@@ -98,13 +98,65 @@ static size_t rail_read_gids(const struct verbs_rail *rail, const struct ibv_por
     return tutti_min(count, VERBS_RAIL_GIDS);
 }
 
+static int rail_query(const struct verbs_rail *rail, struct ibv_port_attr *port)
+{
+    *port = (struct ibv_port_attr){0};
+    if ((errno = ibv.query_port(rail->device->context, rail->port.number, (void *)port)))
+        return tutti_fail_errno("ibv_query_port");
+    return port->state == IBV_PORT_ACTIVE ? TUTTI_OK
+                                          : tutti_fail(TUTTI_ERR_SYSTEM, "the port is down");
+}
+
+int tutti_ib_rail_check(const struct verbs_rail *rail)
+{
+    struct ibv_port_attr port;
+    return rail_query(rail, &port);
+}
+
+static bool rail_still_has(const struct verbs_rail *rail, const struct ibv_port_attr *port,
+                           const struct tutti_gid *gid)
+{
+    struct ibv_gid_entry entry;
+    return gid->lid == port->lid && gid->mtu == port->active_mtu &&
+           ibv.query_gid(rail->device->context, rail->port.number, gid->index, &entry, 0,
+                         sizeof(entry)) == 0 &&
+           rail_classify(&entry) == gid->kind &&
+           memcmp(entry.gid.raw, gid->bytes, sizeof(gid->bytes)) == 0;
+}
+
+/* An address that comes back after its link often gets another slot. */
+int tutti_ib_rail_refresh(const struct verbs_rail *rail, struct tutti_gid *gid)
+{
+    struct ibv_port_attr port;
+    struct tutti_gid gids[UINT8_MAX + 1];
+    const int rc = rail_query(rail, &port);
+    if (rc || rail_still_has(rail, &port, gid))
+        return rc;
+    const size_t count = rail_read_gids(rail, &port, gids);
+    const struct tutti_gid *best = NULL;
+    int best_merit = 0;
+    for (const struct tutti_gid *other = gids; other < gids + count; other++) {
+        const int merit = 1 + tutti_gids_share_subnet(other, gid) +
+                          (memcmp(other->bytes, gid->bytes, sizeof(gid->bytes)) == 0);
+        if (other->kind == gid->kind && merit > best_merit) {
+            best = other;
+            best_merit = merit;
+        }
+    }
+    if (!best)
+        return tutti_fail(TUTTI_ERR_SYSTEM, "the port has lost its address");
+    *gid = *best;
+    return TUTTI_OK;
+}
+
 static int rail_inspect(struct verbs_rail *rail)
 {
     struct verbs_link *link = rail->link;
-    struct ibv_port_attr port = {0};
+    struct ibv_port_attr port;
     struct tutti_gid gids[UINT8_MAX + 1];
-    if ((errno = ibv.query_port(rail->device->context, rail->port.number, (void *)&port)))
-        return tutti_fail_errno("ibv_query_port");
+    const int rc = rail_query(rail, &port);
+    if (rc)
+        return rc;
     if (link->settings->ib_pkey_index >= (long)tutti_max(port.pkey_tbl_len, 1))
         return tutti_fail(TUTTI_ERR_USAGE, "NCCL_IB_PKEY is %ld, but its table has %d entries",
                           link->settings->ib_pkey_index, port.pkey_tbl_len);

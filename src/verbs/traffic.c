@@ -4,6 +4,7 @@
 
 #include <endian.h>
 
+#include "util/sync.h"
 #include "verbs/parts.h"
 
 static uint64_t traffic_units(const struct tutti_frame *frame)
@@ -40,21 +41,22 @@ void tutti_ib_chain_add(struct verbs_chain *chain, enum ibv_wr_opcode opcode,
     wire->slips[wire->posted++ % VERBS_SENDS] = slip;
 }
 
-int tutti_ib_chain_post(struct verbs_chain *chain)
+void tutti_ib_chain_post(struct verbs_chain *chain)
 {
     struct verbs_wire *wire = chain->wire;
     struct ibv_send_wr *refused;
     if (chain->count == 0)
-        return TUTTI_OK;
+        return;
     chain->requests[chain->count - 1].next = NULL;
     chain->requests[chain->count - 1].send_flags |= IBV_SEND_SIGNALED;
     wire->slips[(wire->posted - 1) % VERBS_SENDS].last = true;
     const int cause = ibv_post_send(wire->qp, chain->requests, &refused);
-    return cause ? tutti_ib_wire_kill(wire, strerror(cause)) : TUTTI_OK;
+    if (cause)
+        tutti_ib_wire_kill(wire, strerror(cause));
 }
 
 static void traffic_add_frame(struct verbs_chain *chain, const struct tutti_frame *frame,
-                              const void *payload, const struct verbs_parcel *parcel)
+                              const void *payload, struct verbs_slip slip)
 {
     struct verbs_wire *wire = chain->wire;
     const size_t offset = traffic_offset(wire->written);
@@ -62,12 +64,13 @@ static void traffic_add_frame(struct verbs_chain *chain, const struct tutti_fram
     memcpy(copy, frame, sizeof(*frame));
     if (frame->bytes)
         memcpy(copy + sizeof(*frame), payload, frame->bytes);
+    slip.has_frame = true;
+    slip.position = wire->written;
     wire->written += traffic_units(frame);
-    tutti_ib_chain_add(
-        chain, IBV_WR_RDMA_WRITE_WITH_IMM, (struct verbs_spot){(uintptr_t)copy, wire->mr->lkey},
-        (struct verbs_spot){wire->theirs.ring + offset, wire->theirs.key},
-        sizeof(*frame) + frame->bytes,
-        (struct verbs_slip){.pending = parcel->pending, .vital = verbs_is_vital(parcel)});
+    tutti_ib_chain_add(chain, IBV_WR_RDMA_WRITE_WITH_IMM,
+                       (struct verbs_spot){(uintptr_t)copy, wire->mr->lkey},
+                       (struct verbs_spot){wire->theirs.ring + offset, wire->theirs.key},
+                       sizeof(*frame) + frame->bytes, slip);
 }
 
 /* The frame tells the receiver where to read, if that has to flush. */
@@ -76,9 +79,9 @@ static void traffic_add_piece(struct verbs_chain *chain, struct verbs_parcel *pa
 {
     const struct verbs_wire *wire = chain->wire;
     const struct verbs_spot source = {(uintptr_t)parcel->data + parcel->sent,
-                                      parcel->keys[wire->from->rail]};
+                                      parcel->keys[wire->mine.gid.rail]};
     const struct verbs_spot sink = {parcel->landing.address + parcel->sent,
-                                    parcel->landing.keys[wire->to->rail]};
+                                    parcel->landing.keys[wire->theirs.gid.rail]};
     struct tutti_frame frame = parcel->frame;
     frame.landed = tutti_min(frame.landed - parcel->sent, tutti_min(share, wire->rail->largest));
     frame.spare = parcel->landing.flushes && frame.landed;
@@ -86,7 +89,9 @@ static void traffic_add_piece(struct verbs_chain *chain, struct verbs_parcel *pa
     if (frame.landed)
         tutti_ib_chain_add(chain, IBV_WR_RDMA_WRITE, source, sink, frame.landed,
                            (struct verbs_slip){0});
-    traffic_add_frame(chain, &frame, &sink, parcel);
+    traffic_add_frame(chain, &frame, &sink,
+                      (struct verbs_slip){parcel->pending, .data = parcel->data + parcel->sent,
+                                          .sink = sink.address});
     parcel->sent += frame.landed;
 }
 
@@ -100,11 +105,12 @@ bool tutti_ib_chain_load(struct verbs_chain *chain, struct verbs_parcel *parcel,
     if (parcel->is_put)
         traffic_add_piece(chain, parcel, share);
     else
-        traffic_add_frame(chain, &parcel->frame, parcel->data, parcel);
+        traffic_add_frame(chain, &parcel->frame, parcel->data,
+                          (struct verbs_slip){.pending = parcel->pending});
     return true;
 }
 
-int tutti_ib_traffic_signal(struct verbs_wire *wire, enum ibv_wr_opcode opcode)
+void tutti_ib_traffic_signal(struct verbs_wire *wire, enum ibv_wr_opcode opcode)
 {
     struct verbs_chain chain;
     chain.wire = wire;
@@ -112,7 +118,7 @@ int tutti_ib_traffic_signal(struct verbs_wire *wire, enum ibv_wr_opcode opcode)
     tutti_ib_chain_add(&chain, opcode, (struct verbs_spot){0},
                        (struct verbs_spot){wire->theirs.ring, wire->theirs.key}, 0,
                        (struct verbs_slip){0});
-    return tutti_ib_chain_post(&chain);
+    tutti_ib_chain_post(&chain);
 }
 
 static int traffic_read_frame(struct verbs_wire *wire)
@@ -139,7 +145,19 @@ static int traffic_receive(struct verbs_wire *wire, uint32_t immediate)
     wire->peer->greeted = true;
     wire->credited += immediate / 2;
     const int rc = immediate % 2 ? traffic_read_frame(wire) : TUTTI_OK;
-    return rc ? rc : tutti_ib_wire_expect(wire);
+    tutti_ib_wire_expect(wire);
+    return rc;
+}
+
+static void traffic_prove(struct verbs_wire *wire)
+{
+    wire->mine.state = VERBS_PROVED;
+    wire->life.proved = tutti_now();
+    wire->has_worked = wire->peer->proved = true;
+    if (!wire->mine.generation)
+        return;
+    tutti_ib_wire_describe(wire, "works again");
+    tutti_log(TUTTI_LOG_NET, "%s", tutti_error_text());
 }
 
 /* The peer's NIC has acknowledged a chain, so it needs nothing more of this process. */
@@ -151,26 +169,84 @@ static void traffic_retire(struct verbs_wire *wire)
             atomic_fetch_sub(slip->pending, 1);
         last = slip->last;
     }
-    if (wire->peer && wire->mine.state == VERBS_PROVING) {
-        wire->mine.state = VERBS_PROVED;
-        wire->peer->proved = true;
-    }
+    if (wire->peer && wire->mine.state == VERBS_PROVING)
+        traffic_prove(wire);
 }
 
-int tutti_ib_traffic_complete(const struct ibv_wc *completion)
+static int traffic_complete(const struct ibv_wc *completion)
 {
     struct verbs_wire *wire = (struct verbs_wire *)(uintptr_t)(completion->wr_id & ~1ULL);
     const bool is_receive = completion->wr_id & 1;
+    if (!wire->qp)
+        return TUTTI_OK;
     if (wire->peer)
         tutti_ib_peer_wake(wire->peer);
     if (completion->status != IBV_WC_SUCCESS) {
+        wire->life.flushed |= is_receive;
         /* The sends of a dying wire may be yet to complete, and they know the cause. */
-        if (is_receive && wire->completed < wire->posted)
-            return TUTTI_OK;
-        return tutti_ib_wire_kill(wire, ibv.wc_status_str(completion->status));
+        if (!is_receive || wire->completed == wire->posted)
+            tutti_ib_wire_kill(wire, ibv.wc_status_str(completion->status));
+        return TUTTI_OK;
     }
     if (is_receive)
         return wire->peer ? traffic_receive(wire, be32toh(completion->imm_data)) : TUTTI_OK;
     traffic_retire(wire);
     return TUTTI_OK;
+}
+
+static int traffic_drain_queue(const struct verbs_queue *queue)
+{
+    struct ibv_wc completions[VERBS_CHAIN];
+    int rc = TUTTI_OK;
+    for (int count = VERBS_CHAIN; count == VERBS_CHAIN && !rc;) {
+        count = ibv_poll_cq(queue->cq, VERBS_CHAIN, completions);
+        if (count < 0)
+            return tutti_fail(TUTTI_ERR_SYSTEM, "ibv_poll_cq failed on %s",
+                              queue->rail->port.device);
+        for (int i = 0; i < count && !rc; i++)
+            rc = traffic_complete(&completions[i]);
+    }
+    return rc;
+}
+
+int tutti_ib_traffic_drain(struct verbs_link *link)
+{
+    int rc = TUTTI_OK;
+    for (const struct verbs_queue *queue = SLIST_FIRST(&link->queues); queue && !rc;
+         queue = SLIST_NEXT(queue, link))
+        rc = traffic_drain_queue(queue);
+    return rc;
+}
+
+/* The frame is still in the copy of the ring, and the parcel takes over the slip's count. */
+static int traffic_salvage_frame(struct verbs_wire *wire, const struct verbs_slip *slip)
+{
+    const char *copy = wire->rings + VERBS_RING + traffic_offset(slip->position);
+    struct tutti_frame frame;
+    memcpy(&frame, copy, sizeof(frame));
+    const bool is_put = frame.kind == TUTTI_FRAME_LANDED;
+    frame.bytes = is_put ? 0 : frame.bytes;
+    struct verbs_parcel *parcel = tutti_ib_parcel_create(
+        &frame, is_put ? slip->data : copy + sizeof(frame), slip->pending, frame.bytes);
+    if (!parcel)
+        return tutti_fail_memory();
+    parcel->is_put = is_put;
+    parcel->landing.address = slip->sink;
+    parcel->origin = (struct verbs_origin){wire->index + 1, wire->mine.generation, slip->position};
+    STAILQ_INSERT_TAIL(&wire->rail->link->detours.outgoing, parcel, link);
+    return TUTTI_OK;
+}
+
+/* A frame for which credit has come has arrived, even if its acknowledgement has not. */
+int tutti_ib_traffic_salvage(struct verbs_wire *wire)
+{
+    int rc = TUTTI_OK;
+    while (wire->completed < wire->posted && !rc) {
+        const struct verbs_slip *slip = &wire->slips[wire->completed++ % VERBS_SENDS];
+        if (slip->has_frame && slip->position >= wire->credited)
+            rc = traffic_salvage_frame(wire, slip);
+        else if (slip->pending)
+            atomic_fetch_sub(slip->pending, 1);
+    }
+    return rc;
 }

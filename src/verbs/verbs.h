@@ -10,10 +10,11 @@
 struct tutti_verbs_setup {
     const struct tutti_member *member;
     struct tutti_inbox *inbox;
-    struct tutti_link *tcp; /* carries asides */
+    struct tutti_link *tcp; /* carries asides and detours */
     uint64_t comm;
     uint64_t attempt; /* the asides of other attempts are ignored */
     struct tutti_region host;
+    struct tutti_ferry *ferry; /* needed only if the link reaches a GPU */
 };
 
 /* Drops the ports that libibverbs cannot drive for this process. Fails if none is left. */

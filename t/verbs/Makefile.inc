@@ -7,7 +7,7 @@ EXTRA_DIST += t/verbs/README.md t/verbs/rxe-vm t/verbs/vm-init t/verbs/vm-guest 
 if HAVE_VERBS
 check_LTLIBRARIES += t/verbs/libparts.la t/verbs/shim.la
 t_verbs_libparts_la_SOURCES = $(VERBS_FILES) src/verbs/survey.c src/net/inbox.c src/util/conf.c \
-	src/util/error.c src/util/journal.c src/util/log.c src/util/settings.c src/util/systemd.c
+	src/util/error.c src/util/journal.c src/util/log.c src/util/settings.c src/util/thread.c src/util/systemd.c
 t_verbs_libparts_la_CFLAGS = $(AM_CFLAGS) $(VERBS_CFLAGS)
 
 t_verbs_shim_la_SOURCES = t/verbs/shim.c

@@ -3,6 +3,8 @@
 # The choice of link, ports and addresses, on six Soft-RoCE devices.
 # shellcheck source=t/verbs/common.sh
 . "$TUTTI_SRCDIR/t/verbs/common.sh"
+# shellcheck source=t/links/common.sh
+. "$TUTTI_SRCDIR/t/links/common.sh"
 use_guest 6
 
 # both SETTINGS COMMAND...: gives the command two ranks, on a port each.
@@ -30,6 +32,42 @@ cabling() {
     local switch port=0
     for switch; do ip link set "p$((port++))" master "sw$switch"; done
     ip neighbour flush all
+}
+
+# flows DEVICES DEVICES: starts a job of two ranks with those ports.
+flows() {
+    local devices rank=0
+    export NCCL_DEBUG=INFO NCCL_DEBUG_SUBSYS=NET TRAFFIC_MOST=131072 TRAFFIC_REST=0
+    for devices; do traffic_start 2 env "NCCL_HOSTID=$((rank++))" "NCCL_IB_HCA=$devices"; done
+    goes_on 1
+}
+
+# has_returned DEVICE GID: rank 0 uses that again.
+has_returned() {
+    eventually logged "RDMA from rank 0 \(rxe$1:1, GID $2, .* works again" 0
+}
+
+# The retry count is the default, at which Soft-RoCE never gives up.
+rails_fail() {
+    glance=0.3
+    flows rxe0,rxe1 rxe2,rxe3 && ip link set e0 down && goes_on &&
+        eventually logged 'WARN.*RDMA from rank 0 \(rxe0:1.* failed: .*going on over other' 0 &&
+        ip link set p2 nomaster && eventually logged 'rxe[12].* failed: no answer' &&
+        carries '' goes_on || return
+    # The address comes back in another slot of the table.
+    ip address flush dev e0 to 10.0.0.0/8
+    ip address add 10.99.0.1/24 dev e0
+    ip address add 10.77.0.1/16 dev e0
+    ip link set e0 up
+    ip link set p2 master sw0
+    has_returned 0 '[02-9]' && has_returned 1 1 && carries '0 1 2 3' goes_on 4 && finishes
+}
+
+only_rail_fails() {
+    glance=0.3
+    NCCL_NET_GDR_LEVEL=SYS flows rxe4 rxe5 && logged 'verbs, GPUDirect' && ip link set e4 down &&
+        goes_on 3 && logged 'WARN.*going on over TCP' && ip link set e4 up &&
+        has_returned 4 '[0-9]' && carries '4 5' goes_on 3 && finishes
 }
 
 unused='RDMA hardware is present but unused'
@@ -85,6 +123,10 @@ check_gpu "a driver that gives none" both "$far FAKE_CUDA_FAIL=cuMemGetHandleFor
     takes verbs "$staged.*the driver gave none.*nvidia-peermem"
 check_gpu "writes that never reach the GPU" both "$far FAKE_VERBS_GPU=lossy" \
     takes verbs "$staged.*did not read back"
+
+check "a port goes down, another falls silent, and both come back" with_traffic rails_fail
+ip address flush dev e0 to 10.0.0.0/8
+ip address add 10.77.0.1/16 dev e0
 
 ip link add sw1 up type bridge mcast_snooping 0
 ip link add sw2 up type bridge mcast_snooping 0

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
  * Two links in one thread, on five Soft-RoCE devices: what no sequence of calls can be sure to
- * provoke. Their asides arrive in the wrong order.
+ * provoke. What they send over TCP arrives in the wrong order.
  */
 #include "config.h"
 
@@ -28,10 +28,12 @@ static struct side {
     atomic_int pending;
     uint64_t letters;
     uint64_t landed;
+    uint64_t tags; /* their sum */
 } sides[2];
 
 static char pattern[MEMORY];
 static bool garbled;
+static uint64_t detours;
 
 static void must(int status)
 {
@@ -47,9 +49,16 @@ static int aside_post(struct tutti_link *link, const struct tutti_frame *frame, 
     struct tutti_letter *letter = tutti_letter_create(frame);
     (void)link;
     (void)pending;
+    detours += frame->kind == TUTTI_FRAME_DETOUR;
     memcpy(letter->payload, payload, frame->bytes);
     letter->next = sides[frame->target].asides;
     sides[frame->target].asides = letter;
+    return TUTTI_OK;
+}
+
+static int aside_poll(struct tutti_link *link)
+{
+    (void)link;
     return TUTTI_OK;
 }
 
@@ -65,6 +74,7 @@ static int side_poll(struct side *side)
         next = letter->next;
         garbled |= memcmp(letter->payload, pattern + letter->frame.tag, letter->frame.bytes) != 0;
         side->letters++;
+        side->tags += letter->frame.tag;
         side->landed += letter->frame.landed;
         free(letter);
     }
@@ -91,7 +101,7 @@ static int both_poll(uint64_t since)
 
 static void side_open(int rank, const char *devices, long queue_pairs)
 {
-    static const struct tutti_link_ops ops = {.post = aside_post};
+    static const struct tutti_link_ops ops = {.post = aside_post, .poll = aside_poll};
     static struct tutti_link tcp = {&ops};
     struct side *side = &sides[rank];
     struct tutti_settings *settings = &side->member.settings;
@@ -153,6 +163,7 @@ static void both_connect(void)
     side_open(1, "=rxe1", 1);
     post(0, TUTTI_FRAME_EAGER, 0, true);
     must(POLL(60000, sides[1].letters && !sides[0].pending));
+    detours = 0;
 }
 
 static void test_traffic(void)
@@ -189,8 +200,7 @@ static void test_absence(void)
         post(0, TUTTI_FRAME_EAGER, 100, true);
     tap_ok(!POLL(1500, false) && sides[0].pending, "the rest waits, and that is no error");
     sides[1].link->ops->stop(sides[1].link);
-    tap_ok(POLL(60000, false) == TUTTI_ERR_REMOTE && strstr(tutti_error_text(), "to rank 1"),
-           "until its end of the wire dies");
+    tap_ok(AWAIT(!sides[0].pending) && detours, "until its end of the wire dies, and TCP takes it");
     both_close();
 }
 
@@ -206,16 +216,67 @@ static void test_stop(void)
     sides[1].link->ops->stop(sides[1].link);
     must(sides[0].link->ops->put(sides[0].link, &frame, sides[0].memory + 1, &landing,
                                  &sides[0].pending));
-    tap_ok(POLL(60000, false) == TUTTI_ERR_REMOTE && sides[0].pending && !sides[1].memory[8192],
-           "a put to a link that has stopped fails, and writes nothing");
+    sides[1].absent = false;
+    tap_ok(AWAIT(!sides[0].pending && !sides[1].asides) && detours && !sides[1].memory[8192],
+           "a put to a link that has stopped writes nothing, by either way");
     both_close();
+}
 
+/* All that a side's device sends is lost, or no longer. */
+static void mute(int rank, bool mutes)
+{
+    char command[80];
+    snprintf(command, sizeof(command), "tc qdisc %s dev e%d root netem loss 100%%",
+             mutes ? "add" : "del", rank);
+    /* NOLINTNEXTLINE(cert-env33-c): the command is fixed */
+    must(system(command) ? tutti_fail(TUTTI_ERR_SYSTEM, "%s failed", command) : TUTTI_OK);
+}
+
+static bool put_has_arrived(uint32_t bytes)
+{
+    return AWAIT(!sides[0].pending && sides[1].landed >= bytes) && sides[1].landed == bytes &&
+           !memcmp(sides[1].memory + 3, pattern + 1, bytes) && !sides[1].memory[3 + bytes];
+}
+
+static bool wire_comes_back(void)
+{
+    for (int tries = 0; tries < 600; tries++) {
+        must(POLL(100, false));
+        detours = 0;
+        put(5000);
+        if (!put_has_arrived(5000) || !detours)
+            break;
+    }
+    return !detours && sides[1].landed == 5000;
+}
+
+static void test_losses(void)
+{
     both_connect();
-    sides[1].link->ops->stop(sides[1].link);
-    post(0, TUTTI_FRAME_CREDIT, 0, false);
-    const int early = POLL(2500, false);
-    post(0, TUTTI_FRAME_CREDIT, 0, false);
-    tap_ok(!early && !POLL(50, false), "credit for a peer that has finished is no error");
+    mute(1, true);
+    put(5000);
+    post(0, TUTTI_FRAME_EAGER, 100, true);
+    must(POLL(60000, sides[1].letters == 2));
+    memset(sides[1].memory, 0, MEMORY);
+    sides[1].absent = true;
+    tap_ok(sides[0].pending && AWAIT(!sides[0].pending) && detours == 2,
+           "a sender whose acknowledgements are lost needs no word from the peer");
+    mute(1, false);
+    sides[1].absent = false;
+    tap_ok(!POLL(50, false) && sides[1].letters == 2 && !sides[1].memory[3],
+           "and what had arrived is neither delivered nor written again");
+    tap_ok(wire_comes_back(), "the wire is made anew");
+
+    mute(0, true);
+    put(300000);
+    sides[1].tags = 0;
+    uint64_t tags = 0;
+    for (uint32_t bytes = 1; bytes <= 100; tags += bytes++)
+        post(0, TUTTI_FRAME_EAGER, bytes, bytes % 2);
+    tap_ok(put_has_arrived(300000) && AWAIT(sides[1].tags >= tags) && sides[1].tags == tags &&
+               !garbled,
+           "what is lost with that, and what waits behind it, arrives once");
+    mute(0, false);
     both_close();
 }
 
@@ -245,6 +306,7 @@ int main(void)
     test_traffic();
     test_absence();
     test_stop();
+    test_losses();
     test_enrolment();
     return tap_done();
 }

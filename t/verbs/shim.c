@@ -4,7 +4,7 @@
  *
  * GPU memory is registered as a shadow in host memory, with a marked key. A write to such a key
  * gets a marked immediate, from which the receiving shim learns what has landed in the shadow. That
- * reaches the GPU only once its first byte has been read.
+ * reaches the GPU only once its first byte has been read, or its queue pair is destroyed.
  */
 #include "config.h"
 
@@ -100,7 +100,10 @@ static struct ibv_mr *shadow_create(struct ibv_pd *pd, uintptr_t start, size_t s
     }
     mr->rkey |= MARK;
     pthread_mutex_lock(&lock);
-    item_add(&shadows, (struct item){.mr = mr, .bytes = bytes, .start = start - start % page});
+    item_add(&shadows, (struct item){.mr = mr,
+                                     .bytes = bytes,
+                                     .start = start - start % page,
+                                     .size = size + start % page});
     pthread_mutex_unlock(&lock);
     return mr;
 }
@@ -229,13 +232,27 @@ struct ibv_qp *ibv_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *qp_init
     return qp;
 }
 
+/* A write that nothing has read lands in the end all the same. */
+static void shim_land(const struct item *write)
+{
+    for (const struct item *shadow = LIST_FIRST(&shadows); shadow;
+         shadow = LIST_NEXT(shadow, link)) {
+        const uintptr_t offset = (write->start - shadow->start) % MARK;
+        if (shadow->mr->pd == write->qp->pd && offset + write->size <= shadow->size &&
+            !gpu_mode_is("lossy"))
+            shadow_move(shadow, FAKE_DMA_WRITE, shadow->start + offset, write->size);
+    }
+}
+
 int ibv_destroy_qp(struct ibv_qp *qp)
 {
     pthread_mutex_lock(&lock);
     for (struct item *item = LIST_FIRST(&landed), *next; item; item = next) {
         next = LIST_NEXT(item, link);
-        if (item->qp == qp)
-            item_drop(item);
+        if (item->qp != qp)
+            continue;
+        shim_land(item);
+        item_drop(item);
     }
     struct item *pair = FIND(&pairs, it->qp == qp);
     if (pair)
