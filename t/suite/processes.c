@@ -347,11 +347,12 @@ static void processes_add(struct test_case test, unsigned traits, const char *na
     case_add(test, "process/%s", name);
 }
 
-void processes_register(void)
+/* ThreadSanitizer allows the child of a process with threads nothing but exec. */
+static void processes_register_forks(void)
 {
-    const unsigned own = FATAL | NO_COMM;
-    /* ThreadSanitizer allows the child of a process with threads nothing but exec. */
-#ifndef __SANITIZE_THREAD__
+#ifdef __SANITIZE_THREAD__
+    return;
+#endif
     processes_add((struct test_case){case_fork, .ranks = 2}, FATAL, "fork");
     static const struct {
         const char *name;
@@ -363,7 +364,12 @@ void processes_register(void)
     for (int i = 0; i < LENGTH(containers); i++)
         processes_add((struct test_case){case_container, containers[i].spaces, .ranks = 3},
                       NO_BACKEND | ON_REQUEST, containers[i].name);
-#endif
+}
+
+void processes_register(void)
+{
+    const unsigned own = FATAL | NO_COMM;
+    processes_register_forks();
     processes_add((struct test_case){case_cycle, .ranks = 2, .settings = "TUTTI_STALL_REPORT=1"},
                   FATAL | NEEDS_HOST, "cycle-is-reported");
     processes_add((struct test_case){case_opposite_orders, .ranks = 2,
