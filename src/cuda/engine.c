@@ -18,7 +18,7 @@
 #define YIELD_TIME (3 * TUTTI_MILLISECOND)
 #define LONGEST_NAP (100 * TUTTI_MILLISECOND)
 /* While a call waits for a peer, whose word a GPU rank has no bell for. */
-#define LONGEST_SERVING_NAP (2 * TUTTI_MILLISECOND)
+#define LONGEST_SERVING_NAP (20 * TUTTI_MILLISECOND)
 
 enum {
     NAP_SHARE = 256

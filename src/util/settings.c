@@ -14,6 +14,7 @@
 
 #include "util/conf.h"
 #include "util/error.h"
+#include "util/journal.h"
 
 enum form {
     FORM_TEXT,
@@ -91,6 +92,8 @@ static const struct setting table[] = {
     {"TUTTI_FLAG_BITS", "31", NUMBER(flag_bits, 3, 31)},
     {"TUTTI_HOLD_TIMEOUT", "120", NUMBER(hold_timeout, 0, INT_MAX)},
     {"TUTTI_STALL_REPORT", "30", NUMBER(stall_report, 0, INT_MAX)},
+    {"TUTTI_STATUS", "1", SWITCH(status)},
+    {"TUTTI_JOURNAL", "1", SWITCH(journal)},
     {"TUTTI_NCCL_VERSION", "2.27.7", FIELD(FORM_RELEASE, nccl_version), .lowest = 20900,
      .highest = 29999, .advisory = true},
 };
@@ -230,7 +233,7 @@ static int settings_assign(void *context, const char *key, char *value, const ch
                               table[i].name, value, origin, tutti_error_text());
     if (!table[i].advisory)
         return rc;
-    tutti_log(TUTTI_LOG_WARN, "%s; ignoring it", tutti_error_text());
+    tutti_warn(TUTTI_MESSAGE_SETTING_IGNORED, "%s; ignoring it", tutti_error_text());
     return TUTTI_OK;
 }
 
@@ -281,6 +284,7 @@ static unsigned settings_topics(const struct tutti_settings *settings)
 int tutti_settings_read(struct tutti_settings *settings)
 {
     const int rc = settings_read_all(&(struct reading){.settings = settings});
+    tutti_journal_configure(settings->journal);
     /* A failure may have come before the file's name, and opening it again would empty it. */
     if (!rc || *settings->debug_file)
         tutti_log_configure(settings_topics(settings), settings->debug_file);

@@ -67,6 +67,8 @@ struct tutti_settings {
     long flag_bits;
     long hold_timeout;
     long stall_report;
+    long status;
+    long journal;
     long socket_family; /* enum tutti_family */
     long socket_threads;
     long gdr_level; /* enum tutti_distance, or unset */
