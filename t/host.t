@@ -5,13 +5,14 @@
 . "$(dirname "$0")/suite/common.sh"
 
 if is_quick; then
-    suite -t 8 4x1x1 '!vast' '!*/large' '!members/*' \
+    suite -t 8 4x1x1 '!vast' '!*/large' '!members/*' '!abort/*' \
         -t 16 1x4x1 '!vast' '!*/large' '!*/sizes' '!failure/stall-*' \
         1x1x3 first 'group/*' 'comm/*' random/mixed \
-        1x9x1 ranks/9
+        1x9x1 ranks/9 \
+        -r 8 1x8x1 'comm/*-cycles' comm/split-halves
 fi
 suite 4x1x1 \
-    -t 3 1x4x1 '!vast' '!members/*' \
+    -t 3 1x4x1 '!vast' '!members/*' '!abort/*' \
     1x1x4 '!vast' \
     2x2x1 'random/*' 'group/*' 'comm/*' \
     2x1x2 'random/*' 'group/*' 'comm/*' \

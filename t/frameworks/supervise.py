@@ -44,6 +44,9 @@ def launch(script, hosts, orders):
         "NCCL_SOCKET_IFNAME": "=lo",
         "NCCL_IB_DISABLE": "1",
     }
+    if hosts > 1:
+        # A rank cannot know that those of the other host share its GPU.
+        environment.setdefault("NCCL_MAX_CTAS", "8")
     place = f'NCCL_HOSTID=$((RANK * {hosts} / {RANKS})) NCCL_DEBUG_FILE="$0/log.$RANK" exec "$@"'
     command = ["timeout", str(START_SECONDS + 10 * DEADLINE), tutti, "run"]
     command += ["-n", str(RANKS), "--grace", "2", "--"]
