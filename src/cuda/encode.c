@@ -78,6 +78,18 @@ static unsigned encode_mask(int32_t set, int ranks)
     return set == TUTTI_EVERY_RANK ? (1U << ranks) - 1 : 1U << set;
 }
 
+/* No two signatures have the same mark. A call that scales needs its peers' headers anyway. */
+static uint32_t encode_mark(const struct tutti_plan *plan, const struct tutti_gpu_call *op)
+{
+    const uint64_t bytes = op->signature.bytes;
+    const uint64_t form = op->signature.form;
+    const bool fits = bytes < 1 << 22 && (form & ~0x070f07ULL) == 0;
+    if (!fits || !plan->piece || plan->source != TUTTI_EVERY_RANK ||
+        plan->sink != TUTTI_EVERY_RANK || op->fold.method == TUTTI_METHOD_SCALE)
+        return 0;
+    return (uint32_t)(bytes << 10 | form >> 16 << 7 | (form >> 8 & 0xf) << 3 | (form & 7));
+}
+
 void tutti_encode_flagged(const struct tutti_gpu *gpu, const struct tutti_call *call,
                           const struct tutti_plan *plan, struct tutti_gpu_flagged *op)
 {
@@ -103,6 +115,7 @@ void tutti_encode_flagged(const struct tutti_gpu *gpu, const struct tutti_call *
         .tidy = ((uintptr_t)call->input | (uintptr_t)call->output | plan->extent) % 8 == 0,
     };
     encode_head(call, plan, sizeof(*op), &op->call);
+    op->mark = encode_mark(plan, &op->call);
 }
 
 static uint64_t encode_area(const struct tutti_gpu *gpu, const struct tutti_call *call,

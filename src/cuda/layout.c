@@ -92,7 +92,8 @@ size_t tutti_layout_make(struct tutti_gpu *gpu, const struct gpu_card *cards)
     const uint32_t channels = (ranks - 1) * shape->channels;
     view->inbox_offset = (ranks + 1) * (uint32_t)sizeof(struct tutti_gpu_line);
     view->inbox_stride = 2 * shape->flagged;
-    view->flag_mask = (1U << (gpu->member->settings.flag_bits - 1)) - 1;
+    /* A flag shares its 32 bits with half of a mark. */
+    view->flag_mask = (1U << (tutti_min((uint64_t)gpu->member->settings.flag_bits, 16) - 1)) - 1;
     gpu->slots_offset = view->inbox_offset + 2 * ranks * view->inbox_stride;
     view->slot_stride = shape->slot + tutti_shape_part(shape);
     view->lane_stride = gpu->slots_offset + 2 * view->slot_stride;

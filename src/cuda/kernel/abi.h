@@ -180,6 +180,7 @@ struct tutti_gpu_flagged {
     int32_t output_stride;
     int32_t input_bytes;
     int32_t output_bytes;
+    uint32_t mark;    /* the signature, if the data vouches for it; or 0 */
     uint8_t pushes;   /* the peers that get a piece of the input */
     uint8_t collects; /* those that send one */
     uint8_t owns;     /* this rank, if its own piece is among those that it collects */

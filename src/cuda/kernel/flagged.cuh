@@ -4,6 +4,10 @@
  * peers' inboxes in cells that carry their own flag, so a step costs one trip and no fence. A
  * relayed plan takes two steps, through the two halves of an inbox.
  *
+ * If every rank hears from every other, the call is marked: the upper halves of a cell's two flags
+ * spell out its signature. Data of another call then never arrives, and headers are needed only to
+ * say why.
+ *
  * Each instruction here runs once, from a cold cache, so the time goes with their number. The host
  * works out all that it can, and the code is compiled for each width: 2, 4 or 8 ranks at most.
  */
@@ -33,6 +37,47 @@ static DEV_OUTLINE void word_store_bytes(char *to, int bytes, uint64_t word)
     }
 }
 
+/* Where a lane's lines are, for the slow path. */
+struct lines {
+    char *memory;
+    unsigned segment;
+    int rank;
+    int ranks;
+
+    DEV_INLINE tutti_gpu_line *of(int owner, int writer) const
+    {
+        return reinterpret_cast<tutti_gpu_line *>(memory + (uint64_t)owner * segment) + writer;
+    }
+};
+
+/*
+ * A peer whose call differs may never send data, so the first lane compares headers here. It looks
+ * at every rank that is missing, as one that is late must not hide another that is gone.
+ */
+static DEV_OUTLINE int flagged_review(errand call, lines all, unsigned missing, int suspect,
+                                      bool speaks, bool marked)
+{
+    DEV_LOOP
+    for (int peer = 0; speaks && marked && peer < all.ranks; peer++)
+        header_write(all.of(peer, all.rank), call.number, call.signature, 0);
+    DEV_LOOP
+    for (int peer = 0; speaks && peer < all.ranks; peer++) {
+        const header theirs = header_read(all.of(all.rank, peer), call.number);
+        if (theirs.arrived && !signature_equals(theirs.signature, call.signature)) {
+            errand_fail(call, TUTTI_FAULT_MISMATCH, peer, theirs.signature);
+            return WAIT_OVER;
+        }
+        missing |= (unsigned)(!marked && !theirs.arrived && peer != all.rank) << peer;
+    }
+    int verdict = WAIT_NO_SUSPECT;
+    DEV_LOOP
+    for (int peer = 0; peer < all.ranks && verdict == WAIT_NO_SUSPECT; peer++) {
+        if (missing >> peer & 1)
+            verdict = wait_review(call, peer, suspect, speaks);
+    }
+    return verdict;
+}
+
 template <int width> struct flagged {
     /* A thread has eight words in flight. Word i is of rank i % width, in row i / width. */
     static constexpr int rows = 8 / width;
@@ -45,7 +90,8 @@ template <int width> struct flagged {
     const int start; /* of this lane's chunk, in every piece */
     const int end;   /* of the chunk's bytes */
     uint32_t flag;
-    char *inbox; /* of rank 0, from rank 0 */
+    uint32_t low, high; /* with the mark */
+    char *inbox;        /* of rank 0, from rank 0 */
 
     DEV_INLINE flagged(lane &in, const tutti_gpu_flagged &of)
         : self(in), view(in.view), op(of), start((int)(in.index * of.call.chunk)),
@@ -53,6 +99,8 @@ template <int width> struct flagged {
     {
         /* Never zero, which is what a cleared cell holds. */
         flag = ((uint32_t)++self.flagged & view.flag_mask) + view.flag_mask + 1;
+        low = flag | op.mark << 16;
+        high = flag | (op.mark & 0xffff0000);
         inbox = self.memory + (view.inbox_offset + (flag & 1) * view.ranks * view.inbox_stride);
     }
 
@@ -132,7 +180,7 @@ template <int width> struct flagged {
     {
         DEV_UNROLL
         for (int i = 0; i < 8; i++) {
-            const dev_vector packed = cell_pack(words[i / width * count + i % count], flag);
+            const dev_vector packed = cell_pack(words[i / width * count + i % count], low, high);
             dev_poke_pair_if(uses(ranks, at, i), cell(i % width, view.rank, step, at, i / width),
                              packed);
         }
@@ -140,13 +188,15 @@ template <int width> struct flagged {
 
     DEV_INLINE bool review(patience &waiting, const dev_vector (&cells)[8], unsigned ranks, int at)
     {
-        int late = 0;
+        unsigned missing = 0;
         DEV_UNROLL
-        for (int i = 7; i >= 0; i--)
-            late = uses(ranks, at, i) && !cell_has(cells[i], flag) ? i % width : late;
-        const tutti_gpu_line *line =
-            self.thread < view.ranks ? self.line(view.rank, self.thread) : nullptr;
-        return waiting.review(self.errand_of(op.call), late, self.index == 0, line, self.thread);
+        for (int i = 0; i < 8; i++)
+            missing |= (unsigned)(uses(ranks, at, i) && !cell_has(cells[i], low, high))
+                       << i % width;
+        waiting.suspect = flagged_review(self.errand_of(op.call),
+                                         {self.memory, view.segment, view.rank, view.ranks},
+                                         missing, waiting.suspect, self.index == 0, op.mark != 0);
+        return waiting.suspect != WAIT_OVER;
     }
 
     DEV_INLINE void receive(flight &words, unsigned ranks, int step, int at)
@@ -160,7 +210,7 @@ template <int width> struct flagged {
                                             cell(view.rank, i % width, step, at, i / width));
             DEV_UNROLL
             for (int i = 0; i < 8; i++)
-                arrived &= !uses(ranks, at, i) | cell_has(cells[i], flag);
+                arrived &= !uses(ranks, at, i) | cell_has(cells[i], low, high);
             if (arrived || (waiting.is_due() && !(self.alive = review(waiting, cells, ranks, at))))
                 break;
         }
@@ -226,14 +276,14 @@ template <int width> struct flagged {
         }
     }
 
-    /* No peer writes this inbox again before it has this lane's next header. */
+    /* No peer writes this inbox again before it has this lane's next header or data. */
     DEV_INLINE void clear()
     {
         DEV_LOOP
         for (unsigned at = 8 * self.thread; 2 * at < view.ranks * view.inbox_stride;
              at += row_bytes)
             dev_poke_pair_if(true, cell(view.rank, 0, 0, (int)at, 0), {0, 0});
-        /* Orders the clearing before that header, which header_await() reads. */
+        /* Orders the clearing before those, which header_await() and receive() read. */
         dev_fence();
         self.sync();
     }
@@ -241,11 +291,18 @@ template <int width> struct flagged {
     DEV_INLINE void run()
     {
         const bool scales = op.call.fold.method == TUTTI_METHOD_SCALE;
+        /* Each inbox is cleared once before the flags come round again. */
+        const bool clears = (flag & view.flag_mask) < 2;
+        /* Headers have flags too, so none may be left alone until its flag has come round. */
+        const bool headed = !op.mark || clears;
         if (op.input_stride)
             push<width>();
         else
             push<1>();
-        header_publish(self, op.call);
+        if (headed)
+            header_publish(self, op.call);
+        else
+            self.calls++;
         if (scales) {
             header_await(self, op.call);
             self.sync();
@@ -255,10 +312,9 @@ template <int width> struct flagged {
         if (op.finishes)
             finish();
         /* Checking last hides the trip behind the stores. A mismatch still holds the stream. */
-        if (!scales)
+        if (headed && !scales)
             header_await(self, op.call);
-        /* Each inbox is cleared once before the flags come round again. */
-        if (__builtin_expect(self.sync() && (flag & view.flag_mask) < 2, 0))
+        if (__builtin_expect(self.sync() && clears, 0))
             clear();
     }
 };

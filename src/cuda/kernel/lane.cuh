@@ -7,14 +7,24 @@
 #include "cuda/kernel/device.cuh"
 
 /* A cell is two atomic words, each with half of the payload below a flag. It needs no fence. */
+DEV_INLINE dev_vector cell_pack(uint64_t payload, uint32_t low, uint32_t high)
+{
+    return {(uint64_t)low << 32 | (uint32_t)payload, (uint64_t)high << 32 | payload >> 32};
+}
+
 DEV_INLINE dev_vector cell_pack(uint64_t payload, uint32_t flag)
 {
-    return {(uint64_t)flag << 32 | (uint32_t)payload, (uint64_t)flag << 32 | payload >> 32};
+    return cell_pack(payload, flag, flag);
+}
+
+DEV_INLINE bool cell_has(dev_vector cell, uint32_t low, uint32_t high)
+{
+    return (((uint32_t)(cell.low >> 32) ^ low) | ((uint32_t)(cell.high >> 32) ^ high)) == 0;
 }
 
 DEV_INLINE bool cell_has(dev_vector cell, uint32_t flag)
 {
-    return (((uint32_t)(cell.low >> 32) ^ flag) | ((uint32_t)(cell.high >> 32) ^ flag)) == 0;
+    return cell_has(cell, flag, flag);
 }
 
 DEV_INLINE uint64_t cell_payload(dev_vector cell)
@@ -38,6 +48,15 @@ DEV_INLINE header header_read(const tutti_gpu_line *line, uint64_t call)
     return {{cell_payload(bytes), cell_payload(form)},
             cell_payload(scale),
             cell_has(bytes, flag) && cell_has(form, flag) && cell_has(scale, flag)};
+}
+
+DEV_INLINE void header_write(tutti_gpu_line *line, uint64_t call, tutti_signature signature,
+                             uint64_t scale)
+{
+    auto *cells = reinterpret_cast<dev_vector *>(line->header[call & 1]);
+    dev_poke_pair_if(true, cells, cell_pack(signature.bytes, (uint32_t)call));
+    dev_poke_pair_if(true, cells + 1, cell_pack(signature.form, (uint32_t)call));
+    dev_poke_pair_if(true, cells + 2, cell_pack(scale, (uint32_t)call));
 }
 
 DEV_INLINE bool signature_equals(tutti_signature a, tutti_signature b)
@@ -104,24 +123,13 @@ enum {
 
 /*
  * The slow part of every wait. A peer that is gone may have left what we wait for, so it is first
- * only a suspect. A peer whose call differs may never send data, so its header is looked at here.
+ * only a suspect.
  */
-static DEV_OUTLINE int wait_review(errand call, int peer, int suspect, bool speaks,
-                                   const tutti_gpu_line *unchecked, int unchecked_rank)
+static DEV_OUTLINE int wait_review(errand call, int peer, int suspect, bool speaks)
 {
     tutti_gpu_status *status = errand_status(call);
     if (errand_is_called_off(call))
         return WAIT_OVER;
-    if (unchecked) {
-        const header theirs = header_read(unchecked, call.number);
-        if (theirs.arrived && !signature_equals(theirs.signature, call.signature)) {
-            errand_fail(call, speaks ? TUTTI_FAULT_MISMATCH : TUTTI_NO_FAULT, unchecked_rank,
-                        theirs.signature);
-            return WAIT_OVER;
-        }
-        /* A rank that is late must not hide another that is gone. */
-        peer = theirs.arrived ? peer : unchecked_rank;
-    }
     tutti_gpu_peer_status *awaited = tutti_gpu_status_of(status, peer);
     if (suspect == peer) {
         errand_fail(call, TUTTI_FAULT_LOST, peer, call.signature);
@@ -148,16 +156,9 @@ struct patience {
     }
 
     /* Returns false if the call is to be given up. */
-    DEV_INLINE bool review(const errand &call, int peer, bool speaks,
-                           const tutti_gpu_line *unchecked, int unchecked_rank)
-    {
-        suspect = wait_review(call, peer, suspect, speaks, unchecked, unchecked_rank);
-        return suspect != WAIT_OVER;
-    }
-
     DEV_INLINE bool pause(const errand &call, int peer, bool speaks)
     {
-        return !is_due() || review(call, peer, speaks, nullptr, 0);
+        return !is_due() || (suspect = wait_review(call, peer, suspect, speaks)) != WAIT_OVER;
     }
 };
 
@@ -256,27 +257,28 @@ DEV_INLINE uint64_t collective_scale(const tutti_gpu_call &op)
 }
 
 /*
- * Every call starts with a header to every peer, and does not end before theirs have come. So no
- * rank is ever more than one call ahead, and what alternates by call needs no other credit.
+ * A call starts with a header to every peer, and does not end before theirs have come. So no rank
+ * is ever more than one call ahead, and what alternates by call needs no other credit. In a marked
+ * call (see flagged.cuh) the data does both jobs.
  */
 DEV_INLINE void header_publish(lane &self, const tutti_gpu_call &op)
 {
-    const auto flag = (uint32_t)++self.calls;
+    self.calls++;
     DEV_LOOP
-    for (int peer = self.thread; peer < self.view.ranks && self.alive; peer += TUTTI_TEAM) {
-        auto *cells =
-            reinterpret_cast<dev_vector *>(self.line(peer, self.view.rank)->header[self.calls & 1]);
-        dev_poke_pair_if(true, cells, cell_pack(op.signature.bytes, flag));
-        dev_poke_pair_if(true, cells + 1, cell_pack(op.signature.form, flag));
-        dev_poke_pair_if(true, cells + 2, cell_pack(collective_scale(op), flag));
-    }
+    for (int peer = self.thread; peer < self.view.ranks && self.alive; peer += TUTTI_TEAM)
+        header_write(self.line(peer, self.view.rank), self.calls, op.signature,
+                     collective_scale(op));
 }
 
-/* Checks every rank's header. After the next barrier, the scales can be read. */
+/*
+ * Checks every rank's header. After the next barrier, the scales can be read. The last threads do
+ * it, while the first wait for signals or data.
+ */
 DEV_INLINE void header_await(lane &self, const tutti_gpu_call &op)
 {
     DEV_LOOP
-    for (int peer = self.thread; peer < self.view.ranks && self.alive; peer += TUTTI_TEAM) {
+    for (int peer = TUTTI_TEAM - 1 - self.thread; peer < self.view.ranks && self.alive;
+         peer += TUTTI_TEAM) {
         const tutti_gpu_line *line = self.line(self.view.rank, peer);
         header theirs;
         patience waiting;
