@@ -92,9 +92,11 @@ static int roll_call_near(void *context)
     int rc = roll_read_placards(roll);
     for (int i = 0; i < roll->circle->count && !rc; i++) {
         const int rank = tutti_circle_rank(roll->circle, i);
+        char name[TUTTI_NAME_TEXT];
         if (tutti_roster_has_ended(roll->comm->member.roster, rank))
             rc = tutti_fail(TUTTI_ERR_REMOTE,
-                            "rank %d has exited, was killed or has ended its communicator", rank);
+                            "%s has exited, was killed or has ended its communicator",
+                            tutti_member_name(&roll->comm->member, rank, name));
     }
     return rc;
 }

@@ -198,9 +198,11 @@ static int tree_call(const struct tutti_tree *tree, const struct tutti_patience 
     const int impatience = tutti_patience_check(patience);
     if (impatience || (probes && rc != TUTTI_ERR_REMOTE))
         return impatience;
+    char name[TUTTI_NAME_TEXT];
+    tutti_member_name(tree->member, rank, name);
     if (rc == TUTTI_ERR_REMOTE)
-        return tutti_fail(rc, "rank %d has exited, aborted or failed: %s", rank, cause.text);
-    return tutti_fail(rc, "rank %d cannot reach rank %d: %s", note.rank, rank, cause.text);
+        return tutti_fail(rc, "%s has exited, aborted or failed: %s", name, cause.text);
+    return tutti_fail(rc, "rank %d cannot reach %s: %s", note.rank, name, cause.text);
 }
 
 /* Takes the calls of a round that have come. Returns a branch that is still missing, or NULL. */

@@ -51,6 +51,7 @@ enum {
 static struct news {
     atomic_long struck;   /* when, or 0 */
     atomic_bool deserted; /* a rank has left init, perhaps before any other had heard of it */
+    atomic_bool relieved; /* and another has given up on it, after the report */
     atomic_int ended;     /* ranks that have their outcome */
 } * news;
 
@@ -180,6 +181,8 @@ static void *guard_run(void *unused)
         }
         if (comm && guard_would_abort(start)) {
             run.aborting = true;
+            if (!is_victim())
+                news->relieved = true;
             ncclCommAbort(comm);
             break;
         }
@@ -283,7 +286,7 @@ static void run_judge(ncclResult_t result)
         result_expect(result, ncclSuccess, "", "the job");
     else if (run.fault == MISMATCH)
         expect_blame(result, ncclInvalidUsage, run.victim, "disagree");
-    else if (result == ncclSuccess || run.fault == GARBLE || run.aborting || is_victim())
+    else if (result == ncclSuccess || run.fault == GARBLE || news->relieved || is_victim())
         return;
     else if (run.at == IN_INIT || run.fault == SYSCALL)
         EXPECT(strstr(error, phrase) || strstr(error, "commId"));

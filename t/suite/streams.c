@@ -179,9 +179,9 @@ static void case_hold_timeout(int unused)
     batch_load(batch);
     FOR_MEMBERS (m) {
         if (m->rank == 1) {
-            crew_await(1);
+            crew_await(crew.team - 1);
             MUST(ncclCommAbort(m->seats[0].comm));
-            crew_await(2);
+            crew_await(2 * (crew.team - 1));
             continue;
         }
         MUST(batch_call(batch, 0, m));
@@ -211,9 +211,10 @@ void streams_register(void)
     case_add((struct test_case){.run = case_never_waits, .ranks = 2, .traits = threaded},
              "stream/never-waits");
     case_add((struct test_case){.run = case_no_context, .traits = NEEDS_GPU}, "stream/no-context");
-    case_add((struct test_case){.run = case_hold_timeout,
-                                .ranks = 2,
-                                .traits = NEEDS_GPU | NEEDS_PROCESSES | FATAL,
-                                .settings = "TUTTI_HOLD_TIMEOUT=1"},
-             "fatal/hold-timeout");
+    for (int ranks = 2; ranks <= 3; ranks++)
+        case_add((struct test_case){.run = case_hold_timeout,
+                                    .ranks = ranks,
+                                    .traits = NEEDS_GPU | NEEDS_PROCESSES | FATAL,
+                                    .settings = "TUTTI_HOLD_TIMEOUT=1"},
+                 "fatal/hold-timeout%s", ranks == 2 ? "" : "-of-two");
 }

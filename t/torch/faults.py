@@ -155,7 +155,9 @@ class Job:
                     print(f"# rank {rank} at {when:.2f}: {line[:300]}", file=sys.stderr)
 
     def name(self, rank):
-        return re.escape(f"rank {rank} (pid {self.pids[rank]} on {socket.gethostname()})")
+        return re.escape(
+            f"rank {rank} (pid {self.pids[rank]} on {socket.gethostname()})"
+        )
 
 
 def check_report(job, what, ranks, cause):
@@ -192,10 +194,14 @@ def check_early_exit(hosts):
 
 
 def check_unheeded(hosts):
-    job = Job(killed, hosts, TORCH_NCCL_ASYNC_ERROR_HANDLING="0", TUTTI_HOLD_TIMEOUT="1")
+    job = Job(
+        killed, hosts, TORCH_NCCL_ASYNC_ERROR_HANDLING="0", TUTTI_HOLD_TIMEOUT="1"
+    )
     job.watch(lambda: job.all_say([0, 2], "CUDA error: "))
     return job, {
-        "a job that heeds no error gets a CUDA error": job.all_say([0, 2], "CUDA error: "),
+        "a job that heeds no error gets a CUDA error": job.all_say(
+            [0, 2], "CUDA error: "
+        ),
         "and no result": not job.any_says("^RESULT"),
     }
 
