@@ -62,6 +62,12 @@ toolkit_provide() {
     echo "$cache/cuda-$1"
 }
 
+# Prints the folder of NVTX's headers, which suit every toolkit but are not packaged for each.
+nvtx_provide() {
+    conda_provide "$cache/nvtx" cuda-nvtx-dev=12.9
+    echo "$cache"/nvtx/targets/*/include
+}
+
 # Fetches the bundled libraries' sources through apt, without touching the system's own lists.
 sources_provide() {
     local apt=$cache/apt name file options
