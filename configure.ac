@@ -39,6 +39,7 @@ AM_PROG_AR
 PKG_PROG_PKG_CONFIG
 LT_INIT([disable-static pic-only])
 AC_SEARCH_LIBS([dlopen], [dl])
+AC_SEARCH_LIBS([timer_create], [rt])
 PKG_CHECK_MODULES([SODIUM], [libsodium], [],
                   [AC_MSG_ERROR([libsodium is missing: install libsodium-dev or libsodium-devel])])
 TUTTI_OPTIONAL_LIBRARY([hwloc], [HWLOC], [2.1], [PCI distances between GPUs and NICs])

@@ -71,8 +71,12 @@ dist_completion_DATA = packaging/completion/tutti
 
 # What a package's build runs: "make check" is too long for that, and wants more rights.
 .PHONY: check-smoke
+SMOKE = bench all --device host --launcher none -n 2 -e 64K -i 1 --batches 1
 check-smoke: all
-	src/cmd/tutti bench all --device host --launcher none -n 2 -e 64K -i 1 --batches 1
+	src/cmd/tutti $(SMOKE)
+
+installcheck-local:
+	"$(DESTDIR)$(bindir)/$$(echo tutti | sed '$(transform)')" $(SMOKE)
 
 # The same sources give the same tarball.
 am__tar = tar --format=ustar --sort=name --owner=0 --group=0 --numeric-owner --mode=u+w,go=u-w \

@@ -56,6 +56,13 @@ uninstall() {
     done
 }
 
+# The unit is the one file that names the prefix. To systemd, a % is special.
+relocate_unit() {
+    unit=$prefix/lib/systemd/system/tutti-monitor.service
+    quoted=$(printf '%s\n' "$prefix" | sed 's/[\\&|]/\\&/g; s/%/%%/g')
+    [ ! -f "$unit" ] || sed -i "s|$home|$quoted|" "$unit"
+}
+
 install() {
     verify
     objections=$($force || objections)
@@ -68,6 +75,7 @@ $objections"
     files >"$manifest"
     payload | (cd "$prefix" && tar -xzf - --strip-components=1 --no-same-owner --no-overwrite-dir \
         --keep-directory-symlink)
+    relocate_unit
     echo "Installed $name. Try: $prefix/bin/tutti bench"
 }
 

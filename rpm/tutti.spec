@@ -80,7 +80,7 @@ Provides:       tutti = %{version}-%{release}
 %description -n %{command}
 %{about}
 
-This package has the manual and the tutti command.
+This package has the manual, the tutti command and the monitor's service.
 
 %package -n %{command}-default
 Summary:        Tutti as the NCCL of the system
@@ -121,6 +121,17 @@ ln -s ../../include/tutti %{buildroot}%{root}/include
 make -C build check-smoke
 %endif
 
+# In Lua, so that the packages install in a root with no shell. The monitor is off until enabled.
+%preun -n %{command} -p <lua>
+if tonumber(arg[2]) == 0 and posix.access("/run/systemd/system") then
+    os.execute("systemctl --no-reload disable --now tutti-monitor.service")
+end
+
+%postun -n %{command} -p <lua>
+if tonumber(arg[2]) > 0 and posix.access("/run/systemd/system") then
+    os.execute("systemctl daemon-reload; systemctl try-restart tutti-monitor.service")
+end
+
 %files -n %{library}
 %license LICENSE
 %dir %{root}
@@ -143,6 +154,8 @@ make -C build check-smoke
 %{_bindir}/tutti
 %{_datadir}/bash-completion
 %{_mandir}/man?/tutti*
+%{_prefix}/lib/systemd/catalog/tutti.catalog
+%{_prefix}/lib/systemd/system/tutti-monitor.service
 %{root}/lib/tutti
 
 %files -n %{command}-default

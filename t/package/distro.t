@@ -121,6 +121,10 @@ test_apt() {
     check "and with the private folder as NCCL_ROOT, statically" adds debian sh -ec \
         'cc -o /srv/example /srv/example.c -I$0/include -L$0/lib -lnccl_static -ldl -lpthread -lrt -lm
          /srv/example' "$multiarch/tutti"
+    check "the monitor's unit is there, and off" debian sh -ec \
+        'grep -F /usr/bin/tutti /lib/systemd/system/tutti-monitor.service
+         test -f /usr/lib/systemd/catalog/tutti.catalog
+         ! ls /etc/systemd/system/*/tutti*'
     check "an upgrade keeps to the CUDA major" stays_on_upgrade
     check "the opt-in package replaces libnccl2" apt install "$command-default"
     check "programs then get Tutti" says "level $code" debian /srv/level

@@ -41,7 +41,7 @@ make_installer() (
     for part in common toolchain formats; do . "$TUTTI_SRCDIR/packaging/$part.sh"; done
     name=$1 architecture=$2 work=$scratch/work out=$scratch source=$TUTTI_SRCDIR
     for file in "${@:3}"; do
-        echo "$name" | install -D /dev/stdin "$work/stage/$name/$file"
+        echo "$name /opt/tutti" | install -D /dev/stdin "$work/stage/$name/$file"
     done
     format_run
 )
@@ -54,6 +54,7 @@ cd "$scratch" || exit
 make_installer old "$(uname -m)" bin/tutti lib/libnccl.so.2 lib/gone
 make_installer new "$(uname -m)" bin/tutti lib/libnccl.so.2
 make_installer foreign other bin/tutti
+make_installer unit "$(uname -m)" lib/systemd/system/tutti-monitor.service
 head -c -1 new.run >cut.run
 mkdir -p "a b/lib" taken/lib
 echo theirs | tee "a b/lib/other" >taken/lib/libnccl.so.2
@@ -68,7 +69,11 @@ check "those refusals wrote nothing" same "$(tree taken; find . -name none)" "li
 check "unless forced" sh new.run --prefix taken --force
 check "it installs in a folder with a space" sh old.run --prefix "a b"
 check "and upgrades" sh new.run --prefix="a b"
-check "to just the new files" same "$(cat "a b"/{bin,lib}/* | xargs)" "new new theirs"
+check "to just the new files" same "$(cat "a b"/{bin,lib}/* | xargs)" \
+    "new /opt/tutti new /opt/tutti theirs"
 check "it uninstalls" sh new.run --prefix "a b" --uninstall
 check "only its own" same "$(tree "a b")" "lib lib/other"
+check "the unit gets the prefix, as systemd spells it" \
+    same "$(sh unit.run --prefix 'R&D|5%' >/dev/null && cat R*/lib/systemd/system/*)" \
+    "unit $PWD/R&D|5%%"
 done_testing

@@ -57,7 +57,7 @@ check "the rpms ask for nothing but glibc 2.28, and each other" same "$(rpm -qp 
 
 check "a root with glibc and the tarball" make_root
 check "the installer" sh "first/$name.run" --prefix root/opt/tutti
-check "gives the tarball's files" diff -r -x files "root/some where/$name" root/opt/tutti
+check "gives the tarball's files" diff -r -x files -x system "root/some where/$name" root/opt/tutti
 if unshare -Urm true 2>/dev/null; then
     check "the tarball checks every collective there" bare "/some where/$name/bin/tutti" "${bench[@]}"
     check "so does the installer's copy, with JSON" bare /opt/tutti/bin/tutti "${bench[@]}" --json -

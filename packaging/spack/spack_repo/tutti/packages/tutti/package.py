@@ -60,6 +60,8 @@ class Tutti(AutotoolsPackage, CudaPackage):
     def configure_args(self) -> list[str]:
         args = ["--with-hwloc", "--with-jansson", "--enable-nccl-static"]
         args += self.with_or_without("verbs")
+        if self.spec.satisfies("~systemd"):
+            args += ["--without-systemdsystemunitdir", "--without-journalcatalogdir"]
         if self.spec.satisfies("~cuda"):
             return [*args, "--without-cuda"]
         args.append(f"--with-cuda={self.spec['cuda'].prefix}")
