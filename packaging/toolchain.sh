@@ -111,8 +111,8 @@ library_build() {
     say "Building $2 for $1"
     fresh "$tree"
     logged "$tree.log" env -C "$tree" "$cache/sources/$2/configure" --prefix="$prefix" \
-        --libdir="$prefix/lib" --host="$(triplet "$1")" --disable-shared --enable-static --with-pic \
-        --disable-dependency-tracking CC="$prefix/cc" CPPFLAGS= LDFLAGS= \
+        --libdir="$prefix/lib" --host="$(triplet "$1")" --disable-shared --enable-static \
+        --with-pic --disable-dependency-tracking CC="$prefix/cc" CPPFLAGS= LDFLAGS= \
         CFLAGS='-O2 -fstack-protector-strong -ffunction-sections -fdata-sections' \
         PKG_CONFIG_PATH= PKG_CONFIG_LIBDIR=/nonexistent "${@:4}"
     logged "$tree.log" make -C "$tree/$folder" -j"$jobs" install

@@ -30,6 +30,16 @@ links_into_library() {
         -ldl -lpthread -lrt -lm && "${cc[@]}" -o user ./libuser.so && adds ./user
 }
 
+# The archive's stand-ins for hwloc's functions reach the real ones.
+loads_hwloc() {
+    local flags
+    read -ra flags < <(variable "$TUTTI_BUILDDIR" HWLOC_CFLAGS)
+    "${cc[@]}" "${flags[@]}" -o nics "$TUTTI_SRCDIR/t/package/nics.c" \
+        "$TUTTI_BUILDDIR/.libs/libtutti-hwloc.a" -ldl -lpthread &&
+        same "$(HWLOC_XMLFILE=$TUTTI_SRCDIR/t/verbs/topology.xml ./nics)" \
+            "$(grep -c 'type="OSDev"' "$TUTTI_SRCDIR/t/verbs/topology.xml")"
+}
+
 builds_with_cmake() {
     cat >CMakeLists.txt <<END
 cmake_minimum_required(VERSION 3.13)
@@ -99,6 +109,9 @@ if [ -n "$(variable "$TUTTI_BUILDDIR" STATIC_ARCHIVES)" ]; then
         links -L"$lib" -lnccl_static -ldl -lpthread -lrt -lm
     check "it goes into a shared library" links_into_library
     check "pkg-config --static gives a static program" links_by_pkg_config
+    if [[ $(variable "$TUTTI_BUILDDIR" STATIC_PARTS) = *hwloc* ]]; then
+        check "it loads hwloc at run time" loads_hwloc
+    fi
 else
     skip "the static library" "it is not built"
 fi
