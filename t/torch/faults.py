@@ -194,8 +194,14 @@ def check_early_exit(hosts):
 
 
 def check_unheeded(hosts):
+    """PyTorch is told to do nothing about an error, not even to look up stack traces."""
     job = Job(
-        killed, hosts, TORCH_NCCL_ASYNC_ERROR_HANDLING="0", TUTTI_HOLD_TIMEOUT="1"
+        killed,
+        hosts,
+        TORCH_NCCL_ASYNC_ERROR_HANDLING="0",
+        TORCH_NCCL_DUMP_ON_TIMEOUT="0",
+        TORCH_FR_BUFFER_SIZE="0",
+        TUTTI_HOLD_TIMEOUT="1",
     )
     job.watch(lambda: job.all_say([0, 2], "CUDA error: "))
     return job, {
