@@ -343,6 +343,39 @@ static void team_exercise_briefly(void)
     batch_finish(batch);
 }
 
+static void team_greet(int seat)
+{
+    struct batch *batch = batch_create();
+    batch_add(batch, (struct op){.kind = ALL_TO_ALL, .count = 9, .blocks = PACKED, .seat = seat});
+    batch_add(batch, (struct op){.type = ncclInt32, .count = 100, .seat = seat});
+    batch_finish(batch);
+    crew_barrier();
+}
+
+/* Once every pair has talked, a child needs no connection of its own, whatever its config says. */
+static void case_child_connections(int share)
+{
+    ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
+    const char *path = "";
+    config.splitShare = share;
+    team_join(0, &config);
+    FOR_MEMBERS (m)
+        MUST(tuttiCommGetPath(m->seats[0].comm, &path));
+    if (!crew_any(strcmp(path, "tcp") == 0)) {
+        skip("the data does not travel over TCP");
+        return;
+    }
+    team_greet(0);
+    const int before = process_connections();
+    crew_barrier();
+    FOR_MEMBERS (m) {
+        m->seats[1] = seat_among(m->rank, crew.team, true);
+        MUST(ncclCommSplit(m->seats[0].comm, 0, -m->rank, &m->seats[1].comm, NULL));
+    }
+    team_greet(1);
+    EXPECT(!crew.count || (before > 0 && process_connections() <= before));
+}
+
 /* All are used while all live. Each rank then destroys them in an order of its own. */
 static void case_hundred(int unused)
 {
@@ -424,6 +457,10 @@ void lifecycle_register(void)
     case_add((struct test_case){.run = case_cycles, .traits = NO_COMM}, "comm/destroy-cycles");
     case_add((struct test_case){.run = case_cycles, .parameter = true, .traits = NO_COMM},
              "comm/abort-cycles");
+    for (int share = 0; share < 2; share++)
+        case_add((struct test_case){case_child_connections, share,
+                                    .traits = NO_COMM | NEEDS_ISLANDS | NEEDS_PROCESSES},
+                 "hosts/child-connections-%d", share);
     case_add((struct test_case){.run = case_rounds, .ranks = 2, .traits = NO_COMM},
              "members/rounds");
     case_add(

@@ -206,7 +206,7 @@ static void case_version(int expected)
 
 void params_register(void)
 {
-    const unsigned alone = ISOLATED | NEEDS_PROCESSES | NEEDS_HOST | NEEDS_ONE_HOST;
+    const unsigned alone = ISOLATED | NEEDS_PROCESSES | NEEDS_ONE_HOST;
     const unsigned apart = alone | NO_COMM;
     case_add((struct test_case){.run = case_params, .ranks = 1, .traits = apart}, "params/get");
     case_add((struct test_case){case_dump, 0, 1, apart, .settings = "NCCL_IB_TC=9"}, "params/dump");
