@@ -12,6 +12,8 @@
 /* Process ids repeat across PID namespaces, so a random number goes with ours. */
 static uint64_t process_token;
 
+static atomic_int company;
+
 static void cards_draw_token(void)
 {
     randombytes_buf(&process_token, sizeof(process_token));
@@ -29,6 +31,7 @@ static int cards_describe(const struct tutti_gpu *gpu, struct gpu_card *card)
     card->context = gpu->place.context;
     card->device = device;
     card->processors = tutti_device_attribute(device, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
+    card->company = atomic_load(&company);
     card->min_blocks = (int)settings->min_ctas;
     card->max_blocks = (int)settings->max_ctas;
     card->p2p_level = settings->p2p_disable ? TUTTI_DISTANCE_NONE : (int)settings->p2p_level;
@@ -59,6 +62,9 @@ static int cards_check_sharing(struct tutti_gpu *gpu, const struct gpu_card *car
     if (sharing > mine->processors)
         return tutti_fail(TUTTI_ERR_USAGE, "%d ranks share the GPU at %s, which has room for %d",
                           sharing, mine->bus, mine->processors);
+    for (int known = 0;
+         known < sharing && !atomic_compare_exchange_weak(&company, &known, sharing);)
+        continue;
     if (sharing > 1 && first == gpu->view.rank)
         tutti_log(TUTTI_LOG_INFO, "%d ranks share the GPU at %s", sharing, mine->bus);
     return TUTTI_OK;

@@ -18,7 +18,8 @@ enum {
 
 /*
  * Blocks that wait for one another must all be resident, so ranks that share a GPU divide it. By
- * default they leave half of it to the program's kernels and to a second communicator.
+ * default they leave half of it to the program's kernels and to a second communicator. The
+ * ranks that a subgroup leaves out are still there, in subgroups of their own.
  */
 static uint64_t layout_blocks_of(const struct gpu_card *cards, int ranks,
                                  const struct gpu_card *card)
@@ -27,8 +28,8 @@ static uint64_t layout_blocks_of(const struct gpu_card *cards, int ranks,
     for (int rank = 0; rank < ranks; rank++)
         sharing += memcmp(&cards[rank].uuid, &card->uuid, sizeof(card->uuid)) == 0;
     const uint64_t fitting = (uint64_t)card->processors / tutti_max(sharing, 1);
-    uint64_t blocks =
-        tutti_min(DEFAULT_BLOCKS, tutti_min((uint64_t)card->processors / 4, fitting / 2));
+    const uint64_t parts = 2 * tutti_max(2, tutti_max(sharing, (uint64_t)card->company));
+    uint64_t blocks = tutti_min(DEFAULT_BLOCKS, (uint64_t)card->processors / parts);
     blocks = card->max_blocks ? (uint64_t)card->max_blocks
                               : tutti_max(blocks, (uint64_t)card->min_blocks);
     return tutti_max(1, tutti_min(blocks, tutti_min(fitting, MOST_BLOCKS)));

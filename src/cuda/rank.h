@@ -18,6 +18,7 @@ struct gpu_card {
     CUcontext context;
     int device;
     int processors;
+    int company; /* the most ranks that have shared a GPU with this process, in any communicator */
     int min_blocks; /* 0 if not set */
     int max_blocks;
     int p2p_level;
