@@ -26,7 +26,8 @@ static int registration_enrol(struct tutti_registration *registration)
     return rc;
 }
 
-static void registration_share(struct tutti_registration *registration)
+/* A buffer works unshared too, so a failure costs only speed. */
+static int registration_share(struct tutti_registration *registration)
 {
     static atomic_bool warned;
     const struct tutti_comm *comm = registration->comm;
@@ -34,8 +35,13 @@ static void registration_share(struct tutti_registration *registration)
     if (!rc && comm->gpu && !comm->span)
         rc =
             tutti_gpu_lend(comm->gpu, registration->base, registration->bytes, &registration->loan);
+    if (rc && comm->member.settings.strict)
+        return tutti_fail_strictly(rc, "the buffer would be copied");
     if (rc && !atomic_exchange(&warned, true))
-        tutti_log(TUTTI_LOG_WARN, "a registered buffer will be copied: %s", tutti_error_text());
+        tutti_warn_about(
+            tutti_member_tags(&comm->member, TUTTI_MESSAGE_NOT_REGISTERED, TUTTI_NO_PEER, NULL),
+            "a registered buffer will be copied: %s", tutti_error_text());
+    return TUTTI_OK;
 }
 
 static void registration_withdraw(struct tutti_registration *registration)
@@ -58,8 +64,13 @@ int tutti_registration_create(struct tutti_comm *comm, void *base, size_t bytes,
     if (!registration)
         return tutti_fail_memory();
     *registration = (struct tutti_registration){comm, base, bytes, .is_window = is_window};
-    if (atomic_load(&comm->state) == TUTTI_COMM_STARTED && comm->connected)
-        registration_share(registration);
+    const bool shares = atomic_load(&comm->state) == TUTTI_COMM_STARTED && comm->connected;
+    const int rc = shares ? registration_share(registration) : TUTTI_OK;
+    if (rc) {
+        registration_withdraw(registration);
+        free(registration);
+        return rc;
+    }
     pthread_mutex_lock(&lock);
     LIST_INSERT_HEAD(&registrations, registration, link);
     pthread_mutex_unlock(&lock);

@@ -157,16 +157,23 @@ static int window_poll(struct window_maker *maker, bool *yes)
     return TUTTI_OK;
 }
 
-/* A job makes many communicators, and only a process's first one warns. */
-static void window_report(const struct window_maker *maker)
+/* Collective. A job makes many communicators, and only a process's first one warns. */
+static int window_give_up(struct window_maker *maker)
 {
     static atomic_bool warned;
+    bool strict = !maker->denied && maker->gpu->member->settings.strict;
+    const int rc = window_poll(maker, &strict);
+    if (rc || strict)
+        return rc ? rc : tutti_fail_strictly(TUTTI_ERR_CUDA, "peer access does not work");
+    if (maker->gpu->view.rank != 0)
+        return TUTTI_OK;
     tutti_error_describe("no peer access, so the GPUs talk through host memory: %s",
                          tutti_error_text());
     if (maker->denied || atomic_exchange(&warned, true))
         tutti_log(TUTTI_LOG_P2P, "%s", tutti_error_text());
     else
         tutti_warn(TUTTI_MESSAGE_NO_PEER_ACCESS, "%s", tutti_error_text());
+    return TUTTI_OK;
 }
 
 int tutti_window_try(struct tutti_gpu *gpu, const struct gpu_card *cards,
@@ -181,8 +188,8 @@ int tutti_window_try(struct tutti_gpu *gpu, const struct gpu_card *cards,
     if (!rc || tutti_bootstrap_is_broken(bootstrap))
         return rc;
     rc = window_poll(&maker, &maker.denied);
-    if (!rc && gpu->view.rank == 0)
-        window_report(&maker);
+    if (!rc)
+        rc = window_give_up(&maker);
     tutti_window_destroy(gpu);
     return rc;
 }

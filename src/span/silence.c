@@ -22,7 +22,9 @@ static uint64_t silence_retry_budget(const struct tutti_settings *settings)
 uint64_t tutti_silence_limit(const struct tutti_mail *mail)
 {
     const struct tutti_settings *settings = &mail->member->settings;
-    return tutti_max(300 * TUTTI_SECOND,
+    if (settings->link_timeout == 0)
+        return UINT64_MAX;
+    return tutti_max((uint64_t)settings->link_timeout * TUTTI_SECOND,
                      mail->far == mail->tcp ? 0 : silence_retry_budget(settings));
 }
 

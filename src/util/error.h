@@ -42,6 +42,10 @@ void tutti_error_describe_errno(const char *call);
 #define tutti_fail_errno(call) (tutti_error_describe_errno(call), (int)TUTTI_ERR_SYSTEM)
 #define tutti_fail_memory() tutti_fail(TUTTI_ERR_SYSTEM, "out of host memory")
 
+/* Fails where TUTTI_STRICT forbids going on after the latest failure. */
+#define tutti_fail_strictly(status, what) \
+    tutti_fail(status, "TUTTI_STRICT is set, and %s: %s", what, tutti_error_text())
+
 /* This thread's latest failure. */
 const char *tutti_error_text(void);
 

@@ -94,6 +94,8 @@ static const struct setting table[] = {
     {"TUTTI_STALL_REPORT", "30", NUMBER(stall_report, 0, INT_MAX)},
     {"TUTTI_STATUS", "1", SWITCH(status)},
     {"TUTTI_JOURNAL", "1", SWITCH(journal)},
+    {"TUTTI_LINK_TIMEOUT", "300", NUMBER(link_timeout, 0, INT_MAX)},
+    {"TUTTI_STRICT", "0", SWITCH(strict)},
     {"TUTTI_NCCL_VERSION", "2.27.7", FIELD(FORM_RELEASE, nccl_version), .lowest = 20900,
      .highest = 29999, .advisory = true},
 };

@@ -69,6 +69,8 @@ struct tutti_settings {
     long stall_report;
     long status;
     long journal;
+    long link_timeout;
+    long strict;
     long socket_family; /* enum tutti_family */
     long socket_threads;
     long gdr_level; /* enum tutti_distance, or unset */

@@ -202,18 +202,15 @@ bool tutti_ib_connect_is_lost(struct verbs_peer *peer)
 }
 
 /* Rails that fail while others of their round work cost bandwidth. One side says so. */
-static void connect_report_losses(const struct verbs_peer *peer)
+static int connect_report_losses(const struct verbs_peer *peer)
 {
-    static atomic_bool warned;
     const struct verbs_wire *lost = connect_find(peer, peer->round, VERBS_DEAD, VERBS_DEAD);
     if (!lost)
         lost = connect_find(peer, peer->round, VERBS_PROVING, VERBS_PROVING);
-    if (!lost || connect_side(peer) ||
-        !connect_find(peer, peer->round, VERBS_PROVED, VERBS_PROVED) ||
-        atomic_exchange(&warned, true))
-        return;
-    tutti_ib_wire_fail(lost);
-    tutti_warn(TUTTI_MESSAGE_FEWER_RAILS, "%s; going on with fewer rails", tutti_error_text());
+    if (!lost || (connect_side(peer) && !peer->link->settings->strict) ||
+        !connect_find(peer, peer->round, VERBS_PROVED, VERBS_PROVED))
+        return TUTTI_OK;
+    return tutti_ib_rail_forgo(peer->link, tutti_ib_wire_fail(lost));
 }
 
 int tutti_verbs_prove(struct tutti_link *link, int peer)
@@ -235,6 +232,5 @@ int tutti_verbs_prove(struct tutti_link *link, int peer)
     if (!other->greeted || (connect_find(other, other->round, VERBS_PROVING, VERBS_PROVING) &&
                             tutti_now() - other->since <= PROOF_PATIENCE))
         return TUTTI_IN_PROGRESS;
-    connect_report_losses(other);
-    return TUTTI_OK;
+    return connect_report_losses(other);
 }

@@ -157,7 +157,8 @@ static int link_open_rails(struct verbs_link *link, const struct tutti_survey *s
                           : "RoCE",
                       port->rate);
     }
-    return link->rail_count ? TUTTI_OK : tutti_error_restore(&first);
+    const int rc = tutti_error_restore(&first);
+    return rc && link->rail_count ? tutti_ib_rail_forgo(link, rc) : rc;
 }
 
 int tutti_verbs_create(const struct tutti_verbs_setup *setup, const struct tutti_survey *survey,

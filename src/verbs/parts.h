@@ -227,6 +227,8 @@ static inline struct verbs_link *verbs_of(struct tutti_link *link)
 
 /* rail.c: opens a port as the link's next rail, and adds its addresses. */
 int tutti_ib_rail_open(struct verbs_link *link, const struct tutti_ib_port *port);
+/* Warns of this thread's latest failure, which has cost a rail in init. Fails if strict. */
+int tutti_ib_rail_forgo(const struct verbs_link *link, int status);
 /* Fails unless the port is active. */
 int tutti_ib_rail_check(const struct verbs_rail *rail);
 /* Finds an address where the port's table has it now, or else the best one of its kind. */

@@ -188,3 +188,13 @@ int tutti_ib_rail_open(struct verbs_link *link, const struct tutti_ib_port *port
     link->rail_count++;
     return TUTTI_OK;
 }
+
+int tutti_ib_rail_forgo(const struct verbs_link *link, int status)
+{
+    static atomic_bool warned;
+    if (link->settings->strict)
+        return tutti_fail(status, "a rail is lost: %s", tutti_error_text());
+    if (!atomic_exchange(&warned, true))
+        tutti_warn(TUTTI_MESSAGE_FEWER_RAILS, "%s; going on with fewer rails", tutti_error_text());
+    return TUTTI_OK;
+}

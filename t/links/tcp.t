@@ -164,6 +164,7 @@ else
 fi
 begin "an interface goes down, another takes over, and traffic returns" case_interface
 begin "a host that cannot be reached is named, and waited for" case_outage
+begin "until TUTTI_LINK_TIMEOUT" case_dead_host
 begin "a rank that is killed on the second path is named" case_killed
 begin "ncclCommDestroy sees a last message through an outage" case_last_word
 for i in "${!jobs[@]}"; do

@@ -51,8 +51,9 @@ static void case_machine(int index)
     const struct machine *machine = &machines[index];
     team_expect_path(0, machine->path);
     char *output = case_output();
-    if (strstr(machine->settings, "broken") && !strstr(output, "WARN"))
-        fail("a link is broken, and there is no warning");
+    const char *warning = strstr(output, "WARN");
+    if (strstr(machine->settings, "broken") && (!warning || strstr(warning + 1, "WARN")))
+        fail("a link is broken, and there is not just one warning");
     free(output);
 
     const long long before = peer_accesses();
@@ -229,6 +230,26 @@ static void case_full_gpu(int unused)
     EXPECT(crew_any(result == ncclSuccess) == (result == ncclSuccess));
 }
 
+/* Only rank 1 is strict. A path that is merely absent is no fallback. */
+static void case_strict(int is_broken)
+{
+    const ncclUniqueId id = crew_unique_id();
+    ncclComm_t comm = NULL;
+    if (crew.index >= crew.team)
+        return;
+    if (crew.index == 1)
+        setenv("TUTTI_STRICT", "1", 1);
+    const ncclResult_t result = ncclCommInitRank(&comm, crew.team, id, crew.index);
+    if (is_broken) {
+        result_expect(result, ncclUnhandledCudaError, "TUTTI_STRICT is set, and peer access",
+                      "init");
+        EXPECT(strstr(ncclGetLastError(NULL), "test pattern"));
+        return;
+    }
+    MUST(result);
+    MUST(ncclCommDestroy(comm));
+}
+
 static void model_add(struct test_case test, const char *settings, const char *name)
 {
     test.traits |= NEEDS_MODEL | NEEDS_GPU;
@@ -239,6 +260,7 @@ static void model_add(struct test_case test, const char *settings, const char *n
 void model_register(void)
 {
     const unsigned bare = NO_BACKEND | NEEDS_PROCESSES;
+    const unsigned apart = NO_COMM | ISOLATED | NEEDS_PROCESSES | NEEDS_ONE_HOST;
     for (int i = 0; i < LENGTH(machines); i++)
         model_add((struct test_case){case_machine, i, strncmp(machines[i].name, "pairs", 5) ? 3 : 4,
                                      ISOLATED | NEEDS_ONE_HOST | machines[i].traits, "", ""},
@@ -247,6 +269,10 @@ void model_register(void)
         model_add((struct test_case){case_driver, i, 1, bare | NEEDS_ONE_HOST, "", ""},
                   drivers[i].settings, drivers[i].name);
     model_add((struct test_case){case_full_gpu, 0, 3, bare, "", ""}, "", "full-gpu");
+    model_add((struct test_case){case_strict, true, 3, apart, "", ""},
+              "FAKE_CUDA_PEER=granted,0-2=broken", "strict-broken");
+    model_add((struct test_case){case_strict, false, 3, apart, "", ""}, "FAKE_CUDA_PEER=denied",
+              "strict-denied");
     model_add(
         (struct test_case){.run = case_zero_copy, .parameter = true, .traits = NEEDS_ONE_HOST}, "",
         "zero-copy");
