@@ -6,6 +6,7 @@
 
 #include <stdlib.h>
 
+#include "net/ledger.h"
 #include "util/sync.h"
 
 _Static_assert(sizeof(struct tutti_desk_command) == 128, "a team fetches whole commands");
@@ -98,6 +99,7 @@ static void desk_anticipate(struct gpu_desk *desk, bool *moved)
     desk->early = desk->serving =
         tutti_span_start_early(desk->span, &batch, next->bounced ? NULL : &desk->mover);
     *moved |= desk->early;
+    tutti_ledger_set_running(desk->gpu->member, 0);
 }
 
 static int desk_listen(struct gpu_desk *desk, bool *moved)
@@ -116,6 +118,7 @@ static int desk_listen(struct gpu_desk *desk, bool *moved)
     if (desk->early) {
         desk->early = false;
         tutti_span_feed(desk->span);
+        tutti_ledger_set_running(desk->gpu->member, 1);
         return TUTTI_OK;
     }
     const int rc = desk_collect(desk);

@@ -120,7 +120,8 @@ bool tutti_muster_review(struct tutti_gpu *gpu)
         if (!needed || needed <= tutti_acquire(&muster_roll(gpu, peer)->given[opposite]))
             continue;
         tutti_gpu_status_of(gpu->status, peer)->call = mine->call;
-        tutti_release(&tutti_gpu_status_of(gpu->status, peer)->waited, needed);
+        tutti_release(&tutti_gpu_status_of(gpu->status, peer)->waited,
+                      count < TUTTI_MUSTER_MESSAGES ? mine->number : needed);
         if (tutti_roster_is_gone(gpu->member->roster, peer))
             tutti_muster_interrupt(gpu);
     }

@@ -42,6 +42,8 @@ void tutti_ledger_open(struct tutti_member *member, const char *name, int device
     static _Atomic uint64_t serials;
     static atomic_bool warned;
     struct tutti_record *record;
+    if (!member->settings.status)
+        return;
     if (tutti_shelf_take(&record)) {
         if (!atomic_exchange(&warned, true))
             tutti_warn(TUTTI_MESSAGE_NO_STATUS, "tutti status will not show rank %d: %s",
@@ -169,10 +171,15 @@ void tutti_ledger_begin(const struct tutti_member *member, const struct tutti_ba
     PUT(member->record->running, batch->count);
 }
 
-void tutti_ledger_end(const struct tutti_member *member)
+void tutti_ledger_set_running(const struct tutti_member *member, size_t calls)
 {
     if (member->record)
-        PUT(member->record->running, 0);
+        PUT(member->record->running, calls);
+}
+
+void tutti_ledger_end(const struct tutti_member *member)
+{
+    tutti_ledger_set_running(member, 0);
     tutti_ledger_proceed(member);
 }
 

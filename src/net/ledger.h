@@ -16,6 +16,12 @@ void tutti_ledger_identify(struct tutti_member *member, uint64_t id);
 void tutti_ledger_set_path(const struct tutti_member *member, const char *path);
 void tutti_ledger_set_phase(const struct tutti_member *member, enum tutti_phase phase);
 
+TUTTI_INLINE void tutti_ledger_set_detours(const struct tutti_member *member, uint64_t peers)
+{
+    if (member->record)
+        member->record->detours = peers;
+}
+
 /* Notes a member's first failure, and logs its last calls. */
 void tutti_ledger_fail(const struct tutti_member *member, const char *cause);
 
@@ -25,6 +31,9 @@ void tutti_ledger_give_up(const struct tutti_member *member);
 /* A batch that the processor runs lies between these two. */
 void tutti_ledger_begin(const struct tutti_member *member, const struct tutti_batch *batch);
 void tutti_ledger_end(const struct tutti_member *member);
+
+/* How many calls of the batch are under way: none, while its kernel has yet to start. */
+void tutti_ledger_set_running(const struct tutti_member *member, size_t calls);
 
 /* A batch that goes on a stream. It is noted here unless the processor will begin it. */
 void tutti_ledger_enqueue(const struct tutti_member *member, const struct tutti_batch *batch,

@@ -79,6 +79,7 @@ struct tutti_record {
     struct tutti_record_call replay; /* the latest */
 
     /* From whoever reviews the rank's waits. */
+    uint64_t detours; /* peers whose data goes over TCP, as RDMA does not reach them */
     uint64_t review;
     uint64_t overflow; /* the latest review that saw more waits than fit */
     struct tutti_record_wait waits[TUTTI_RECORD_WAITS];

@@ -6,6 +6,7 @@
  */
 #include "config.h"
 
+#include "net/ledger.h"
 #include "util/sync.h"
 #include "verbs/parts.h"
 
@@ -184,7 +185,7 @@ static bool mend_is_due(const struct verbs_wire *wire, uint64_t now)
            now > wire->life.died + wire->pause && !tutti_ib_rail_check(wire->rail);
 }
 
-static int mend_watch_peer(struct verbs_peer *peer, uint64_t now)
+static int mend_watch_peer(struct verbs_peer *peer, uint64_t now, uint64_t *detours)
 {
     int rc = TUTTI_OK;
     for (size_t i = 0; i < peer->wire_count && !rc; i++) {
@@ -195,8 +196,10 @@ static int mend_watch_peer(struct verbs_peer *peer, uint64_t now)
         if (mend_is_due(wire, now))
             rc = tutti_ib_wire_renew(wire);
     }
-    if ((peer->proved || peer->hopeless) && !mend_has_working_wire(peer))
+    if ((peer->proved || peer->hopeless) && !mend_has_working_wire(peer)) {
         tutti_ib_detour_expect(peer->link);
+        ++*detours;
+    }
     if (!peer->told)
         tutti_ib_peer_wake(peer);
     return rc;
@@ -204,9 +207,11 @@ static int mend_watch_peer(struct verbs_peer *peer, uint64_t now)
 
 int tutti_ib_mend_watch(struct verbs_link *link, uint64_t now)
 {
+    uint64_t detours = 0;
     int rc = TUTTI_OK;
     for (int rank = 0; link->peers && rank < link->setup.member->ranks && !rc; rank++)
-        rc = link->peers[rank] ? mend_watch_peer(link->peers[rank], now) : TUTTI_OK;
+        rc = link->peers[rank] ? mend_watch_peer(link->peers[rank], now, &detours) : TUTTI_OK;
+    tutti_ledger_set_detours(link->setup.member, detours);
     for (size_t i = 0; i < link->rail_count; i++) {
         if (link->rails[i].loop)
             mend_check_progress(link->rails[i].loop, now);

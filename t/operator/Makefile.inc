@@ -8,8 +8,8 @@ if HAVE_CUDA
 t_operator_job_LDADD += libtutti-driver.la
 endif
 
-OPERATOR_TESTS = t/operator/doctor.t t/operator/journal.t t/operator/messages.t \
+OPERATOR_TESTS = t/operator/doctor.t t/operator/guest.t t/operator/journal.t t/operator/messages.t \
 	t/operator/monitor.t t/operator/nvtx.t t/operator/quiet.t t/operator/status.t
-TESTS += t/operator/monitor.t t/operator/nvtx.t t/operator/quiet.t
-ASAN_TESTS += t/operator/monitor.t
+TESTS += $(filter-out %/doctor.t %/messages.t,$(OPERATOR_TESTS))
+ASAN_TESTS += t/operator/monitor.t t/operator/status.t
 EXTRA_DIST += $(OPERATOR_TESTS) t/operator/common.sh t/operator/profiler.c

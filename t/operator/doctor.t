@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # SPDX-License-Identifier: BSD-3-Clause
-# tutti doctor, on machines that are sound and on sick ones. t/verbs/fabric.t has working ports.
+# tutti doctor, on machines that are sound and on sick ones. guest.t has working ports.
 # shellcheck disable=SC2016 # Perl's variables
 # shellcheck source=t/operator/common.sh
 . "$TUTTI_SRCDIR/t/operator/common.sh"

@@ -6,7 +6,13 @@
 . "$TUTTI_SRCDIR/t/operator/common.sh"
 configured HAVE_JANSSON || skip_all "built without jansson"
 
-STATES='map { $_->{state} } @r'
+STATES='(map { $_->{state} } @r)'
+
+# reads PATTERN...: a kernel of the test driver may be kept from its wait for a moment, so this too
+# is tried until it holds.
+reads() {
+    "$tutti" status --history "${pids[@]}" >text && has text "$@"
+}
 
 # late 'HOST...' PATH [STEP]: rank 2 is late for the third collective.
 late() {
@@ -19,8 +25,7 @@ late() {
         shows 'map { $_->{calls}, $_->{bytes} } @r' "3 4148 3 4148 2 4120" &&
         shows 'map { $_->{number} } @{$r[0]{history}}' "3 2 1" &&
         comes '$r[0]{seconds} >= 0.3 && $r[0]{seconds} < 100' 1 &&
-        "$tutti" status --history "${pids[@]}" >text &&
-        has text '^Communicator [0-9a-f]{16} "tp" of .*: 3 of 3 ranks here$' \
+        soon reads '^Communicator [0-9a-f]{16} "tp" of .*: 3 of 3 ranks here$' \
             "^ +0 +${pids[0]} +job .* $2 +waiting +[0-9.]+ s +3 +4.1 KiB +#3 ncclAllReduce\(count 7" \
             '^  Rank [01] waits for ranks? (., )?2\.$' '^  Held up by rank 2 \(idle\)\.$' \
             ' ago  #2 ncclAllGather\(40 bytes\)$' || return
@@ -33,13 +38,13 @@ late() {
 circle() {
     start_all "$@" init 0:receive=1 1:receive=0 await=end
     comes 'map { $_->{rank}, @{$_->{in}}{qw(name peer bytes)} } map { @{$_->{waits_for}} } @r' \
-        "1 ncclRecv 1 20 0 ncclRecv 0 20" && shows 'scalar @{$c[0]{held_up_by}}' 0
+        "1 ncclRecv 1 20 0 ncclRecv 0 20" && comes 'scalar @{$c[0]{held_up_by}}' 0
 }
 
 stopped() {
     start_all 'a a' init sum=1 1:stop sum=2 end
-    comes "$STATES" "waiting stopped" && "$tutti" status "${pids[@]}" >text &&
-        has text 'Held up by rank 1 \(stopped\)' && kill -CONT "${pids[1]}" && all_end 0
+    comes "$STATES" "waiting stopped" &&
+        reads 'Held up by rank 1 \(stopped\)' && kill -CONT "${pids[1]}" && all_end 0
 }
 
 starting() {
@@ -74,12 +79,19 @@ graphs() {
         1:await=again replay sync await=end
     comes 'map { $_->{calls}, $_->{bytes} } @r' "2 800 2 800" && touch go &&
         comes "$STATES" "waiting idle" &&
-        shows '$r[0]{gpu}, $r[1]{gpu}, @{$r[0]{operation}}{qw(number bytes)}' "0 1 3 400" &&
+        comes '$r[0]{gpu}, $r[1]{gpu}, @{$r[0]{operation}}{qw(number bytes)}' "0 1 3 400" &&
         touch again && comes 'map { $_->{state}, $_->{calls} } @r' "idle 3 idle 3"
 }
 
+# A long call takes several rounds, which are not its number.
+rounds() {
+    start_all 'a a' gpu init sum=1000000 sync 0:sum=1 await=end
+    comes "$STATES"', $r[0]{operation}{number}' "waiting idle 2"
+}
+
+# queued 'HOST...'
 queued() {
-    start_all 'a a' gpu init 1:clog=go sum=1 await=end
+    start_all "$1" gpu init 1:clog=go sum=1 await=end
     comes "$STATES" "waiting queued" && touch go && comes "$STATES" "idle idle"
 }
 
@@ -164,7 +176,9 @@ if configured HAVE_CUDA; then
     job "messages" on_model circle 'a a' gpu
     job "a failure" on_model mismatch 'a a' gpu
     job "an abort in a wait" on_model given_up
-    job "a call behind other work" on_model queued
+    job "a call behind other work" on_model queued 'a a'
+    job "the same over TCP" on_model queued 'a b'
+    job "a wait on the stream" on_model with TUTTI_STREAM_WAITS=1 rounds
     job "graphs" on_model graphs 'a a'
     job "graphs over TCP" on_model graphs 'a b'
 else

@@ -37,14 +37,15 @@ static json_t *describe_rank(const struct status_snapshot *snapshot, const struc
     for (size_t i = 0; i < rank->history_count; i++)
         command_json_append(history, describe_call(snapshot, rank, &rank->history[i]));
     return json_pack(
-        "{s:i, s:i, s:o, s:o, s:o, s:s, s:f, s:I, s:I, s:o, s:o, s:o, s:o, s:o}", "rank",
+        "{s:i, s:i, s:o, s:o, s:o, s:I, s:s, s:f, s:I, s:I, s:o, s:o, s:o, s:o, s:o}", "rank",
         record->rank, "pid", (int)rank->pid, "program", command_json_text(rank->program), "gpu",
         record->device < 0 ? json_null() : json_integer(record->device), "path",
-        command_json_text(record->path), "state", status_state_names[rank->state], "seconds",
-        status_age(snapshot, rank->since), "calls", (json_int_t)rank->total.calls, "bytes",
-        (json_int_t)rank->total.bytes, "operation", describe_call(snapshot, rank, &rank->operation),
-        "waits_for", waits, "error", command_json_text(record->cause), "history", history,
-        "last_replay", describe_call(snapshot, rank, &record->replay));
+        command_json_text(record->path), "detours", (json_int_t)record->detours, "state",
+        status_state_names[rank->state], "seconds", status_age(snapshot, rank->since), "calls",
+        (json_int_t)rank->total.calls, "bytes", (json_int_t)rank->total.bytes, "operation",
+        describe_call(snapshot, rank, &rank->operation), "waits_for", waits, "error",
+        command_json_text(record->cause), "history", history, "last_replay",
+        describe_call(snapshot, rank, &record->replay));
 }
 
 static json_t *describe_comm(const struct status_snapshot *snapshot, const struct status_comm *comm)

@@ -86,6 +86,11 @@ static void metric_lag(const struct series *series)
     series_count(series, NULL, NULL, lags);
 }
 
+static void metric_detours(const struct series *series)
+{
+    series_count(series, NULL, NULL, series->rank->record.detours);
+}
+
 static void series_totals(const struct series *series, bool bytes)
 {
     for (int kind = 0; kind <= TUTTI_RECORD_KINDS; kind++) {
@@ -120,6 +125,8 @@ static const struct metric {
      metric_age},
     {"tutti_rank_wait_seconds", "gauge", "How long it has waited for a peer.", metric_waits},
     {"tutti_rank_holds_up", "gauge", "Whether it is waited for, and does not wait.", metric_lag},
+    {"tutti_rank_detours", "gauge", "Peers that it reaches over TCP for want of RDMA.",
+     metric_detours},
     {"tutti_calls_total", "counter", "Calls that it has begun.", metric_calls},
     {"tutti_call_bytes_total", "counter", "The bytes of those calls.", metric_bytes},
 };

@@ -63,11 +63,14 @@ static void text_row(const struct status_snapshot *snapshot, const struct status
            rank->operation.at ? tutti_record_describe(&rank->operation, call) : "-");
 }
 
-static void text_waits(const struct status_rank *rank)
+static void text_remarks(const struct status_rank *rank)
 {
     const struct tutti_record *record = &rank->record;
     if (*record->cause)
         printf("  Rank %d has failed: %s\n", record->rank, record->cause);
+    if (record->detours)
+        printf("  Rank %d reaches %" PRIu64 " of its peers over TCP, as RDMA to them is broken.\n",
+               record->rank, record->detours);
     if (rank->state != STATUS_WAITING)
         return;
     printf("  Rank %d waits for rank%s", record->rank, rank->wait_count > 1 ? "s" : "");
@@ -114,7 +117,7 @@ void status_print_text(const struct status_snapshot *snapshot, bool history)
         for (size_t i = 0; i < comm->count; i++)
             text_row(snapshot, &comm->ranks[i]);
         for (size_t i = 0; i < comm->count; i++)
-            text_waits(&comm->ranks[i]);
+            text_remarks(&comm->ranks[i]);
         text_laggards(comm);
         for (size_t i = 0; history && i < comm->count; i++)
             text_history(snapshot, &comm->ranks[i]);

@@ -13,6 +13,7 @@ DEV_INLINE void muster_report(lane &self, const tutti_muster_call &args)
     uint64_t *needed = mine->needed + self.thread;
     if (self.thread == 0 && args.closes) {
         errand_poke_signature(&mine->call, args.call);
+        dev_poke(&mine->number, self.calls);
         dev_poke(&mine->open, 0);
     }
     self.sync();

@@ -22,7 +22,8 @@ enum {
 struct tutti_muster_roll {
     uint64_t open;
     struct tutti_signature call; /* that waits */
-    uint64_t unused[13];
+    uint64_t number;             /* of the latest collective */
+    uint64_t unused[12];
     uint64_t given[TUTTI_TEAM];
     uint64_t needed[TUTTI_TEAM];
 };
