@@ -24,6 +24,7 @@
 #define SHORTEST_PAUSE TUTTI_SECOND
 #define LONGEST_PAUSE (8 * TUTTI_SECOND)
 #define IDLE_PAUSE (60 * TUTTI_SECOND)
+#define LONGEST_ROUND (2 * TUTTI_SECOND * TUTTI_SIEGE_ROUND)
 /* One fault breaks all of a peer's sockets, and is worth one warning. */
 #define WARNING_TIME (10 * TUTTI_SECOND)
 
@@ -146,13 +147,18 @@ static void path_resume(struct tcp_outlet *outlet, int fd, int place)
         tutti_peer_break(peer, rc);
 }
 
-static void path_note_silence(struct tcp_outlet *outlet, uint64_t since)
+static void path_note_silence(struct tcp_outlet *outlet, struct tutti_siege *siege)
 {
     struct tcp_peer *peer = outlet->peer;
+    const uint64_t now = tutti_now();
+    /* Time for which this process was stopped says nothing of the peer. */
+    const uint64_t silence =
+        tutti_min(now - siege->silent_since, atomic_load(&outlet->path.silence) + LONGEST_ROUND);
+    siege->silent_since = now - silence;
     pthread_mutex_lock(&peer->lock);
     snprintf(peer->trouble, sizeof(peer->trouble), "%s", tutti_error_text());
     pthread_mutex_unlock(&peer->lock);
-    atomic_store(&outlet->path.silence, tutti_now() - since);
+    atomic_store(&outlet->path.silence, silence);
 }
 
 /* Draws the conclusion from a round that found no socket. */
@@ -165,7 +171,7 @@ static void path_miss(struct tcp_outlet *outlet, struct tutti_siege *siege, int 
         path_postpone(outlet, tutti_min(2 * path->pause, tutti_max(path->pause, LONGEST_PAUSE)));
         siege->silent_since = 0;
     } else if (status == TUTTI_IN_PROGRESS) {
-        path_note_silence(outlet, siege->silent_since);
+        path_note_silence(outlet, siege);
     } else {
         const bool had_socket = path->sockets && status == TUTTI_ERR_REMOTE;
         tutti_peer_break(outlet->peer, had_socket ? path_fail_gone() : status);
