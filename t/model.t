@@ -18,5 +18,7 @@ suite -b model -t 3 4x1x1 \
     2x2x1 'protocol/*' random/mixed 'memory/*' model/zero-copy \
     -t 4 17x1x1 'ranks/*' '!ranks/[1-4]' \
     -t 12 -e FAKE_CUDA_NVLINK=no,0-1=yes,2-3=yes 4x1x1 'bits/*16' 'bits/e*' '*/large' 'premulsum/*' \
-    -t 12 -e TUTTI_STREAM_WAITS=1 3x1x1 '!model/*' '!members/[!rs]*' '!members/rounds' \
+    -t 12 -e TUTTI_STREAM_WAITS=1 3x1x1 ranks/3 '*/thresholds' 'premulsum/*' 'group/*' \
+    random/mixed 'stream/*' graph/replay 'failure/mismatch-[bp]*' 'failure/peer-*' \
+    'failure/abort-*-call' failure/stall-report fatal/killed-while-awaited members/revoke \
     -t 4 -e - 1x9x1 'ranks/[89]'

@@ -106,6 +106,12 @@ void tutti_muster_interrupt(struct tutti_gpu *gpu)
         tutti_release(&muster_roll(gpu, gpu->view.rank)->open, 1);
 }
 
+static bool muster_disagree(const struct tutti_muster_roll *a, const struct tutti_muster_roll *b)
+{
+    return !tutti_kind_is_transfer(a->call.form & 0xff) &&
+           memcmp(&a->call, &b->call, sizeof(a->call)) != 0;
+}
+
 bool tutti_muster_review(struct tutti_gpu *gpu)
 {
     if (!gpu->muster.rolls)
@@ -117,7 +123,12 @@ bool tutti_muster_review(struct tutti_gpu *gpu)
         const int opposite = tutti_muster_opposite(count, gpu->view.rank);
         /* Pairs with the releases in muster_report(). */
         const uint64_t needed = tutti_acquire(&mine->needed[count]);
-        if (!needed || needed <= tutti_acquire(&muster_roll(gpu, peer)->given[opposite]))
+        const uint64_t given = needed ? tutti_acquire(&muster_roll(gpu, peer)->given[opposite]) : 0;
+        /* A late rank must not hide a disagreement between others, which the kernel will name. */
+        if (needed && given == needed && count < TUTTI_MUSTER_MESSAGES &&
+            muster_disagree(mine, muster_roll(gpu, peer)))
+            tutti_muster_interrupt(gpu);
+        if (needed <= given)
             continue;
         tutti_gpu_status_of(gpu->status, peer)->call = mine->call;
         tutti_release(&tutti_gpu_status_of(gpu->status, peer)->waited,
