@@ -22,16 +22,16 @@ traffic_start() {
 }
 
 has_rounds() {
-    local rounds
-    read -r rounds <rounds
-    [ ${#rounds} -ge "$1" ]
+    local dots
+    read -r dots <rounds
+    [ ${#dots} -ge "$1" ]
 }
 
 # goes_on [ROUNDS]: the job does so many more. The first may have been all but done.
 goes_on() {
-    local rounds
-    read -r rounds <rounds
-    eventually has_rounds $((${#rounds} + ${1:-2}))
+    local dots
+    read -r dots <rounds
+    eventually has_rounds $((${#dots} + ${1:-2}))
 }
 
 # rank_ends RANK STATUS

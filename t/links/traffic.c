@@ -171,7 +171,8 @@ static void join(void)
 
 static long variable(const char *name, long otherwise)
 {
-    return getenv(name) ? strtol(getenv(name), NULL, 10) : otherwise;
+    const char *value = getenv(name);
+    return value ? strtol(value, NULL, 10) : otherwise;
 }
 
 int main(int argc, char **argv)
