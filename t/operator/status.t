@@ -151,18 +151,20 @@ switched_off() {
 }
 
 job "a late rank, over shared memory" late 'a a a' 'shared memory'
+job "a name stays text" odd_name
+job "a forked child" orphan
+job "communicators that come and go while they are read" churn
+job "damaged records" damaged
+job "a failure, and the last operations" mismatch 'a a'
+[ -z "$TUTTI_TEST_SANITIZER" ] || { done_testing && exit; }
+
 job "over TCP" late 'a b c' tcp
 job "ranks that wait for each other" circle 'a a'
 job "the same over TCP" circle 'a b'
 job "a stopped rank" stopped
 job "a rank in init" starting
-job "a failure, and the last operations" mismatch 'a a'
-job "the same over TCP" mismatch 'a b'
+job "a failure over TCP" mismatch 'a b'
 job "communicators that are revoked and destroyed" phases
-job "a name stays text" odd_name
-job "a forked child" orphan
-job "communicators that come and go while they are read" churn
-job "damaged records" damaged
 job "TUTTI_STATUS=0" with TUTTI_STATUS=0 switched_off
 if setpriv --reuid 1 --regid 1 --clear-groups true 2>/dev/null; then
     chmod 711 "$scratch"
