@@ -26,6 +26,7 @@ struct meeting {
     struct tutti_request request;
     struct tutti_reply reply;
     bool named;
+    bool denied; /* its latest call */
     int blocks;
     int own_blocks[TUTTI_MOST_NEIGHBOURS + 1]; /* of this rank and its children */
     int own_count;
@@ -114,8 +115,10 @@ static int meeting_call(struct meeting *meeting, int block, enum tutti_errand er
         .limit = limit,
         .local = venue->local,
         .note = request,
-        .note_size = sizeof(*request)};
+        .note_size = sizeof(*request),
+        .denied = &meeting->denied};
     int fd = -1;
+    meeting->denied = false;
     meeting->reply = (struct tutti_reply){0};
     int rc = tutti_dial(&dial, &fd);
     tutti_descriptor_guard(fd);
@@ -162,7 +165,14 @@ static int meeting_ask_named(struct meeting *meeting, enum tutti_errand errand)
     struct tutti_stall stall = {.since = tutti_now()};
     struct tutti_secret *secret = &meeting->comm->secret;
     int rc = meeting_call(meeting, 0, errand, 0);
-    while (rc == TUTTI_ERR_REMOTE && !meeting->reply.answer) {
+    for (uint64_t welcome = stall.since; rc == TUTTI_ERR_REMOTE && !meeting->reply.answer;) {
+        /* The registrar of the init before denies a call too, in the moment that it retires. */
+        welcome = meeting->denied ? welcome : tutti_now();
+        if (tutti_now() - welcome > BRIEFLY)
+            return tutti_fail(TUTTI_ERR_USAGE,
+                              "the process at NCCL_COMM_ID does not admit rank %d: it has another "
+                              "TUTTI_COMM_SECRET, or is of another job",
+                              meeting->member->rank);
         const uint64_t seconds = tutti_stall_due(&stall, meeting->member);
         if (seconds)
             tutti_warn(TUTTI_MESSAGE_INIT_WAIT,

@@ -229,6 +229,8 @@ static int attempt_advance(struct race *race, struct attempt *attempt)
     if (crypto_verify_32(attempt->verdict.proof, race->expected.bytes) == 0)
         return TUTTI_OK;
     race->gone = true;
+    if (race->dial->denied)
+        *race->dial->denied = true;
     attempt_stop(race, attempt, STAGE_OVER, 0, "the process there expects no such call");
     return TUTTI_IN_PROGRESS;
 }

@@ -35,6 +35,7 @@ struct tutti_dial {
     const void *note;           /* for the door's keeper */
     size_t note_size;
     struct tutti_siege *siege;
+    bool *denied; /* set if a process has answered, but has no door with this secret */
 };
 
 /*

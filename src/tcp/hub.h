@@ -203,6 +203,8 @@ struct tcp_link {
     LIST_ENTRY(tcp_link) link;
 
     pthread_mutex_t lock;
+    _Atomic(const char *) loss; /* why a stream has been given up; released after the next */
+    int lost_rank;
     struct tcp_landing *landings;
     uint32_t landing_count;
     uint32_t next_landing;
@@ -303,6 +305,8 @@ void tutti_intake_close(struct tcp_intake *intake);
 
 /* link.c: under a lane's lock. */
 struct tcp_link *tutti_link_find(const struct tutti_frame *frame);
+/* Makes the link's polls fail, if it has a rank in that process. The text must last. */
+void tutti_link_lose(struct tcp_link *link, const struct tutti_tcp_card *card, const char *why);
 
 /* landing.c: three of the link's operations, and a payload's place, or NULL if it has none. */
 int tutti_landing_expose(struct tutti_link *link, int peer, char *address, uint32_t bytes,

@@ -34,13 +34,23 @@ void tutti_intake_admit(void *context, int fd)
     tutti_lane_kick(0);
 }
 
+/* The sender may be done, and so never notice. It is for this process's ranks to fail. */
+static bool intake_lose(const struct tcp_intake *intake, const char *why)
+{
+    for (struct tcp_link *link = LIST_FIRST(&tutti_hub.links); link; link = LIST_NEXT(link, link))
+        tutti_link_lose(link, &intake->card, why);
+    return false;
+}
+
 /* A socket that cannot be watched ends, which tells its sender. */
 static void intake_plug(struct tcp_intake *intake, int fd)
 {
     intake->socket.fd = fd;
     tutti_hub.lanes[intake->lane].intake_count++;
-    if (tutti_lane_watch(intake->lane, EPOLL_CTL_ADD, &intake->socket, EPOLLIN))
-        shutdown(intake->socket.fd, SHUT_RDWR);
+    if (!tutti_lane_watch(intake->lane, EPOLL_CTL_ADD, &intake->socket, EPOLLIN))
+        return;
+    shutdown(intake->socket.fd, SHUT_RDWR);
+    intake_lose(intake, "epoll cannot watch its socket");
 }
 
 /* Returns the socket, which may be -1. */
@@ -120,15 +130,15 @@ static bool intake_begin(struct tcp_intake *intake)
     if (frame.kind == TUTTI_FRAME_LANDED ||
         (frame.kind == TUTTI_FRAME_EAGER && tutti_frame_is_expected(&frame)))
         intake->to = tutti_landing_claim(link, &intake->header);
-    if (frame.kind == TUTTI_FRAME_LANDED && !intake->to)
-        return false;
+    if (!intake->to && (frame.kind == TUTTI_FRAME_LANDED || frame.bytes > TCP_EAGER))
+        return intake_lose(intake, "it makes no sense");
     frame.bytes = intake->to ? 0 : frame.bytes;
     frame.spare = intake->header.offset;
     intake->owner = link;
-    intake->letter = frame.bytes <= TCP_EAGER ? tutti_letter_create(&frame) : NULL;
+    intake->letter = tutti_letter_create(&frame);
     if (intake->letter && !intake->to)
         intake->to = intake->letter->payload;
-    return intake->letter != NULL;
+    return intake->letter || intake_lose(intake, "out of host memory");
 }
 
 static void intake_advance(struct tcp_intake *intake, size_t bytes)
@@ -214,7 +224,8 @@ static bool intake_discard(struct tcp_intake *intake)
     const size_t bytes = intake->peeked;
     intake->peeked = 0;
     intake->received += bytes;
-    return !bytes || recv(intake->socket.fd, intake->buffer, bytes, MSG_TRUNC) == (ssize_t)bytes;
+    return !bytes || recv(intake->socket.fd, intake->buffer, bytes, MSG_TRUNC) == (ssize_t)bytes ||
+           intake_lose(intake, strerror(errno));
 }
 
 enum intake_outcome {
@@ -235,6 +246,8 @@ static enum intake_outcome intake_step(struct tcp_intake *intake)
     const ssize_t got = intake_receive(intake, direct);
     if (got < 0 && errno == EINTR)
         return INTAKE_MOVED;
+    if (got < 0 && (errno == ENOMEM || errno == ENOBUFS) && intake->introduced)
+        intake_lose(intake, strerror(errno));
     if (got <= 0)
         return !got ? INTAKE_ENDED : errno == EAGAIN ? INTAKE_IDLE : INTAKE_CUT;
     if (direct) {

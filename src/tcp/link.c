@@ -112,11 +112,27 @@ struct tcp_link *tutti_link_find(const struct tutti_frame *frame)
     return link;
 }
 
+void tutti_link_lose(struct tcp_link *link, const struct tutti_tcp_card *card, const char *why)
+{
+    pthread_mutex_lock(&link->lock);
+    for (int rank = 0; link->cards && rank < link->ranks && !link->loss; rank++) {
+        if (tutti_card_equals(&link->cards[rank], card)) {
+            link->lost_rank = rank;
+            /* Pairs with the acquire in link_poll(). */
+            atomic_store(&link->loss, why);
+        }
+    }
+    pthread_mutex_unlock(&link->lock);
+}
+
 static int link_poll(struct tutti_link *link)
 {
     link_of(link)->burst = 0;
     tutti_lane_pump(0);
-    return TUTTI_OK;
+    const char *loss = atomic_load_explicit(&link_of(link)->loss, memory_order_acquire);
+    return loss ? tutti_fail(TUTTI_ERR_SYSTEM, "cannot take what rank %d sends: %s",
+                             link_of(link)->lost_rank, loss)
+                : TUTTI_OK;
 }
 
 static void link_stop(struct tutti_link *base)
@@ -209,7 +225,9 @@ int tutti_tcp_create(const struct tutti_member *member, uint64_t comm, struct tu
 
 void tutti_tcp_introduce(struct tutti_link *link, struct tutti_tcp_card *cards)
 {
+    pthread_mutex_lock(&link_of(link)->lock);
     link_of(link)->cards = cards;
+    pthread_mutex_unlock(&link_of(link)->lock);
 }
 
 /* Whether lane 0 is connected to a peer and has nothing queued. Notices if the peer has hung up. */

@@ -26,12 +26,12 @@ static struct tcp_peer *peer_create(const struct tutti_tcp_card *card, int rank)
     return peer;
 }
 
-/* One that is broken stays so for its users, and newcomers try afresh. */
+/* One that is broken stays so for its users, while newcomers and farewells try afresh. */
 struct tcp_peer *tutti_peer_find(const struct tutti_tcp_card *card, bool uses, int rank)
 {
     pthread_mutex_lock(&tutti_hub.peers_lock);
     struct tcp_peer *peer = LIST_FIRST(&tutti_hub.peers);
-    while (peer && (!tutti_card_equals(&peer->card, card) || (uses && atomic_load(&peer->broken))))
+    while (peer && (!tutti_card_equals(&peer->card, card) || atomic_load(&peer->broken)))
         peer = LIST_NEXT(peer, link);
     if (!peer)
         peer = peer_create(card, rank);

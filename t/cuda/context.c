@@ -78,7 +78,8 @@ FAKE_API(cuDeviceGetPCIBusId, char *id, int size, CUdevice device)
 {
     FAKE_CALL(FAKE_INIT);
     FAKE_TRY(fake_device_check(device));
-    const unsigned bus = (unsigned)(FAKE_FIRST_BUS + fake_settings.gpu_of[device]);
+    const unsigned bus =
+        (unsigned)(FAKE_FIRST_BUS + fake_settings.gpu_of[device] / fake_settings.slices);
     return fake_valid(size > 0 && snprintf(id, (size_t)size, "0000:%02X:00.0", bus) < size);
 }
 

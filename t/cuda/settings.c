@@ -132,6 +132,7 @@ static void load_once(void)
     static const char *const answers[] = {"yes", "no", NULL};
     struct fake_settings *settings = &fake_settings;
     settings->gpus = read_number("FAKE_CUDA_GPUS", 4, 0, FAKE_GPUS);
+    settings->slices = read_number("FAKE_CUDA_SLICES", 1, 1, FAKE_GPUS);
     settings->multiprocessors = read_number("FAKE_CUDA_SMS", 8, 1, 1024);
     settings->version = read_number("FAKE_CUDA_VERSION", CUDA_VERSION, 0, INT_MAX);
     settings->memory = (size_t)read_number("FAKE_CUDA_MEMORY", 16384, 0, INT_MAX) << 20;

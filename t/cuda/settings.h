@@ -16,6 +16,7 @@ enum fake_link {
 
 struct fake_settings {
     int gpus, multiprocessors, version;
+    int slices; /* GPUs that share a bus id */
     size_t memory;
     unsigned seed;
     int devices;

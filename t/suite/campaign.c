@@ -52,6 +52,7 @@ static struct news {
     atomic_long struck;   /* when, or 0 */
     atomic_bool deserted; /* a rank has left init, perhaps before any other had heard of it */
     atomic_bool relieved; /* and another has given up on it, after the report */
+    atomic_bool stranded; /* a bystander has failed in init, which others may have finished */
     atomic_int ended;     /* ranks that have their outcome */
 } * news;
 
@@ -213,6 +214,8 @@ static ncclResult_t run_job(const struct batch *batch, const ncclUniqueId *id)
     ncclResult_t result = ncclCommInitRank(&seat->comm, seat->size, *id, seat->rank);
     if (result != ncclSuccess)
         news->deserted = true;
+    if (result != ncclSuccess && !is_victim())
+        news->stranded = true;
     for (int i = 0; result == ncclSuccess && i <= CALLS; i++) {
         run_reach(i);
         result = i < CALLS ? run_call(batch, i) : ncclSuccess;
@@ -286,7 +289,8 @@ static void run_judge(ncclResult_t result)
         result_expect(result, ncclSuccess, "", "the job");
     else if (run.fault == MISMATCH)
         expect_blame(result, ncclInvalidUsage, run.victim, "disagree");
-    else if (result == ncclSuccess || run.fault == GARBLE || news->relieved || is_victim())
+    else if (result == ncclSuccess || run.fault == GARBLE || news->relieved || is_victim() ||
+ (run.at != IN_INIT && news->stranded))
         return;
     else if (run.at == IN_INIT || run.fault == SYSCALL)
         EXPECT(strstr(error, phrase) || strstr(error, "commId"));

@@ -216,6 +216,14 @@ static void case_no_descriptors(int unused)
     crew_barrier();
 }
 
+/* The slices have too few multiprocessors to be shared, so taking them for one GPU would show. */
+static void case_slices(int unused)
+{
+    (void)unused;
+    team_expect_path(0, "host memory");
+    batch_exercise(0);
+}
+
 static void case_foreign_id(int unused)
 {
     (void)unused;
@@ -388,6 +396,10 @@ void processes_register(void)
                                NO_BACKEND | NEEDS_MODEL | NEEDS_GPU | NEEDS_PROCESSES | ON_REQUEST,
                                "", ""},
             "driver/%s-%d", driver_calls[i / 2], i % 2 ? 3 : 1);
+    processes_add((struct test_case){case_slices, .ranks = 2,
+                                     .settings = "FAKE_CUDA_SLICES=2 FAKE_CUDA_SMS=1 "
+                                                 "FAKE_CUDA_PEER=denied CUDA_VISIBLE_DEVICES=%p"},
+                  ISOLATED | NEEDS_MODEL | NEEDS_GPU | NEEDS_ONE_HOST, "mig-slices");
     processes_add((struct test_case){case_foreign_id, .ranks = 1}, own | NEEDS_HOST, "foreign-id");
     processes_add((struct test_case){case_settings_differ, .ranks = 2}, own, "settings-differ");
 }
