@@ -173,6 +173,9 @@ void tutti_desk_advance(struct gpu_desk *desk, uint64_t now, bool *moved)
     int rc = listens ? desk_listen(desk, moved) : TUTTI_OK;
     if (desk->serving)
         rc = desk_serve(desk, now, moved);
+    /* A launch that fails is never announced, and the peers must hear of it all the same. */
+    if (!rc && !desk->failed && atomic_load(&desk->gpu->member->status))
+        rc = tutti_span_advance(desk->span, moved);
     if (rc)
         desk_fail(desk, rc);
 }

@@ -13,7 +13,8 @@ check_PROGRAMS += t/faults/fuzz
 t_faults_fuzz_LDADD = libnccl.la
 t_faults_fuzz_LDFLAGS = -no-install
 
-FAULT_TESTS = t/faults/table.t t/faults/strangers.t t/torch/faults.t
+FAULT_TESTS = t/faults/table.t t/faults/strangers.t t/faults/process.t t/faults/campaign.t \
+	t/faults/campaign-verbs.t t/torch/faults.t
 TESTS += $(FAULT_TESTS)
 ASAN_TESTS += t/faults/fuzz.t
-EXTRA_DIST += $(FAULT_TESTS) t/faults/common.sh t/faults/fuzz.t t/faults/process.t t/faults/campaign.t t/faults/campaign-verbs.t t/faults/link t/torch/faults.py
+EXTRA_DIST += $(FAULT_TESTS) t/faults/common.sh t/faults/fuzz.t t/faults/link t/torch/faults.py

@@ -19,7 +19,8 @@ suite() {
 
 check "host ranks, 2 + 2" suite -P verbs -H 0,1 4x1x1 -- ranks/4 'all*/thresholds' random/mixed \
     comm/registered-calls hosts/root-runs-ahead 'failure/peer-*' \
-    failure/{mismatch-count,abort-large-call} fatal/{killed-mid-transfer,early-exit}
+    failure/{mismatch-count,abort-large-call} fatal/{killed-mid-transfer,early-exit} \
+    campaign/{kill,abort}-00
 check "host ranks, 1 + 2, so 4 rails against 2" suite -P verbs -H 0,1,1 3x1x1 -- ranks/3 group/mixed
 check "host ranks on four hosts" suite -P verbs -H 0-3 4x1x1 -- ranks/4
 check "host ranks that share a process" suite -P verbs -H 0,1 2x2x1 -- ranks/4 comm/abort-cycles
