@@ -32,6 +32,7 @@ include src/comm/Makefile.inc
 include src/host/fold.inc
 include src/net/Makefile.inc
 include src/plan/Makefile.inc
+include src/plugin/Makefile.inc
 include src/span/Makefile.inc
 include src/tcp/Makefile.inc
 include src/verbs/Makefile.inc
@@ -46,6 +47,7 @@ include t/fold/Makefile.inc
 include t/frameworks/Makefile.inc
 include t/operator/Makefile.inc
 include t/plan/Makefile.inc
+include t/plugin/Makefile.inc
 include t/meet/Makefile.inc
 include t/verbs/Makefile.inc
 include t/links/Makefile.inc

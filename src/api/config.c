@@ -19,7 +19,8 @@ enum {
     BLOCKING,
     MIN_CTAS,
     MAX_CTAS,
-    TRAFFIC_CLASS
+    TRAFFIC_CLASS,
+    COLLNET,
 };
 
 static const struct field fields[] = {
@@ -27,9 +28,9 @@ static const struct field fields[] = {
     [MIN_CTAS] = {"minCTAs", 24, 21700, 1, INT_MAX},
     [MAX_CTAS] = {"maxCTAs", 28, 21700, 1, INT_MAX},
     [TRAFFIC_CLASS] = {"trafficClass", 44, 22600, -1, UINT8_MAX},
+    [COLLNET] = {"collnetEnable", 56, 22700, 0, 1},
     {"cgaClusterSize", 20, 21700, 0, INT_MAX},
     {"splitShare", 40, 21800, 0, 1},
-    {"collnetEnable", 56, 22700, 0, 1},
     {"shrinkShare", 64, 22700, 0, 1},
     {"nvlsCTAs", 68, 22700, 1, INT_MAX},
     {"nChannelsPerNetPeer", 72, 22800, 1, INT_MAX},
@@ -89,6 +90,7 @@ int tutti_api_read_config(const ncclConfig_t *config, struct tutti_options *opti
     options->min_ctas = config_get(config, &fields[MIN_CTAS], options->min_ctas);
     options->max_ctas = config_get(config, &fields[MAX_CTAS], options->max_ctas);
     options->traffic_class = config_get(config, &fields[TRAFFIC_CLASS], options->traffic_class);
+    options->collnet = config_get(config, &fields[COLLNET], options->collnet);
     config_copy_text(config, 21700, offsetof(ncclConfig_t, netName), options->net,
                      sizeof(options->net));
     config_copy_text(config, 22700, offsetof(ncclConfig_t, commName), options->name,

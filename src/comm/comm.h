@@ -45,6 +45,7 @@ struct tutti_options {
     int min_ctas; /* 0 if not set */
     int max_ctas;
     int traffic_class; /* 0 or less if not set */
+    bool collnet;
     char net[64];
     char name[96];
 };

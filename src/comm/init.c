@@ -8,6 +8,7 @@
 #include "comm/comm.h"
 #include "net/ledger.h"
 #include "net/roster.h"
+#include "plugin/plugin.h"
 #include "span/span.h"
 #include "util/sync.h"
 #include "util/trace.h"
@@ -44,6 +45,9 @@ static void init_take_network(struct tutti_settings *settings, const struct tutt
     settings->net_from_config = !*settings->net && *options->net;
     if (settings->net_from_config)
         snprintf(settings->net, sizeof(settings->net), "%s", options->net);
+    if (settings->collnet == TUTTI_UNSET)
+        settings->collnet = options->collnet;
+    settings->traffic_class = options->traffic_class > 0 ? options->traffic_class : TUTTI_UNSET;
     if (settings->ib_traffic_class < 0)
         settings->ib_traffic_class = options->traffic_class > 0 ? options->traffic_class : 0;
     if (settings->ib_service_level < 0)
@@ -315,6 +319,7 @@ static void init_announce(const struct tutti_comm *comm, uint64_t since)
     if (member->rank == 0)
         tutti_log(TUTTI_LOG_VERSION, "version " TUTTI_BUILD_VERSION ", as NCCL version %ld.%ld.%ld",
                   as / 10000, as / 100 % 100, as % 100);
+    tutti_plugin_note_tuner(settings);
     if (settings->ib_traffic_class || settings->ib_service_level)
         tutti_log(TUTTI_LOG_NET, "%srank %d has traffic class %ld and service level %ld for RDMA",
                   member->label, member->rank, settings->ib_traffic_class,

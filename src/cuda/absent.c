@@ -149,6 +149,15 @@ bool tutti_rdma_inspect(struct tutti_gpu_place place, struct tutti_region *regio
     return false;
 }
 
+void *tutti_rdma_context(void)
+{
+    return NULL;
+}
+
+void tutti_rdma_enter(void *context)
+{
+}
+
 void tutti_distance_to_nics(const char *bus, const char *const *names, size_t count,
                             enum tutti_distance *distances)
 {

@@ -101,7 +101,7 @@ static hwloc_obj_t distance_find_nic(void *topology, const char *name)
             strcmp(nic->name, name) == 0)
             return nic->parent->type == HWLOC_OBJ_PCI_DEVICE ? nic->parent : NULL;
     }
-    return NULL;
+    return topology ? hwloc_get_pcidev_by_busidstring(topology, name) : NULL;
 }
 
 static enum tutti_distance distance_over_pci(void *topology, const char *bus, hwloc_obj_t b)

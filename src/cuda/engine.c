@@ -11,6 +11,7 @@
 #include <sys/prctl.h>
 
 #include "cuda/desk.h"
+#include "cuda/rdma.h"
 #include "util/sync.h"
 #include "util/thread.h"
 
@@ -26,6 +27,7 @@ enum {
 
 struct gpu_engine {
     int device;
+    void *context;
     bool crowded;
     pthread_t thread;
     pthread_mutex_t lock; /* held while the desks are served */
@@ -75,6 +77,8 @@ static void engine_nap(struct gpu_engine *engine, uint64_t nanoseconds)
 static void *engine_run(void *argument)
 {
     struct gpu_engine *engine = argument;
+    /* We make no CUDA call here, but a network plugin may. */
+    tutti_rdma_enter(engine->context);
     /* The usual slack is longer than the shortest naps. */
     prctl(PR_SET_TIMERSLACK, TUTTI_MICROSECOND);
     for (uint64_t stirred = tutti_now();;) {
@@ -121,6 +125,7 @@ static int engine_create(struct gpu_desk *desk)
     if (!engine)
         return tutti_fail_memory();
     *engine = (struct gpu_engine){.device = desk->gpu->place.device,
+                                  .context = desk->gpu->place.context,
                                   .crowded = tutti_span_is_crowded(desk->span),
                                   .lock = PTHREAD_MUTEX_INITIALIZER};
     LIST_INSERT_HEAD(&engine->desks, desk, link);

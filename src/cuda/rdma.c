@@ -49,6 +49,18 @@ int tutti_rdma_describe(int device, char *base, size_t bytes, struct tutti_regio
     return TUTTI_OK;
 }
 
+void *tutti_rdma_context(void)
+{
+    CUcontext context = NULL;
+    cu.cuCtxGetCurrent(&context);
+    return context;
+}
+
+void tutti_rdma_enter(void *context)
+{
+    cu.cuCtxPushCurrent(context);
+}
+
 static bool rdma_classify(int device, struct tutti_region *region)
 {
     CUpointer_attribute wanted[] = {CU_POINTER_ATTRIBUTE_MEMORY_TYPE,

@@ -15,7 +15,11 @@ int tutti_rdma_describe(int device, char *base, size_t bytes, struct tutti_regio
  */
 bool tutti_rdma_inspect(struct tutti_gpu_place place, struct tutti_region *region);
 
-/* distance.c: from the GPU at a PCI address to RDMA devices, by their names. */
+/* The current context, and a way for one of our threads to have it for the rest of its life. */
+void *tutti_rdma_context(void);
+void tutti_rdma_enter(void *context);
+
+/* distance.c: from the GPU at a PCI address to NICs, by their RDMA names or their own addresses. */
 void tutti_distance_to_nics(const char *bus, const char *const *names, size_t count,
                             enum tutti_distance *distances);
 

@@ -23,8 +23,9 @@ const char *tuttiGetVersion(void);
  *   "peer access, in pods"
  *                    the same, where some of them are linked better than the rest
  *   "host memory"    GPU ranks, through pinned host memory
- *   "tcp", "verbs"   ranks on several hosts
- *   "verbs, GPUDirect"
+ *   "tcp", "verbs", "plugin", "plugin+CollNet"
+ *                    ranks on several hosts
+ *   "verbs, GPUDirect" and so on
  *                    the same, and this rank's NICs reach its GPU's memory
  */
 ncclResult_t tuttiCommGetPath(ncclComm_t comm, const char **path);

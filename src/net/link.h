@@ -85,6 +85,9 @@ struct tutti_link_ops {
     /* Whether the link reaches a peer with no help from TCP. Asking makes it find out anew. */
     bool (*vouches)(struct tutti_link *link, int peer);
 
+    /* May be NULL. Fails if the link has given a peer up, which is an error only to its waiters. */
+    int (*check)(struct tutti_link *link, int peer);
+
     /*
      * Any thread may call these three. Enrolling leaves the region's descriptor to the caller, and
      * gives no handle for GPU memory unless the link reaches that.

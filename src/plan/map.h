@@ -8,7 +8,18 @@
 #ifndef TUTTI_PLAN_MAP_H
 #define TUTTI_PLAN_MAP_H
 
+#include "plan/element.h"
 #include "util/number.h"
+
+/* What the network itself can do among the ranks of a rail. */
+struct tutti_switch {
+    int rails;                 /* the first so many have a group there; 0 if there is no switch */
+    uint32_t largest;          /* bytes of a step */
+    uint16_t types[TUTTI_AVG]; /* by operator, a bit for each */
+    bool gathers;
+    bool scatters;
+    bool reaches_gpu; /* this rank's, which no other needs to know */
+};
 
 struct tutti_map {
     int ranks;
@@ -26,6 +37,8 @@ struct tutti_map {
     int *block_of;
     int *cuts;    /* by rail and host, and one more: where their blocks start */
     int in_order; /* blocks[i] is i */
+
+    struct tutti_switch collnet;
 };
 
 /*

@@ -414,18 +414,82 @@ static void partial_start(struct builder *builder, int level)
     store_copy_around(builder, &input, &held->store, kept);
 }
 
+/* The rank of the same rail, so many hosts further on. */
+static int switch_neighbour(const struct builder *builder, int distance)
+{
+    const struct tutti_map *map = builder->route->map;
+    const int rank = builder->seat.rank;
+    return tutti_map_on_rail(map, (map->host_of[rank] + map->hosts + distance) % map->hosts,
+                             tutti_map_rail_of(map, rank));
+}
+
+/*
+ * A switch compares no calls, so each rank has compared its predecessor's before it enters. If any
+ * differ, some rank stays out, and then nobody gets a result.
+ */
+static void switch_greet(const struct builder *builder, enum tutti_op_kind kind)
+{
+    struct tutti_role roles[TUTTI_ROLES];
+    if (builder->at == 0 && tutti_tree_roles(&builder->tree, TUTTI_LEVEL_HOST, roles))
+        tutti_emit_message(builder->program, kind,
+                           switch_neighbour(builder, kind == TUTTI_OP_SEND ? 1 : -1), 0,
+                           (struct tutti_place){TUTTI_IN_HOST, 0}, 0);
+}
+
+static void switch_pass(struct builder *builder, const struct store *from, struct tutti_range given,
+                        const struct store *to, struct tutti_range taken)
+{
+    const int peer = switch_neighbour(builder, -1);
+    switch_greet(builder, TUTTI_OP_RECEIVE);
+    tutti_emit_message(builder->program, TUTTI_OP_SEND, peer, TUTTI_SWITCH_TAG,
+                       store_at(builder, from, given.from), tutti_range_bytes(given));
+    tutti_emit_message(builder->program, TUTTI_OP_RECEIVE, peer, TUTTI_SWITCH_TAG,
+                       store_at(builder, to, taken.from), tutti_range_bytes(taken));
+}
+
+/* Takes the host's partial result to where the total is wanted. */
+static void switch_reduce(struct builder *builder)
+{
+    struct holding *held = builder->held;
+    const bool blocked = builder->route->blocked;
+    const struct tutti_range taken = blocked ? builder_block(builder) : held->role.range;
+    const struct store total =
+        blocked ? store_allocate(builder, builder->seat.outer, taken, 1) : builder->images[1];
+    switch_pass(builder, &held->store, held->role.range, &total, taken);
+    held->store = total;
+    held->role.range = taken;
+}
+
+static void switch_gather(struct builder *builder)
+{
+    const struct tutti_range block = builder_block(builder);
+    const struct store own = store_allocate(builder, builder->seat.outer, block, 1);
+    const struct store output = store_of_caller(builder, TUTTI_IN_OUTPUT);
+    struct tutti_role roles[TUTTI_ROLES];
+    image_create(builder);
+    store_copy(builder, &builder->input, &own, block);
+    store_copy(builder, &builder->input, &output, block);
+    if (tutti_tree_roles(&builder->tree, TUTTI_LEVEL_HOST, roles))
+        switch_pass(builder, &own, block, &builder->images[1], roles->range);
+    image_descend(builder, TUTTI_LEVEL_HOST);
+    image_deliver(builder);
+}
+
 static void builder_reduce(struct builder *builder)
 {
     const struct tutti_route *route = builder->route;
     const int top = tutti_tree_top(&builder->tree);
+    const bool switched = route->pattern == TUTTI_SWITCHED;
     int level = route->pod > 1                     ? TUTTI_LEVEL_RANK
                 : builder->alone && !route->scales ? TUTTI_LEVEL_HOST
                                                    : TUTTI_LEVEL_POD;
     if (!route->blocked)
         image_create(builder);
     partial_start(builder, level);
-    while (level < top + route->blocked)
+    while (level < (switched ? TUTTI_LEVEL_HOST : top + route->blocked))
         partial_hop(builder, ++level);
+    if (switched && builder->holdings)
+        switch_reduce(builder);
     const struct store next =
         route->blocked ? store_of_caller(builder, TUTTI_IN_OUTPUT) : builder->images[1];
     if (builder->holdings)
@@ -434,7 +498,7 @@ static void builder_reduce(struct builder *builder)
         return;
     /* On the way down, a pod saves bytes only if several of its ranks want them. */
     builder->tree.pod = route->root < 0 ? route->map->pod : 1;
-    image_descend(builder, route->pattern == TUTTI_REPLICATED ? TUTTI_LEVEL_HOST : top);
+    image_descend(builder, switched || route->pattern == TUTTI_REPLICATED ? TUTTI_LEVEL_HOST : top);
     image_deliver(builder);
 }
 
@@ -490,14 +554,21 @@ void tutti_program_collective(struct tutti_program *program, const struct tutti_
         .alone = tutti_map_size(map, map->host_of[seat->rank]) == 1,
         .reachable = map->widest == 1 && route->hops == 1,
     };
+    if (route->pattern == TUTTI_SWITCHED) {
+        builder.seat.far_reads = builder.seat.far_writes = false;
+        builder.seat.outer = map->collnet.reaches_gpu ? seat->outer : TUTTI_IN_HOST;
+        switch_greet(&builder, TUTTI_OP_SEND);
+    }
     if (builder.alone)
-        builder.seat.inner = seat->outer;
+        builder.seat.inner = builder.seat.outer;
     if (map->hosts == 1)
         builder.seat.outer = seat->inner;
     builder.input = store_of_caller(&builder, TUTTI_IN_INPUT);
     builder_greet(&builder, TUTTI_OP_SEND);
     if (route->traits->reduces)
         builder_reduce(&builder);
+    else if (route->pattern == TUTTI_SWITCHED)
+        switch_gather(&builder);
     else
         builder_move(&builder);
     builder_greet(&builder, TUTTI_OP_RECEIVE);

@@ -34,6 +34,8 @@ enum tutti_op_kind {
 enum {
     TUTTI_NO_OPERAND = -1,
     TUTTI_TAG_BITS = 8,
+    /* A send and a receive with this tag are a step in the switch. Their peer is only watched. */
+    TUTTI_SWITCH_TAG = 1,
 };
 
 /* What a fold does besides combining. */

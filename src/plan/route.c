@@ -5,6 +5,8 @@
 
 const struct tutti_wire tutti_wire_tcp = {10000, 4000, 7000};
 const struct tutti_wire tutti_wire_verbs = {2500, 300, 25000};
+/* The same hardware, but a long message takes two more hops. */
+const struct tutti_wire tutti_wire_plugin = {7500, 1000, 25000};
 const struct tutti_wire tutti_wire_near = {1000, 200, 200000};
 
 /* Bytes of a message that are worth a chunk of its own. */
@@ -88,6 +90,9 @@ static struct cost route_cost(const struct tutti_route *route, const struct tutt
     if (peers)
         cost.time = cost.inside =
             route_move(&tutti_wire_near, peers, rail * peers) * (climbs + descends);
+    if (route->pattern == TUTTI_SWITCHED)
+        return (struct cost){cost.time + far->latency + route_move(far, 1, rail), cost.inside, 1,
+                             rail};
     if (climbs)
         route_cross(route, far, rail, route->traits->reduces, &cost);
     /* Only slices go both ways. With a root those use different links, so bytes count once. */
@@ -119,6 +124,8 @@ static uint64_t route_need_across(const struct tutti_route *route)
 {
     const uint64_t wide = (uint64_t)route->widening * ONE;
     const uint64_t scaled = route->scales && route->map->rails == 1 ? 2 * ONE : 0;
+    if (route->pattern == TUTTI_SWITCHED)
+        return scaled + 2ULL * ONE;
     if (route->pattern != TUTTI_SLICED && route->hops == 1)
         return scaled + ((uint64_t)route->map->hosts + 1) * ONE;
     if (route->pattern != TUTTI_SLICED)
@@ -181,6 +188,12 @@ static uint64_t route_stage(const struct tutti_route *route)
     return tutti_max(least, tutti_divide_up(route->bytes, IN_FLIGHT) + CHUNK_UNIT);
 }
 
+/* Of a chunk, in bytes of the count argument. */
+static uint64_t route_switch_limit(const struct tutti_route *route)
+{
+    return route->map->collnet.largest / (uint64_t)(route->blocked ? route->map->hosts : 1);
+}
+
 static void route_cut(struct tutti_route *route)
 {
     const struct tutti_map *map = route->map;
@@ -196,6 +209,8 @@ static void route_cut(struct tutti_route *route)
         /* Smaller chunks than there is room for keep the pipeline's stages busy together. */
         most = room * ONE / tutti_max(route_need(route), 3ULL * ONE) / (route->blocked ? ranks : 1);
     }
+    if (route->pattern == TUTTI_SWITCHED)
+        most = tutti_min(most, route_switch_limit(route));
     most = tutti_max(tutti_round_down(tutti_min(most, route_stage(route)), CHUNK_UNIT), CHUNK_UNIT);
     const uint64_t even = tutti_divide_up(route->bytes, tutti_divide_up(route->bytes, most));
     route->chunk = tutti_round_up(even, CHUNK_UNIT);
@@ -239,6 +254,27 @@ static void route_choose(struct tutti_route *route, const struct tutti_wire *far
         route_consider(route, far, route->root >= 0 ? TUTTI_SINGLE : TUTTI_REPLICATED, &least);
 }
 
+/* Blocks go through a switch only if every rank is in a group, and so has one block there. */
+static bool route_takes_switch(const struct tutti_route *route, const struct tutti_call *call)
+{
+    const struct tutti_switch *offer = &route->map->collnet;
+    if (!offer->rails || route->divides || route_switch_limit(route) < CHUNK_UNIT ||
+        (route->blocked && offer->rails < route->map->widest))
+        return false;
+    if (call->kind == TUTTI_ALL_GATHER)
+        return offer->gathers;
+    return (call->kind == TUTTI_ALL_REDUCE ||
+            (call->kind == TUTTI_REDUCE_SCATTER && offer->scatters)) &&
+           offer->types[call->op < TUTTI_AVG ? call->op : TUTTI_SUM] >> call->type & 1;
+}
+
+static void route_switch(struct tutti_route *route)
+{
+    route->pattern = TUTTI_SWITCHED;
+    route->first_radix = route->hops = 1;
+    route->rails = (int)tutti_min((uint64_t)route->rails, (uint64_t)route->map->collnet.rails);
+}
+
 void tutti_route_make(const struct tutti_map *map, const struct tutti_wire *far,
                       const struct tutti_call *call, struct tutti_route *route)
 {
@@ -262,7 +298,10 @@ void tutti_route_make(const struct tutti_map *map, const struct tutti_wire *far,
         route->rails =
             (int)tutti_min((uint64_t)map->rails, tutti_divide_up(call->bytes, RAIL_GRAIN));
     route->pod = map->pod > route->widening ? map->pod : 1;
-    route_choose(route, far);
+    if (route_takes_switch(route, call))
+        route_switch(route);
+    else
+        route_choose(route, far);
     route_cut(route);
 }
 

@@ -23,6 +23,7 @@ enum tutti_pattern {
     TUTTI_SLICED,     /* a slice on each host: the fewest bytes */
     TUTTI_SINGLE,     /* on one host: the fewest messages */
     TUTTI_REPLICATED, /* on every host, so that nothing need descend: the fewest hops */
+    TUTTI_SWITCHED,   /* in the network, which gives each host its result */
 };
 
 /* The model of one kind of link. Whole numbers, so that all processors choose alike. */
@@ -32,7 +33,7 @@ struct tutti_wire {
     uint64_t rate;    /* bytes a microsecond, each way */
 };
 
-extern const struct tutti_wire tutti_wire_tcp, tutti_wire_verbs, tutti_wire_near;
+extern const struct tutti_wire tutti_wire_tcp, tutti_wire_verbs, tutti_wire_plugin, tutti_wire_near;
 
 struct tutti_route {
     const struct tutti_map *map;

@@ -7,6 +7,7 @@
 #include <strings.h>
 
 #include "cuda/rdma.h"
+#include "span/choice.h"
 #include "util/number.h"
 #include "util/sync.h"
 #include "verbs/verbs.h"
@@ -14,48 +15,25 @@
 /* Dead paths are given up sooner. This bounds the wait for a peer that has stopped trying. */
 #define PROOF_DEADLINE (20 * TUTTI_SECOND)
 
-enum fabric_wish {
-    WISH_ANY,
-    WISH_VERBS,
-    WISH_TCP,
-};
+static const struct fabric_medium verbs_medium = {"RDMA", tutti_verbs_prove, tutti_verbs_reach_gpu};
 
-/* What each rank tells the others. */
-struct fabric_card {
-    uint64_t mark;
-    uint32_t wish;
-    uint32_t has_hardware;
-};
-
-struct fabric_job {
-    const struct tutti_fabric_setup *setup;
-    struct tutti_member *member;
-    struct tutti_bootstrap *world;
-    const int *host_of;
-    int hosts;
-    int *index_of; /* by rank, among its host's */
-    int *size_of;  /* by host */
-    struct fabric_card *cards;
-    struct tutti_survey survey;
-    struct tutti_error unfit; /* why this rank has no port */
-};
-
-static const char *fabric_wisher(const struct tutti_settings *settings)
+const char *tutti_fabric_wisher(const struct tutti_settings *settings)
 {
     return settings->net_from_config ? "config->netName" : "NCCL_NET";
 }
 
-static int fabric_read_wish(const struct tutti_settings *settings, uint32_t *wish)
+static int fabric_read_wish(const struct tutti_settings *settings, uint8_t *wish)
 {
     const bool wants_verbs = strcasecmp(settings->net, "IB") == 0;
     const bool wants_tcp = strcasecmp(settings->net, "Socket") == 0;
-    if (*settings->net && !wants_verbs && !wants_tcp)
-        return tutti_fail(TUTTI_ERR_ARGUMENT, "%s is \"%s\", but must be IB or Socket",
-                          fabric_wisher(settings), settings->net);
+    const bool wants_plugin = *settings->net && !wants_verbs && !wants_tcp;
     if (wants_verbs && settings->ib_disable)
         return tutti_fail(TUTTI_ERR_ARGUMENT, "%s is IB, but NCCL_IB_DISABLE is set",
-                          fabric_wisher(settings));
-    *wish = wants_verbs ? WISH_VERBS : wants_tcp || settings->ib_disable ? WISH_TCP : WISH_ANY;
+                          tutti_fabric_wisher(settings));
+    *wish = wants_plugin                        ? WISH_PLUGIN
+            : wants_verbs                       ? WISH_VERBS
+            : wants_tcp || settings->ib_disable ? WISH_TCP
+                                                : WISH_ANY;
     return TUTTI_OK;
 }
 
@@ -75,16 +53,20 @@ static int fabric_measure(const char *bus, struct tutti_survey *survey)
     return rc;
 }
 
+int tutti_fabric_rank_ports(const struct fabric_job *job, struct tutti_survey *survey)
+{
+    const int rc = job->setup->bus ? fabric_measure(job->setup->bus, survey) : TUTTI_OK;
+    if (!rc)
+        tutti_survey_sort(survey);
+    return rc;
+}
+
 static int fabric_survey(struct fabric_job *job)
 {
     int rc = tutti_survey_take(&job->member->settings, &job->survey);
     if (!rc)
         rc = tutti_verbs_sift(&job->survey);
-    if (!rc && job->setup->bus)
-        rc = fabric_measure(job->setup->bus, &job->survey);
-    if (!rc)
-        tutti_survey_sort(&job->survey);
-    return rc;
+    return rc ? rc : tutti_fabric_rank_ports(job, &job->survey);
 }
 
 static int fabric_count(struct fabric_job *job)
@@ -104,7 +86,9 @@ static int fabric_meet(struct fabric_job *job)
     int rc = fabric_read_wish(&job->member->settings, &mine.wish);
     if (!rc)
         rc = fabric_count(job);
-    if (!rc && mine.wish != WISH_TCP)
+    if (!rc)
+        rc = tutti_plugged_open(job, &mine);
+    if (!rc && mine.wish < WISH_TCP)
         tutti_error_save(fabric_survey(job), &job->unfit);
     mine.mark = tutti_survey_mark(&job->survey);
     mine.has_hardware = job->survey.present;
@@ -114,8 +98,7 @@ static int fabric_meet(struct fabric_job *job)
     return tutti_bootstrap_gather(job->world, &mine, sizeof(mine), (void **)&job->cards);
 }
 
-/* The first rank with a wish, or -1. */
-static int fabric_find_wish(const struct fabric_job *job, enum fabric_wish wish)
+int tutti_fabric_find_wish(const struct fabric_job *job, enum fabric_wish wish)
 {
     for (int rank = 0; rank < job->member->ranks; rank++) {
         if (job->cards[rank].wish == wish)
@@ -143,7 +126,7 @@ static int fabric_any(const struct fabric_job *job, bool mine, bool *any)
 }
 
 /* Ranks of a host that like the same ports divide them. */
-static size_t fabric_share(struct fabric_job *job)
+size_t tutti_fabric_share(struct fabric_job *job)
 {
     const int me = job->member->rank;
     size_t index = 0;
@@ -192,7 +175,7 @@ static int fabric_review(const struct fabric_job *job, struct tutti_link *link, 
     for (int peer = 0; peer < job->member->ranks; peer++) {
         if (!fabric_tries(job, me, peer) && !fabric_tries(job, peer, me))
             continue;
-        const int rc = tutti_verbs_prove(link, peer);
+        const int rc = job->medium->prove(link, peer);
         if (rc == TUTTI_IN_PROGRESS)
             *awaited = peer;
         else if (rc && !failure.status)
@@ -201,7 +184,7 @@ static int fabric_review(const struct fabric_job *job, struct tutti_link *link, 
     return *awaited < 0 ? tutti_error_restore(&failure) : TUTTI_OK;
 }
 
-static int fabric_prove(const struct fabric_job *job, struct tutti_link *link)
+int tutti_fabric_prove(const struct fabric_job *job, struct tutti_link *link)
 {
     for (const uint64_t since = tutti_now();; tutti_back_off(since)) {
         const bool late = tutti_now() - since > PROOF_DEADLINE;
@@ -212,8 +195,8 @@ static int fabric_prove(const struct fabric_job *job, struct tutti_link *link)
         if (rc || awaited < 0)
             return rc;
         if (late)
-            return tutti_fail(TUTTI_ERR_REMOTE, "rank %d did not answer over RDMA within %llu s",
-                              awaited, PROOF_DEADLINE / TUTTI_SECOND);
+            return tutti_fail(TUTTI_ERR_REMOTE, "rank %d did not answer over %s within %llu s",
+                              awaited, job->medium->name, PROOF_DEADLINE / TUTTI_SECOND);
     }
 }
 
@@ -231,7 +214,7 @@ static int fabric_attempt(struct fabric_job *job, uint64_t attempt, size_t rails
     rc = tutti_bootstrap_agree(job->world, rc);
     *opened = !rc;
     if (!rc && link)
-        rc = tutti_bootstrap_agree(job->world, fabric_prove(job, link));
+        rc = tutti_bootstrap_agree(job->world, tutti_fabric_prove(job, link));
     if (!rc)
         *linkp = link;
     else if (link)
@@ -242,7 +225,7 @@ static int fabric_attempt(struct fabric_job *job, uint64_t attempt, size_t rails
 /* Where rails do not reach one another, or are cabled crosswise, each rank needs all of them. */
 static int fabric_connect(struct fabric_job *job, struct tutti_link **linkp)
 {
-    const size_t share = job->unfit.status ? 0 : fabric_share(job);
+    const size_t share = job->unfit.status ? 0 : tutti_fabric_share(job);
     const size_t all = tutti_min(job->survey.count, TUTTI_RAILS);
     struct tutti_error first;
     bool opened;
@@ -259,26 +242,32 @@ static int fabric_connect(struct fabric_job *job, struct tutti_link **linkp)
  * Turns a failure that all ranks know into a warning, unless init itself has failed. A job makes
  * many communicators, so only a process's first counts.
  */
-static int fabric_tolerate(const struct fabric_job *job, int status, const char *outcome,
-                           atomic_bool *warned)
+int tutti_fabric_tolerate(const struct fabric_job *job, int status, enum tutti_message message,
+                          const char *outcome, atomic_bool *warned)
 {
     if (!status || tutti_bootstrap_is_broken(job->world))
         return status;
     const int rc = tutti_member_check(job->member);
     if (!rc && !atomic_exchange(warned, true) && job->member->rank == 0)
-        tutti_warn(TUTTI_MESSAGE_RDMA_UNUSED, "%s: %s", outcome, tutti_error_text());
+        tutti_warn(message, "%s: %s", outcome, tutti_error_text());
     return rc;
 }
 
-static int fabric_try_gpu(const struct fabric_job *job, struct tutti_fabric *fabric)
+bool tutti_fabric_is_near(const struct fabric_job *job, const struct tutti_ib_port *port)
+{
+    const long level = job->member->settings.gdr_level;
+    return port->distance <= (level == TUTTI_UNSET ? TUTTI_DISTANCE_SWITCHES : level);
+}
+
+static int fabric_try_gpu(const struct fabric_job *job, const struct tutti_ib_port *port,
+                          struct tutti_fabric *fabric)
 {
     const struct tutti_fabric_setup *setup = job->setup;
-    const struct tutti_ib_port *port = tutti_verbs_farthest(fabric->link);
-    const long level = job->member->settings.gdr_level;
+    const bool near = port && tutti_fabric_is_near(job, port);
     struct tutti_region region;
-    if (!setup->bus || (level != TUTTI_UNSET && port->distance > level))
+    if (!setup->bus || !port || (!near && job->member->settings.gdr_level != TUTTI_UNSET))
         return TUTTI_OK;
-    if (level == TUTTI_UNSET && port->distance > TUTTI_DISTANCE_SWITCHES)
+    if (!near)
         return tutti_fail(TUTTI_ERR_SYSTEM,
                           "%s is not known to share a PCIe switch with the GPU at %s; "
                           "NCCL_NET_GDR_LEVEL=SYS allows any distance, and LOC ends this warning",
@@ -286,29 +275,31 @@ static int fabric_try_gpu(const struct fabric_job *job, struct tutti_fabric *fab
     int rc = setup->device(setup->context, &region);
     if (rc)
         return rc;
-    rc = tutti_verbs_reach_gpu(fabric->link, &region, &fabric->enrolment);
+    rc = job->medium->reach_gpu(fabric->link, &region, &fabric->enrolment);
     if (region.dmabuf >= 0)
         close(region.dmabuf);
     fabric->reaches_gpu = !rc;
     return rc;
 }
 
-static int fabric_reach_gpu(const struct fabric_job *job, struct tutti_fabric *fabric)
+int tutti_fabric_reach_gpu(const struct fabric_job *job, const struct tutti_ib_port *port,
+                           struct tutti_fabric *fabric)
 {
     static atomic_bool warned;
-    const int rc = tutti_bootstrap_agree(job->world, fabric_try_gpu(job, fabric));
+    const int rc = tutti_bootstrap_agree(job->world, fabric_try_gpu(job, port, fabric));
     if (job->setup->bus)
         tutti_log(TUTTI_LOG_NET, "rank %d %s", job->member->rank,
                   fabric->reaches_gpu ? "uses GPUDirect RDMA" : "stages through host memory");
-    return fabric_tolerate(job, rc, "GPUDirect RDMA is unused, so data is staged in host memory",
-                           &warned);
+    return tutti_fabric_tolerate(job, rc, TUTTI_MESSAGE_RDMA_UNUSED,
+                                 "GPUDirect RDMA is unused, so data is staged in host memory",
+                                 &warned);
 }
 
 static int fabric_choose(struct fabric_job *job, struct tutti_fabric *fabric)
 {
     static atomic_bool warned;
-    const int insists = fabric_find_wish(job, WISH_VERBS);
-    const int declines = fabric_find_wish(job, WISH_TCP);
+    const int insists = tutti_fabric_find_wish(job, WISH_VERBS);
+    const int declines = tutti_fabric_find_wish(job, WISH_TCP);
     if (insists >= 0 && declines >= 0)
         return tutti_fail(TUTTI_ERR_USAGE,
                           "NCCL_NET or config->netName is IB on rank %d, but one of those or "
@@ -317,19 +308,22 @@ static int fabric_choose(struct fabric_job *job, struct tutti_fabric *fabric)
     if (declines >= 0 || (insists < 0 && !fabric_has_hardware(job)))
         return TUTTI_OK;
     const int rc = fabric_connect(job, &fabric->link);
+    fabric->wire = &tutti_wire_verbs;
     if (!rc)
-        return fabric_reach_gpu(job, fabric);
+        return tutti_fabric_reach_gpu(job, tutti_verbs_farthest(fabric->link), fabric);
     if (insists >= 0)
-        return tutti_fail(rc, "%s is IB, but %s", fabric_wisher(&job->member->settings),
+        return tutti_fail(rc, "%s is IB, but %s", tutti_fabric_wisher(&job->member->settings),
                           tutti_error_text());
-    return fabric_tolerate(job, rc, "RDMA hardware is present but unused, so hosts talk over TCP",
-                           &warned);
+    return tutti_fabric_tolerate(job, rc, TUTTI_MESSAGE_RDMA_UNUSED,
+                                 "RDMA hardware is present but unused, so hosts talk over TCP",
+                                 &warned);
 }
 
 int tutti_fabric_create(const struct tutti_fabric_setup *setup, struct tutti_fabric *fabric)
 {
     const struct tutti_meeting *meeting = setup->meeting;
-    struct fabric_job job = {setup, meeting->member, meeting->world, meeting->host_of, .hosts = 1};
+    struct fabric_job job = {setup,      meeting->member,        meeting->world, meeting->host_of,
+                             .hosts = 1, .medium = &verbs_medium};
     *fabric = (struct tutti_fabric){0};
     for (int rank = 0; rank < job.member->ranks; rank++)
         job.hosts += job.host_of[rank] == job.hosts;
@@ -337,6 +331,9 @@ int tutti_fabric_create(const struct tutti_fabric_setup *setup, struct tutti_fab
         return TUTTI_OK;
     int rc = fabric_meet(&job);
     if (!rc)
+        rc = tutti_plugged_choose(&job, fabric);
+    tutti_plugin_close(job.plugin);
+    if (!rc && !fabric->link)
         rc = fabric_choose(&job, fabric);
     if (rc && fabric->link) {
         fabric->link->ops->destroy(fabric->link);

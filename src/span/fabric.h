@@ -4,10 +4,12 @@
 #define TUTTI_SPAN_FABRIC_H
 
 #include "net/link.h"
+#include "plan/route.h"
 #include "span/span.h"
 
 struct tutti_fabric_setup {
     const struct tutti_meeting *meeting;
+    struct tutti_map *map; /* gets its switch, if there is one */
     struct tutti_inbox *inbox;
     struct tutti_link *tcp; /* carries asides, which come back through the inbox */
     uint64_t comm;          /* for frames */
@@ -24,9 +26,10 @@ struct tutti_fabric_setup {
 };
 
 struct tutti_fabric {
-    struct tutti_link *link; /* the same kind on all ranks; NULL for TCP */
-    bool reaches_gpu;        /* this rank's working memory there is enrolled and proved */
-    void *enrolment;         /* of that memory */
+    struct tutti_link *link;       /* the same kind on all ranks; NULL for TCP */
+    const struct tutti_wire *wire; /* its model */
+    bool reaches_gpu;              /* this rank's working memory there is enrolled and proved */
+    void *enrolment;               /* of that memory */
 };
 
 /* Collective over the world. It reads the inbox, in which nothing but asides can arrive yet. */

@@ -38,6 +38,9 @@ static int fate_inquire(const struct tutti_mail *mail, struct tutti_contact *con
     if (rc == TUTTI_ERR_REMOTE)
         return tutti_fail(rc, "%s has exited, was killed or has ended its communicator (%s)", name,
                           tutti_error_text());
+    if (!rc && contact->link->ops->check &&
+        (rc = contact->link->ops->check(contact->link, contact->rank)))
+        return tutti_fail(rc, "%s cannot be reached: %s", name, tutti_error_text());
     return rc ? tutti_fail(rc, "rank %d cannot send to %s: %s", mail->member->rank, name,
                            tutti_error_text())
               : tutti_silence_judge(mail, contact);

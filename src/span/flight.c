@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "plan/emit.h"
+#include "plugin/collnet.h"
 #include "span/rank.h"
 
 /* A fold that reads less is over before a GPU would have heard of it. */
@@ -49,6 +50,21 @@ static uint16_t flight_company(const struct span_flight *flight, size_t index)
     return (uint16_t)((end - first) * (flight->model.frame.company + 1U) - 1);
 }
 
+/* The request is in no contact's list, and only counts what is pending. */
+static int flight_switch(struct tutti_span *span, const struct span_flight *flight,
+                         struct tutti_request *request)
+{
+    struct tutti_link *link = span->mail.far;
+    request->frame.comm = span->mail.comm;
+    request->frame.source = span->member->rank;
+    request->listed = false;
+    atomic_init(&request->pending, 0);
+    return request->sends
+               ? tutti_collnet_give(link, &request->frame, request->address, flight->call,
+                                    &request->pending)
+               : tutti_collnet_expect(link, &request->frame, request->address, &request->pending);
+}
+
 static int flight_request(struct tutti_span *span, struct span_flight *flight, size_t index)
 {
     const struct tutti_op *op = &flight->program.ops[index];
@@ -58,10 +74,12 @@ static int flight_request(struct tutti_span *span, struct span_flight *flight, s
     request->frame.tag |= op->tag;
     request->frame.landed = (uint32_t)op->bytes;
     request->frame.company = flight_company(flight, index);
-    request->small = flight->model.small;
+    request->small = flight->model.small || op->bytes == 0;
     request->sends = op->kind == TUTTI_OP_SEND;
     request->address = flight_address(flight, op->from);
     request->scale = op->operand == TUTTI_NO_OPERAND ? NULL : &flight->scales[op->operand];
+    if (op->tag == TUTTI_SWITCH_TAG)
+        return flight_switch(span, flight, request);
     return tutti_mail_start(&span->mail, request);
 }
 

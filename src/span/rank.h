@@ -51,6 +51,7 @@ struct tutti_span {
     struct tutti_near_setup near;
     struct tutti_bench bench;
     const struct tutti_wire *wire;
+    char path[32]; /* between hosts */
     struct tutti_segment segment;
     uint64_t scratch; /* bytes for one chunk */
     char *share;      /* this rank's working memory on the host */

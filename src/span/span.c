@@ -2,6 +2,7 @@
 /* Sets up and tears down a rank that spans islands. */
 #include "config.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -134,6 +135,7 @@ int tutti_span_connect(struct tutti_span *span, const struct tutti_meeting *meet
     }
     const struct tutti_fabric_setup setup = {
         .meeting = meeting,
+        .map = span->map,
         .inbox = &span->mail.inbox,
         .tcp = span->mail.tcp,
         .comm = span->mail.comm,
@@ -151,7 +153,9 @@ int tutti_span_connect(struct tutti_span *span, const struct tutti_meeting *meet
     }
     span->mail.uses_tcp = span->map->hosts > 1 && !fabric.link;
     span->mail.uses_tcp |= meeting->near && !span->mail.near;
-    span->wire = fabric.link ? &tutti_wire_verbs : &tutti_wire_tcp;
+    span->wire = fabric.link ? fabric.wire : &tutti_wire_tcp;
+    snprintf(span->path, sizeof(span->path), "%s%s%s", span->mail.far->ops->name,
+             span->map->collnet.rails ? "+CollNet" : "", fabric.reaches_gpu ? ", GPUDirect" : "");
     span->reaches_gpu = fabric.reaches_gpu;
     span->enrolment = fabric.enrolment;
     return rc;
@@ -250,7 +254,7 @@ const char *tutti_span_path(const struct tutti_span *span)
 {
     if (span->map->hosts == 1 && span->mail.near)
         return span->near.gpu.base ? "peer access, in pods" : "shared memory";
-    return span->reaches_gpu ? "verbs, GPUDirect" : span->mail.far->ops->name;
+    return span->path;
 }
 
 uint64_t tutti_span_estimate(const struct tutti_span *span, const struct tutti_batch *batch)

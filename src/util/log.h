@@ -23,6 +23,7 @@ enum tutti_log_topic {
     TUTTI_LOG_COLL = 1 << 1,
     TUTTI_LOG_P2P = TUTTI_LOG_INFO | 1 << 2,
     TUTTI_LOG_NET = TUTTI_LOG_INFO | 1 << 4,
+    TUTTI_LOG_TUNING = TUTTI_LOG_INFO | 1 << 6,
     TUTTI_LOG_ENV = 1 << 7,
     TUTTI_LOG_BOOTSTRAP = TUTTI_LOG_NET | 1 << 12,
     TUTTI_LOG_REG = 1 << 13,

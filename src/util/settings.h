@@ -83,8 +83,12 @@ struct tutti_settings {
     long ib_retries; /* over 7 means 7 */
     long ib_queue_pairs;
     long ib_relaxed_ordering;
+    long traffic_class; /* the config's, or unset */
+    long collnet;
     bool net_from_config;
     char net[64];
+    char net_plugin[1024];
+    char tuner_plugin[1024];
     char ib_hca[1024];
     char socket_ifname[256];
     char port_range[32];
