@@ -15,6 +15,7 @@ static_assert(sizeof(ncclUniqueId) == 128 && sizeof(ncclSimInfo_t) == 24, "NCCL'
 static_assert(sizeof(ncclConfig_t) == 72 && offsetof(ncclConfig_t, netName) == 32 &&
                   offsetof(ncclConfig_t, commName) == 48 && offsetof(ncclConfig_t, nvlsCTAs) == 68,
               "NCCL 2.27's layout");
+/* NOLINTBEGIN(misc-redundant-expression): that the two sides are the same is the point */
 static_assert(sizeof(NCCL_SUFFIX) == 1 && NCCL_UNIQUE_ID_BYTES == 128 && NCCL_SPLIT_NOCOLOR == -1 &&
                   NCCL_CONFIG_UNDEF_INT == INT_MIN,
               "NCCL's constants");
@@ -22,6 +23,7 @@ static_assert(NCCL_CTA_POLICY_DEFAULT == 0 && NCCL_CTA_POLICY_EFFICIENCY == 1 &&
                   NCCL_SHRINK_DEFAULT == 0 && NCCL_SHRINK_ABORT == 1 && NCCL_REVOKE_DEFAULT == 0 &&
                   NCCL_WIN_DEFAULT == 0 && NCCL_WIN_COLL_SYMMETRIC == 1 && NCCL_SUSPEND_MEM == 1,
               "NCCL's flags");
+/* NOLINTEND(misc-redundant-expression) */
 
 #ifdef SAMPLE_USES_CUDA
 static_assert(cudaSuccess == 0, "the runtime's header");
