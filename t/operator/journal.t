@@ -9,6 +9,7 @@ command -v systemd-journald >/dev/null || skip_all "systemd is not installed"
 command -v ip >/dev/null || skip_all "ip is not installed"
 isolate --mount --net --pid --fork --kill-child --mount-proc
 ip link set lo up
+unset TUTTI_JOURNAL
 
 journal_start() {
     mount -t tmpfs none /run && mount -t tmpfs none /var/log && mount -t tmpfs none /var/lib/systemd &&
