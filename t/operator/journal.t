@@ -28,9 +28,9 @@ journal() {
     journalctl -q -D /run/log/journal "$@"
 }
 
-# logged INDEX KIND 'FIELD...' EXPECTED: that process's first entry of the kind.
+# logged INDEX KIND 'FIELD...' EXPECTED [MATCH]: that process's first entry of the kind.
 logged() {
-    local match=("_PID=${processes[$1]}" "TUTTI_MESSAGE=$2")
+    local match=("_PID=${processes[$1]}" "TUTTI_MESSAGE=$2" "${@:5}")
     soon bash -c 'journalctl -q -D /run/log/journal -o json --all "$@" | head -n 1 | tee entry | grep .' \
         - "${match[@]}" && same "$(query entry "@\$_{qw($3)}")" "$4"
 }
@@ -72,7 +72,8 @@ argument() {
 
 init_wait() {
     TUTTI_STALL_REPORT=1 NCCL_DEBUG=loud start a 0 2 init && processes=("${pids[@]}")
-    logged 0 SETTING_IGNORED 'PRIORITY TUTTI_COMM' '4 null' && logged 0 INIT_WAIT 'TUTTI_RANK' 0
+    logged 0 SETTING_IGNORED 'PRIORITY TUTTI_COMM' '4 null' &&
+        logged 0 INIT_WAIT 'PRIORITY TUTTI_PEER' '4 null' TUTTI_RANK=0
 }
 
 # The second job's entry shows that the journal has got past the first.
