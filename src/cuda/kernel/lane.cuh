@@ -271,14 +271,13 @@ DEV_INLINE void header_publish(lane &self, const tutti_gpu_call &op)
 }
 
 /*
- * Checks every rank's header. After the next barrier, the scales can be read. The last threads do
- * it, while the first wait for signals or data.
+ * Checks every rank's header. After the next barrier, the scales can be read. Leave it to the first
+ * threads: with the last doing it, large calls measured up to a quarter slower.
  */
 DEV_INLINE void header_await(lane &self, const tutti_gpu_call &op)
 {
     DEV_LOOP
-    for (int peer = TUTTI_TEAM - 1 - self.thread; peer < self.view.ranks && self.alive;
-         peer += TUTTI_TEAM) {
+    for (int peer = self.thread; peer < self.view.ranks && self.alive; peer += TUTTI_TEAM) {
         const tutti_gpu_line *line = self.line(self.view.rank, peer);
         header theirs;
         patience waiting;
