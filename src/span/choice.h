@@ -19,9 +19,10 @@ struct fabric_card {
     uint64_t mark; /* of its survey */
     uint8_t wish;
     bool has_hardware;
+    bool strict;
     bool has_plugin; /* whether it works or not */
     bool names_net;  /* its own, and so declines any plugin */
-    uint32_t unused;
+    uint8_t unused[3];
 };
 
 /* The calls in which the kinds of link differ. */

@@ -82,7 +82,7 @@ static int fabric_count(struct fabric_job *job)
 
 static int fabric_meet(struct fabric_job *job)
 {
-    struct fabric_card mine = {0};
+    struct fabric_card mine = {.strict = job->member->settings.strict != 0};
     int rc = fabric_read_wish(&job->member->settings, &mine.wish);
     if (!rc)
         rc = fabric_count(job);
@@ -239,8 +239,8 @@ static int fabric_connect(struct fabric_job *job, struct tutti_link **linkp)
 }
 
 /*
- * Turns a failure that all ranks know into a warning, unless init itself has failed. A job makes
- * many communicators, so only a process's first counts.
+ * Turns a failure that all ranks know into a warning, unless init itself has failed or a rank is
+ * strict. A job makes many communicators, so only a process's first counts.
  */
 int tutti_fabric_tolerate(const struct fabric_job *job, int status, enum tutti_message message,
                           const char *outcome, atomic_bool *warned)
@@ -248,6 +248,10 @@ int tutti_fabric_tolerate(const struct fabric_job *job, int status, enum tutti_m
     if (!status || tutti_bootstrap_is_broken(job->world))
         return status;
     const int rc = tutti_member_check(job->member);
+    for (int rank = 0; !rc && rank < job->member->ranks; rank++) {
+        if (job->cards[rank].strict)
+            return tutti_fail_strictly(status, "a fast path between hosts cannot be used");
+    }
     if (!rc && !atomic_exchange(warned, true) && job->member->rank == 0)
         tutti_warn(message, "%s: %s", outcome, tutti_error_text());
     return rc;

@@ -4,6 +4,7 @@
 #define TUTTI_SPAN_RANK_H
 
 #include "net/segment.h"
+#include "span/ferry.h"
 #include "span/mail.h"
 #include "span/near.h"
 #include "span/span.h"
@@ -49,6 +50,7 @@ struct tutti_span {
     struct tutti_map *map;
     struct tutti_mail mail;
     struct tutti_near_setup near;
+    struct span_ferry ferry;
     struct tutti_bench bench;
     const struct tutti_wire *wire;
     char path[32]; /* between hosts */

@@ -18,14 +18,15 @@ static size_t span_working_bytes(const struct tutti_span *span)
     return tutti_max(SPAN_CHUNKS * span->scratch, (uint64_t)SPAN_SLOTS * SPAN_PIECE);
 }
 
-/* A share is the working memory, the bounce buffers, and the scales of each chunk. */
+/* A share is the working memory, the bounce buffers, the ferry, and the scales of each chunk. */
 static int span_map(struct tutti_span *span, const struct tutti_meeting *meeting)
 {
     const struct tutti_map *map = span->map;
     const int rank = span->member->rank;
     const int ranks = tutti_map_size(map, map->host_of[rank]);
     const size_t lines = tutti_round_up(tutti_near_bytes(ranks), PAGE_BYTES);
-    const size_t scales = span_working_bytes(span) + 4 * (size_t)TUTTI_SMALL_BYTES;
+    const size_t ferry = span_working_bytes(span) + 4 * (size_t)TUTTI_SMALL_BYTES;
+    const size_t scales = ferry + 2 * (size_t)TUTTI_FERRY_BYTES;
     const size_t stride =
         tutti_round_up(scales + SPAN_CHUNKS * sizeof(uint64_t) * (size_t)map->widest, PAGE_BYTES);
     const size_t bytes = tutti_round_up(lines + (size_t)ranks * stride, 2 * TUTTI_MIB);
@@ -36,6 +37,7 @@ static int span_map(struct tutti_span *span, const struct tutti_meeting *meeting
     span->near = (struct tutti_near_setup){map, rank, &span->mail.inbox, span->segment.base,
                                            .host = {span->segment.base + lines, stride}};
     span->share = span->near.host.base + (size_t)map->index_of[rank] * stride;
+    span->ferry = tutti_ferry_make(span->share + ferry, &span->near.mover);
     span->mail.inbox.bell = tutti_near_bell(span->segment.base, map->index_of[rank]);
     for (size_t i = 0; i < SPAN_CHUNKS; i++)
         span->flights[i].scales = (uint64_t *)(span->share + scales) + i * (size_t)map->widest;
@@ -141,6 +143,7 @@ int tutti_span_connect(struct tutti_span *span, const struct tutti_meeting *meet
         .comm = span->mail.comm,
         .bus = gpu ? gpu->bus : NULL,
         .host = {.base = span->share, .bytes = span->near.host.stride, .dmabuf = -1},
+        .ferry = &span->ferry.base,
         .device = span_lend,
         .context = &lender};
     int rc = tutti_bootstrap_agree(meeting->world, status);

@@ -94,8 +94,6 @@ static int detour_send(struct verbs_link *link)
     const char *data = bytes ? parcel->data + parcel->sent : NULL;
     bool on_gpu = false;
     int rc = parcel->is_put && bytes ? tutti_ib_enrol_locate(link, data, bytes, &on_gpu) : TUTTI_OK;
-    if (on_gpu && !link->setup.ferry)
-        return tutti_fail(TUTTI_ERR_SYSTEM, "no ferry is here");
     if (on_gpu && !detour_ferry(link, OUTGOING, detour_room(link, OUTGOING), data, bytes))
         return TUTTI_IN_PROGRESS;
     if (!rc)
@@ -138,8 +136,6 @@ static int detour_land(struct verbs_link *link, const struct detour_head *head, 
             memcpy(sink, data, bytes);
         return tutti_inbox_copy(link->setup.inbox, &head->frame, NULL);
     }
-    if (!link->setup.ferry)
-        return tutti_fail(TUTTI_ERR_SYSTEM, "no ferry is here");
     struct verbs_packet *packet = malloc(sizeof(*packet) + bytes);
     if (!packet)
         return tutti_fail_memory();

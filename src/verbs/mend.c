@@ -76,6 +76,16 @@ static void mend_kill_rail(const struct verbs_rail *rail)
     }
 }
 
+/* A loop is idle between reads, so it would learn of its port's fate only at a new wire's cost. */
+static void mend_check_loop(const struct verbs_rail *rail)
+{
+    struct tutti_gid gid = rail->loop->mine.gid;
+    if (tutti_ib_rail_refresh(rail, &gid))
+        tutti_ib_wire_kill(rail->loop, tutti_error_text());
+    else if (memcmp(&gid, &rail->loop->mine.gid, sizeof(gid)) != 0)
+        tutti_ib_wire_kill(rail->loop, "the port's address has changed");
+}
+
 static void mend_set_pause(struct verbs_wire *wire)
 {
     const bool steady = wire->life.proved && wire->life.died - wire->life.proved > STEADY_TIME;
@@ -99,6 +109,8 @@ static int mend_bury_wire(struct verbs_wire *wire)
     if (wire->peer) {
         wire->peer->told = false;
         tutti_ib_peer_wake(wire->peer);
+        if (wire->rail->loop)
+            mend_check_loop(wire->rail);
     } else if (link->in_service) {
         mend_kill_rail(wire->rail);
     }

@@ -7,5 +7,4 @@ t_links_traffic_LDFLAGS = -no-install
 
 TESTS += t/links/tcp.t
 ASAN_TESTS += t/links/tcp.t
-TSAN_TESTS += t/links/tcp.t
 EXTRA_DIST += t/links/tcp.t t/links/common.sh

@@ -47,27 +47,37 @@ has_returned() {
     eventually logged "RDMA from rank 0 \(rxe$1:1, GID $2, .* works again" 0
 }
 
-# The retry count is the default, at which Soft-RoCE never gives up.
-rails_fail() {
-    glance=0.3
-    flows rxe0,rxe1 rxe2,rxe3 && ip link set e0 down && goes_on &&
-        eventually logged 'WARN.*RDMA from rank 0 \(rxe0:1.* failed: .*going on over other' 0 &&
-        ip link set p2 nomaster && eventually logged 'rxe[12].* failed: no answer' &&
-        carries '' goes_on || return
-    # The address comes back in another slot of the table.
+# The port comes back with its address in another slot of the table.
+revive_first_port() {
     ip address flush dev e0 to 10.0.0.0/8
     ip address add 10.99.0.1/24 dev e0
     ip address add 10.77.0.1/16 dev e0
     ip link set e0 up
-    ip link set p2 master sw0
-    has_returned 0 '[02-9]' && has_returned 1 1 && carries '0 1 2 3' goes_on 4 && finishes
+    has_returned 0 '[02-9]'
+}
+
+# The retry count is the default, at which Soft-RoCE never gives up.
+rails_fail() {
+    flows rxe0,rxe1 rxe2,rxe3 && ip link set e0 down && goes_on &&
+        eventually logged 'WARN.*RDMA from rank 0 \(rxe0:1.* failed: .*going on over other' 0 &&
+        ip link set p2 nomaster && eventually logged 'rxe[12].* failed: no answer' &&
+        carries '' goes_on && ip link set p2 master sw0 && revive_first_port &&
+        has_returned 1 1 && carries '0 1 2 3' goes_on 4 && finishes
 }
 
 only_rail_fails() {
-    glance=0.3
-    NCCL_NET_GDR_LEVEL=SYS flows rxe4 rxe5 && logged 'verbs, GPUDirect' && ip link set e4 down &&
-        goes_on 3 && logged 'WARN.*going on over TCP' && ip link set e4 up &&
-        has_returned 4 '[0-9]' && carries '4 5' goes_on 3 && finishes
+    NCCL_NET_GDR_LEVEL=SYS flows rxe0 rxe1 && logged 'verbs, GPUDirect' && ip link set e0 down &&
+        goes_on 4 && logged 'WARN.*going on over TCP' && revive_first_port &&
+        carries '0 1' goes_on && finishes
+}
+
+# check_faults CHECK NAME CASE: leaves the network as it was, whatever happens.
+check_faults() {
+    glance=0.3 "$1" "$2" with_traffic "$3"
+    ip address flush dev e0 to 10.0.0.0/8
+    ip address add 10.77.0.1/16 dev e0
+    ip link set e0 up
+    cabling 0 0 0 0
 }
 
 unused='RDMA hardware is present but unused'
@@ -98,6 +108,8 @@ check "no hardware, no warning" hiding /sys/class/infiniband takes tcp '' a b
 check "but NCCL_NET=IB is an error" hiding /sys/class/infiniband \
     both NCCL_NET=IB fails 'NCCL_NET is IB, but .*no active RDMA port'
 check "no device nodes" hiding /dev/infiniband takes tcp "$unused.*/dev/infiniband" a b
+check "which TUTTI_STRICT makes an error" hiding /dev/infiniband \
+    fails 'TUTTI_STRICT.*/dev/infiniband' a 'b TUTTI_STRICT=1'
 check "no library" hiding "$(ldd "$verbs/.libs/shim.so" | awk '/libibverbs/ {print $3}')" \
     takes tcp "$unused.*install rdma-core" a b
 check "a name that matches no port" takes tcp "$unused.*rank 1.*NCCL_IB_HCA" a 'b NCCL_IB_HCA==rxe'
@@ -124,9 +136,10 @@ check_gpu "a driver that gives none" both "$far FAKE_CUDA_FAIL=cuMemGetHandleFor
 check_gpu "writes that never reach the GPU" both "$far FAKE_VERBS_GPU=lossy" \
     takes verbs "$staged.*did not read back"
 
-check "a port goes down, another falls silent, and both come back" with_traffic rails_fail
-ip address flush dev e0 to 10.0.0.0/8
-ip address add 10.77.0.1/16 dev e0
+check_faults check_gpu "GPUDirect goes on over TCP, and returns at a new GID" only_rail_fails
+if is_full || [ -z "$TUTTI_TEST_CUDA_HOME" ]; then
+    check_faults check "a port goes down, another falls silent, and both come back" rails_fail
+fi
 
 ip link add sw1 up type bridge mcast_snooping 0
 ip link add sw2 up type bridge mcast_snooping 0
@@ -139,6 +152,8 @@ check "rails that do not reach one another" \
     carries '0 1 2 3' takes verbs '' "$left"{,} "$right"{,}
 cabling 0 1 0 2
 check "one dead rail" carries '0 2' takes verbs 'rxe1.*fewer rails' "$left" "$right"
+! is_full || check "which TUTTI_STRICT on one rank forbids" \
+    fails 'TUTTI_STRICT.*a rail is lost' "$left" "$right TUTTI_STRICT=1"
 cabling 0 1
 check "no cable" both '' takes tcp "$unused.*rxe0:1, GID 1, 10.77.0.1.*10.77.0.2"
 ip neighbour replace 10.77.0.2 dev e0 lladdr "$(</sys/class/net/e1/address)"
