@@ -87,5 +87,5 @@ PACKAGE_TESTS = t/package/distro.t t/package/downstream.t t/package/symbols.t t/
 TESTS += $(PACKAGE_TESTS)
 
 EXTRA_DIST += debian/changelog debian/control debian/copyright debian/all.overrides \
-	debian/command.overrides debian/rules debian/source/format rpm/tutti.spec rpm/rpmlint.toml \
-	packaging .dockerignore .github/workflows/release.yml t/package
+	debian/command.overrides debian/default.overrides debian/rules debian/source/format \
+	rpm/tutti.spec rpm/rpmlint.toml packaging .dockerignore .github/workflows/release.yml t/package
