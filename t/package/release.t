@@ -10,7 +10,7 @@ needs micromamba dh rpmbuild
 cache=${TUTTI_TEST_CACHE:-$TUTTI_BUILDDIR/cache}
 cuda=$(variable "$TUTTI_BUILDDIR" CUDA_VERSION)
 variant=${cuda:+cuda$cuda.sm80.sm90.ptx90}
-name=tutti_$version-1+${variant:-nocuda}.ib4_$(uname -m)
+cell=tutti_$version-1+${variant:-nocuda}.ib4_$(uname -m)
 cd "$scratch" || exit
 
 # build OUT OPTION...
@@ -37,7 +37,7 @@ make_root() {
         cp -aL "$cache/sysroot-$(uname -m)"/*-conda-linux-gnu/sysroot/lib64 root/glibc &&
         mkdir root/lib64 && ln -s lib64 root/lib &&
         mv root/glibc/{ld*.so.?,lib{c,dl,m,pthread,rt}.so.?} root/lib64 && rm -r root/glibc &&
-        tar -C "root/some where" -xf "first/$name.txz"
+        tar -C "root/some where" -xf "first/$cell.txz"
 }
 
 builds_example() {
@@ -56,10 +56,10 @@ check "the rpms ask for nothing but glibc 2.28, and each other" same "$(rpm -qp 
     grep -Ev '^(lib(c|dl|m|pthread|rt)|ld[^(]*)\.so\.[0-9]\((GLIBC_2\.(1?[0-9]|2[0-8])(\.[0-9])?)?\)')" ""
 
 check "a root with glibc and the tarball" make_root
-check "the installer" sh "first/$name.run" --prefix root/opt/tutti
-check "gives the tarball's files" diff -r -x files -x system "root/some where/$name" root/opt/tutti
+check "the installer" sh "first/$cell.run" --prefix root/opt/tutti
+check "gives the tarball's files" diff -r -x files -x system "root/some where/$cell" root/opt/tutti
 if unshare -Urm true 2>/dev/null; then
-    check "the tarball checks every collective there" bare "/some where/$name/bin/tutti" "${bench[@]}"
+    check "the tarball checks every collective there" bare "/some where/$cell/bin/tutti" "${bench[@]}"
     check "so does the installer's copy, with JSON" bare /opt/tutti/bin/tutti "${bench[@]}" --json -
 else
     skip "runs in that root" "there are no user namespaces"
