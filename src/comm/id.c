@@ -21,6 +21,11 @@ struct packed_id {
 
 _Static_assert(sizeof(struct packed_id) == TUTTI_ID_BYTES, "an id fills an ncclUniqueId");
 
+/* Whoever answers a call gets a proof, against which it can try guesses at its leisure. */
+enum {
+    SHORTEST_SECRET = 16
+};
+
 static const char magic[5] = "tutti";
 
 static int id_start_sodium(void)
@@ -35,16 +40,24 @@ static struct tutti_secret id_secret(const struct packed_id *packed)
     return secret;
 }
 
-static int id_name(const char *text, struct packed_id *packed)
+static int id_name(const struct tutti_settings *settings, struct packed_id *packed)
 {
+    const char *text = settings->comm_id;
+    const size_t length = strlen(settings->comm_secret);
+    if (length && length < SHORTEST_SECRET)
+        return tutti_fail(TUTTI_ERR_ARGUMENT,
+                          "TUTTI_COMM_SECRET has %zu characters, but must have at least %d", length,
+                          SHORTEST_SECRET);
     unsigned char hash[crypto_hash_sha256_BYTES];
     bool exact = false;
     const int rc = tutti_address_resolve(text, &packed->address, &exact);
     crypto_hash_sha256(hash, (const unsigned char *)text, strlen(text));
     memcpy(packed->local, hash, sizeof(packed->local));
-    /* Ranks may have different names for one host, so only the port goes into the secret. */
-    crypto_hash_sha256(hash, packed->address.port, sizeof(packed->address.port));
-    memcpy(packed->seed, hash, sizeof(packed->seed));
+    /* Ranks may have different names for one host, so of the address only the port counts. */
+    struct tutti_secret key = {0};
+    crypto_hash_sha256(key.bytes, (const unsigned char *)settings->comm_secret, length);
+    key = tutti_secret_derive(&key, "named", packed->address.port, sizeof(packed->address.port));
+    memcpy(packed->seed, key.bytes, sizeof(packed->seed));
     packed->kind = TUTTI_ID_NAMED;
     packed->exact = exact;
     return rc;
@@ -71,7 +84,7 @@ int tutti_id_create(const struct tutti_settings *settings, bool private, char by
     memcpy(packed.magic, magic, sizeof(magic));
     randombytes_buf(packed.seed, sizeof(packed.seed));
     if (!private)
-        rc = *settings->comm_id ? id_name(settings->comm_id, &packed) : id_open(settings, &packed);
+        rc = *settings->comm_id ? id_name(settings, &packed) : id_open(settings, &packed);
     if (!rc)
         memcpy(bytes, &packed, sizeof(packed));
     return rc;

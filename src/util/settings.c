@@ -33,6 +33,7 @@ struct setting {
     const char *words; /* groups of synonyms, split by spaces; the first group means 0 */
     enum form form;
     bool advisory; /* a bad value is only worth a warning */
+    bool hidden;   /* its value is never shown */
 };
 
 #define FIELD(kind, field)                                            \
@@ -86,6 +87,7 @@ static const struct setting table[] = {
     {"NCCL_IB_RETRY_CNT", "7", NUMBER(ib_retries, 0, INT_MAX)},
     {"NCCL_IB_QPS_PER_CONNECTION", "1", NUMBER(ib_queue_pairs, 1, 128)},
     {"NCCL_IB_PCI_RELAXED_ORDERING", "1", SWITCH(ib_relaxed_ordering)},
+    {"TUTTI_COMM_SECRET", "", TEXT(comm_secret), .hidden = true},
     {"TUTTI_PORT_RANGE", "", TEXT(port_range)},
     {"TUTTI_DEVICE", "auto", CHOICE(device, "auto host|cpu gpu|cuda")},
     {"TUTTI_PROTOCOL", "auto", CHOICE(protocol, "auto onestep twostep staged direct")},
@@ -230,12 +232,13 @@ static int settings_assign(void *context, const char *key, char *value, const ch
     value = tutti_conf_trim(value);
     if (!*value)
         return TUTTI_OK;
+    const char *shown = table[i].hidden ? "(hidden)" : value;
     if (!setting_parse(&table[i], value, reading->settings)) {
-        settings_show_one(reading, i, value, origin);
+        settings_show_one(reading, i, shown, origin);
         return TUTTI_OK;
     }
     const int rc = tutti_fail(TUTTI_ERR_ARGUMENT, "%s is \"%.80s\" in %s, but must be %s",
-                              table[i].name, value, origin, tutti_error_text());
+                              table[i].name, shown, origin, tutti_error_text());
     if (!table[i].advisory)
         return rc;
     tutti_warn(TUTTI_MESSAGE_SETTING_IGNORED, "%s; ignoring it", tutti_error_text());

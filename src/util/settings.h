@@ -95,6 +95,7 @@ struct tutti_settings {
     char simd[16];
     char host_id[256];
     char comm_id[320];
+    char comm_secret[256];
     char debug_file[PATH_MAX];
 };
 

@@ -86,5 +86,9 @@ job "strays cost one host nothing" crowded 'a a a'
 job "nor its first rank" crowded_leader
 job "nor several hosts" crowded 'a b b'
 job "NCCL_COMM_ID may name one host in several ways" spelt_differently
-#SECRET
+job "TUTTI_COMM_SECRET keeps out a rank that has none" intruder '' b
+job "and one of the same host that has another" intruder "$secret." a
+job "it is not logged" unlogged
+job "it may not be short" bad_secret horse 'at least 16'
+job "nor too long" bad_secret "$secret$(printf %300s x)" 'at most 255'
 done_testing
