@@ -90,12 +90,15 @@ static void watch_peers(struct tutti_gpu *gpu)
     }
 }
 
+/* Of two processes that trap together on one GPU, the driver tells only one. So ranks take turns.
+ */
 static void watch_hold(struct tutti_gpu *gpu)
 {
     const long limit = gpu->member->settings.hold_timeout;
     if (!gpu->held_since)
         gpu->held_since = tutti_now();
-    if (limit == 0 || tutti_now() - gpu->held_since < (uint64_t)limit * TUTTI_SECOND ||
+    const uint64_t turn = (uint64_t)(limit + gpu->member->rank % 16) * TUTTI_SECOND;
+    if (limit == 0 || tutti_now() - gpu->held_since < turn ||
         tutti_acquire(&gpu->status->verdict) != TUTTI_GO_ON)
         return;
     tutti_warn_about(

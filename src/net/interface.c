@@ -134,14 +134,15 @@ static int offer_compare(const void *left, const void *right)
 }
 
 static size_t interfaces_offer(const struct ifaddrs *list, const struct tutti_settings *settings,
-                               struct offer *offers)
+                               bool needs_carrier, struct offer *offers)
 {
     const int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
     size_t count = 0;
     for (const struct ifaddrs *entry = list; entry; entry = entry->ifa_next) {
         offers[count] = (struct offer){.name = entry->ifa_name};
         if (!tutti_endpoint_from(entry->ifa_addr, &offers[count].endpoint) ||
-            !interface_is_up(entry) || !interface_is_allowed(entry, settings))
+            !(needs_carrier ? interface_is_up(entry) : entry->ifa_flags & IFF_UP) ||
+            !interface_is_allowed(entry, settings))
             continue;
         offer_judge(offers, count, entry->ifa_flags, fd);
         count += !(offers[count].grade == GRADE_LOOPBACK && offers[count].spare);
@@ -188,7 +189,10 @@ int tutti_interfaces_rank(const struct tutti_settings *settings,
     struct offer *offers = calloc(most, sizeof(*offers));
     struct tutti_candidate *ranked = calloc(most, sizeof(*ranked));
     int rc = offers && ranked ? TUTTI_OK : tutti_fail_memory();
-    *count = rc ? 0 : interfaces_offer(list, settings, offers);
+    *count = rc ? 0 : interfaces_offer(list, settings, true, offers);
+    /* A host whose only cable is out may have it back before a caller gives up. */
+    if (!rc && (!*count || offers[*count - 1].grade == GRADE_LOOPBACK))
+        *count = interfaces_offer(list, settings, false, offers);
     if (!rc && !*count)
         rc = interfaces_fail(list, settings);
     int tier = 0;
