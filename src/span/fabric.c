@@ -252,7 +252,7 @@ int tutti_fabric_tolerate(const struct fabric_job *job, int status, enum tutti_m
         if (job->cards[rank].strict)
             return tutti_fail_strictly(status, "a fast path between hosts cannot be used");
     }
-    if (!rc && !atomic_exchange(warned, true) && job->member->rank == 0)
+    if (!rc && job->member->rank == 0 && !atomic_exchange(warned, true))
         tutti_warn(message, "%s: %s", outcome, tutti_error_text());
     return rc;
 }

@@ -10,6 +10,6 @@ endif
 
 OPERATOR_TESTS = t/operator/doctor.t t/operator/guest.t t/operator/journal.t t/operator/messages.t \
 	t/operator/monitor.t t/operator/nvtx.t t/operator/quiet.t t/operator/status.t
-TESTS += $(filter-out %/doctor.t %/messages.t,$(OPERATOR_TESTS))
+TESTS += $(OPERATOR_TESTS)
 ASAN_TESTS += t/operator/monitor.t t/operator/status.t
 EXTRA_DIST += $(OPERATOR_TESTS) t/operator/common.sh t/operator/profiler.c
