@@ -8,6 +8,7 @@
 
 #include "net/descriptor.h"
 #include "util/number.h"
+#include "util/sync.h"
 
 /* Starts each message. A failure's text follows if it has a status, and else size bytes. */
 struct header {
@@ -305,9 +306,21 @@ static int world_check(void *context)
     struct tutti_bootstrap *world = context;
     for (struct tutti_branch *branch = world->branches; branch < world->end; branch++) {
         if (branch_has_hung_up(branch))
-            return branch_mourn(world, branch);
+            return bootstrap_break(world, branch_mourn(world, branch));
     }
     return TUTTI_OK;
+}
+
+/* A rank of this host that hangs up may only be passing on a failure, whose cause is on its way. */
+static int world_blame(struct tutti_bootstrap *world, int status)
+{
+    struct tutti_error seen;
+    tutti_error_save(status, &seen);
+    for (const uint64_t since = tutti_now();
+         status == TUTTI_ERR_REMOTE && !tutti_bootstrap_is_broken(world) && !world_check(world) &&
+         tutti_now() - since < 200 * TUTTI_MILLISECOND;)
+        tutti_back_off(since);
+    return bootstrap_break(world, tutti_error_restore(&seen));
 }
 
 int tutti_bootstrap_create_near(struct tutti_bootstrap *world, const struct tutti_secret *secret,
@@ -317,7 +330,7 @@ int tutti_bootstrap_create_near(struct tutti_bootstrap *world, const struct tutt
     const struct tutti_patience patience = {world->patience.member, world->patience.deadline,
                                             world_check, world};
     const int rc = tutti_bootstrap_create(&patience, secret, circle, bootstrapp);
-    return rc ? bootstrap_break(world, rc) : TUTTI_OK;
+    return rc ? world_blame(world, rc) : TUTTI_OK;
 }
 
 int tutti_bootstrap_adopt(const struct tutti_patience *patience, const struct tutti_circle *circle,

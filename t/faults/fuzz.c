@@ -127,7 +127,7 @@ static void fuzz_file(struct score *score)
         text_add(&text, PICK(ends));
     }
     if (roll(4) == 0)
-        text.bytes[roll(text.size)] = (char)roll(256);
+        text.bytes[roll(text.size + 1)] = (char)roll(256);
     FILE *file = fopen("fuzz.conf", "w");
     if (!file || fwrite(text.bytes, text.size, 1, file) != 1 || fclose(file))
         abort();

@@ -140,10 +140,10 @@ static bool call_fails(int call, int cause, const void *caller)
 }
 
 /* Declares next, the function that this one hides. */
-#define FIND_NEXT(name)                    \
-    static __typeof__(&name) _Atomic next; \
-    if (!next)                             \
-    next = (__typeof__(&name))dlsym(RTLD_NEXT, #name)
+#define FIND_NEXT(name)                      \
+    static __typeof__(&(name)) _Atomic next; \
+    if (!next)                               \
+    next = (__typeof__(&(name)))dlsym(RTLD_NEXT, #name)
 
 #define FAILS(name, cause) call_fails(CALL_##name, cause, __builtin_return_address(0))
 
@@ -179,7 +179,7 @@ int fcntl(int fd, int command, ...)
 
 static uint64_t dice_roll(void)
 {
-    uint64_t x = dice += 0x9e3779b97f4a7c15U;
+    uint64_t x = atomic_fetch_add(&dice, 0x9e3779b97f4a7c15U);
     x = (x ^ (x >> 30)) * 0xbf58476d1ce4e5b9U;
     x = (x ^ (x >> 27)) * 0x94d049bb133111ebU;
     return x ^ (x >> 31);

@@ -83,7 +83,8 @@ void expect_prompt(long since_ms)
     const long limit = getenv("TUTTI_TEST_IDLE") ? 1000 : 15000;
     const long taken = clock_ms() - since_ms;
     dprintf(STDOUT_FILENO, "rank %d had its error after %ld ms\n", crew.index, taken);
-    if (taken > limit)
+    /* A kernel counts its polls, and the test driver's take a thousand times longer. */
+    if (taken > limit && !suite.backend->modelled)
         fail("the error took %ld ms", taken);
 }
 
@@ -172,6 +173,8 @@ static void case_skipped(int odd)
             expect_blame(outcome_await(m, batch_call(batch, m->rank == odd ? 2 : 1, m)),
                          ncclInvalidUsage, odd, "collective 2 40000 80000");
         }
+        /* The last error is the process's, and other threads may be ranks. */
+        crew_barrier();
         const bool again =
             crew_any(crew.count && !strstr(ncclGetLastError(NULL), "odd one")) && --tries;
         FOR_MEMBERS (m) {
