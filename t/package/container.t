@@ -22,10 +22,10 @@ copy() {
     cp -a "$from"${*: -2:1} "$to"
 }
 
-# docker_build NAME=VALUE...: a second build starts from the first one's layers, so it fetches less.
+# docker_build NAME=VALUE...: a second build starts from the first one's build stage, so it fetches less.
 docker_build() {
     local word rest words stage variables=()
-    rm -rf layers/{build,packages}/changes/release
+    rm -rf layers/build/changes/release layers/{packages,runtime}/changes/*
     while read -r -u 3 word rest; do
         read -ra words <<<"$rest"
         case $word in
@@ -44,11 +44,12 @@ installed_code() {
 }
 
 check "make dist" make_dist
-check "the steps, with an empty gencode list" docker_build CUDA_VERSION=12.2 NVCC_GENCODE=
-check "give the toolkit's default" \
-    same "$(installed_code)" "sm_70 sm_72 sm_75 sm_80 sm_86 sm_87 sm_89 sm_90 compute_90"
-check "the steps, with a list and a cap" docker_build CUDA_VERSION=12.2 NVCC_GENCODE=90 MAX_IB_DEVS=64
+check "the steps, with a list and a cap" \
+    docker_build CUDA_VERSION=12.2 NVCC_GENCODE=90 MAX_IB_DEVS=64
 check "give that list" same "$(installed_code)" sm_90
 check "and files that say so" test -f layers/packages/changes/tutti_*+cuda12.2.sm90.ib64_*.txz
 check "the image checks every collective" in_root runtime tutti "${bench[@]}"
+check "the steps, with an empty gencode list" docker_build CUDA_VERSION=12.2 NVCC_GENCODE=
+check "give the toolkit's default" \
+    same "$(installed_code)" "sm_70 sm_72 sm_75 sm_80 sm_86 sm_87 sm_89 sm_90 compute_90"
 done_testing
