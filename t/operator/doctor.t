@@ -144,8 +144,9 @@ if configured HAVE_CUDA; then
     job "sound GPUs" on_model finds 0 '--gpus 3 gpus' '^ok .*GPU 2 \(.*\) all-reduces' \
         '^ok .*between 3 of 3 pairs'
     job "peer access that is broken, and denied" on_model \
-        with FAKE_CUDA_PEER=granted,0-1=broken,1-2=denied finds 1 gpus \
-        '^problem .*GPUs 0 and 1 .*test pattern' '^note .*GPUs 1 and 2' 'between 1 of 3 pairs'
+        with FAKE_CUDA_PEER=broken,1-2=denied,2-3=granted FAKE_CUDA_GPUS=4 finds 1 gpus \
+        '^problem .*GPUs 0 and 1: peer.*test pattern' '^note .*GPUs 1 and 2' 'between 1 of 6 pairs' \
+        '^4 problems'
     export FAKE_CUDA_GPUS=1
     job "a GPU too few" on_model finds 1 '--gpus 2 limits' '^problem .*sees 1 GPU, not 2'
     job "an old driver" on_model with FAKE_CUDA_VERSION=11040 finds 1 gpus '^problem .*CUDA 11.4'

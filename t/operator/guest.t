@@ -14,6 +14,11 @@ doctor() {
         said 1 '^0 problems, 0 warnings'
 }
 
+gpudirect() {
+    FAKE_CUDA_GPUS=2 NCCL_NET_GDR_LEVEL=SYS "$tutti" doctor --timeout 300 gpus | tee "$scratch/output"
+    said 2 "$1"
+}
+
 # Rank 0's cable is pulled between two calls.
 detour() {
     local rank
@@ -30,6 +35,8 @@ detour() {
 }
 
 check "the doctor finds each port's GIDs, and tries it" doctor
+check_gpu "and each GPU with them" gpudirect '^ok .*with GPUDirect RDMA'
+FAKE_VERBS_GPU=none check_gpu "also where that fails" gpudirect '^warning .*neither as a dmabuf'
 check "the status shows a fallback to TCP" detour
 
 # unit NAME: without the default dependencies, which would boot the rest of the system.

@@ -135,6 +135,23 @@ static struct doctor_trial gpu_trial(const struct gpu *a, const struct gpu *b)
                                  .streams = {a->streams[0], b->streams[1]}};
 }
 
+/* The library warns of only a process's first fallback, but can fail on each. */
+static bool gpu_try_strictly(struct doctor_trial *trial)
+{
+    static const char excuse[] = "TUTTI_STRICT is set, and ";
+    const char *given = getenv("TUTTI_STRICT");
+    command_set_variable("TUTTI_STRICT", "1");
+    const bool works = doctor_try(trial);
+    if (given)
+        command_set_variable("TUTTI_STRICT", given);
+    else
+        unsetenv("TUTTI_STRICT");
+    const char *cause = strstr(trial->error, excuse);
+    if (cause)
+        memmove(trial->error, cause + strlen(excuse), strlen(cause) - strlen(excuse) + 1);
+    return works;
+}
+
 static void gpu_check(int ordinal, struct gpu *gpu)
 {
     const char *cause = "an unknown error";
@@ -168,13 +185,10 @@ static bool gpus_check_pair(const struct gpu *gpus, int a, int b)
                                  "NCCL_P2P_DISABLE=1 avoids peer access.";
     struct doctor_trial trial = gpu_trial(&gpus[a], &gpus[b]);
     doctor_step("an all-reduce between GPUs %d and %d", a, b);
-    if (!doctor_try(&trial))
-        doctor_say(DOCTOR_PROBLEM, remedy, "GPUs %d and %d fail together: %s", a, b, trial.error);
+    if (!gpu_try_strictly(&trial))
+        doctor_say(DOCTOR_PROBLEM, remedy, "GPUs %d and %d: %s", a, b, trial.error);
     else if (strcmp(trial.path, "host memory") != 0)
         return true;
-    else if (*trial.warning)
-        doctor_say(DOCTOR_PROBLEM, remedy, "GPUs %d and %d are offered peer access in vain: %s", a,
-                   b, trial.warning);
     else
         doctor_note("GPUs %d and %d talk through host memory, as the driver or the settings allow "
                     "no peer access",
@@ -208,8 +222,8 @@ static void gpu_check_nics(int ordinal, const struct gpu *gpu)
         doctor_say(DOCTOR_PROBLEM, remedy, "GPU %d fails across hosts: %s", ordinal, trial.error);
     else if (strstr(trial.path, "GPUDirect"))
         doctor_ok("GPU %d all-reduces with GPUDirect RDMA", ordinal);
-    else if (*trial.warning)
-        doctor_say(DOCTOR_WARNING, remedy, "GPU %d: %s", ordinal, trial.warning);
+    else if (!gpu_try_strictly(&trial))
+        doctor_say(DOCTOR_WARNING, remedy, "GPU %d: %s", ordinal, trial.error);
     else
         doctor_note("GPU %d reaches other hosts through host memory and %s", ordinal, trial.path);
 }
