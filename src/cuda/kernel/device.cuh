@@ -48,12 +48,17 @@ DEV_INLINE char *dev_shared()
     return reinterpret_cast<char *>(shared);
 }
 
-/* A barrier among the threads that share a value of dev_thread() / size. ORs their votes. */
+/*
+ * A barrier among the threads that share a value of dev_thread() / size, which all reach it at the
+ * same place. ORs their votes. Unless it is aligned, a warp whose threads have waited apart may
+ * stay apart, and then goes through every copy twice.
+ */
 template <unsigned size> DEV_INLINE bool dev_team_sync(bool vote)
 {
     unsigned any;
-    asm volatile("{ .reg .pred p, q; setp.ne.u32 p, %3, 0; barrier.red.or.pred q, %1, %2, p;"
-                 "selp.u32 %0, 1, 0, q; }"
+    __syncwarp();
+    asm volatile("{ .reg .pred p, q; setp.ne.u32 p, %3, 0;"
+                 "barrier.red.or.aligned.pred q, %1, %2, p; selp.u32 %0, 1, 0, q; }"
                  : "=r"(any)
                  : "r"(threadIdx.x / size), "n"(size), "r"((unsigned)vote)
                  : "memory");

@@ -270,10 +270,7 @@ DEV_INLINE void header_publish(lane &self, const tutti_gpu_call &op)
                      collective_scale(op));
 }
 
-/*
- * Checks every rank's header. After the next barrier, the scales can be read. Leave it to the first
- * threads: with the last doing it, large calls measured up to a quarter slower.
- */
+/* Checks every rank's header. After the next barrier, the scales can be read. */
 DEV_INLINE void header_await(lane &self, const tutti_gpu_call &op)
 {
     DEV_LOOP
