@@ -41,10 +41,9 @@ int tutti_channel_push(struct plugin_channel *channel)
 static int channel_test(const struct plugin_channel *channel, struct plugin_piece *piece,
                         bool *done)
 {
-    uint32_t unused;
     if (piece->flush)
-        return tutti_edge_test(channel->edge, piece->flush, done, &unused);
-    int rc = tutti_edge_test(channel->edge, piece->request, done, &piece->moved);
+        return tutti_edge_test(channel->edge, piece->flush, done);
+    int rc = tutti_edge_test(channel->edge, piece->request, done);
     if (*done && !channel->sends && piece->key && piece->key->flushes)
         rc = tutti_edge_flush(channel->edge, channel->connection, piece->buffer, &piece->flush);
     *done &= !piece->flush;

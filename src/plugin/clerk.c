@@ -55,19 +55,44 @@ void tutti_clerk_wake(struct plugin_link *link)
     tutti_futex_ring(&link->clerk.rings);
 }
 
+/* Until all errands are over. Needs the turn. */
+static void clerk_await(struct plugin_clerk *clerk, uint64_t patience)
+{
+    const uint64_t since = tutti_now();
+    for (uint64_t waited = 0; waited < patience && clerk->answers != clerk->errands;
+         waited = tutti_now() - since)
+        tutti_futex_wait(&clerk->answers, clerk->errands - 1,
+                         tutti_min(patience - waited, LONG_SLEEP));
+}
+
+/* Needs the turn. */
+static void clerk_send(struct plugin_link *link, plugin_errand_fn errand, void *argument,
+                       uint64_t patience)
+{
+    struct plugin_clerk *clerk = &link->clerk;
+    clerk_await(clerk, UINT64_MAX);
+    clerk->errands++;
+    clerk->argument = argument;
+    atomic_store(&clerk->errand, errand);
+    tutti_clerk_wake(link);
+    clerk_await(clerk, patience);
+}
+
 int tutti_clerk_ask(struct plugin_link *link, plugin_errand_fn errand, void *argument)
 {
     struct plugin_clerk *clerk = &link->clerk;
     pthread_mutex_lock(&clerk->turn);
-    const unsigned answers = atomic_load(&clerk->answers);
-    clerk->argument = argument;
-    atomic_store(&clerk->errand, errand);
-    tutti_clerk_wake(link);
-    while (atomic_load(&clerk->answers) == answers)
-        tutti_futex_wait(&clerk->answers, answers, LONG_SLEEP);
+    clerk_send(link, errand, argument, UINT64_MAX);
     const int rc = clerk->outcome.status ? tutti_error_restore(&clerk->outcome) : TUTTI_OK;
     pthread_mutex_unlock(&clerk->turn);
     return rc;
+}
+
+void tutti_clerk_urge(struct plugin_link *link, plugin_errand_fn errand, uint64_t patience)
+{
+    pthread_mutex_lock(&link->clerk.turn);
+    clerk_send(link, errand, NULL, patience);
+    pthread_mutex_unlock(&link->clerk.turn);
 }
 
 static int clerk_leave(struct plugin_link *link, void *unused)

@@ -103,11 +103,17 @@ int tutti_collnet_join(struct tutti_link *link, struct tutti_collnet_group *grou
     return tutti_clerk_ask(plugin_of(link), collnet_join, group);
 }
 
+void tutti_collnet_revoke(struct plugin_link *link)
+{
+    if (link->collnet)
+        tutti_keys_revoke(link, &link->collnet->channel);
+}
+
 void tutti_collnet_leave(struct plugin_link *link)
 {
     if (!link->collnet)
         return;
-    tutti_keys_revoke(link, &link->collnet->channel);
+    tutti_collnet_revoke(link);
     tutti_channel_close(&link->collnet->channel);
     tutti_channel_free_pieces(&link->collnet->channel);
 }

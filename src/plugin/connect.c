@@ -99,15 +99,19 @@ bool tutti_connect_tend(struct plugin_link *link)
     return waits;
 }
 
-/* All memory goes first, as a plugin may give up more than the connection that is closed. */
-void tutti_connect_undo(struct plugin_link *link)
+void tutti_connect_revoke(struct plugin_link *link)
 {
     for (struct plugin_peer *peer = link->newest; peer; peer = peer->older) {
         for (int i = 0; i <= link->setup.lane_count; i++) {
             tutti_keys_revoke(link, &peer->in[i]);
             tutti_keys_revoke(link, &peer->out[i]);
         }
+        peer->stage = PLUGIN_REFUSED;
     }
+}
+
+void tutti_connect_close(struct plugin_link *link)
+{
     for (struct plugin_peer *peer = link->newest; peer; peer = peer->older) {
         for (int i = 0; i <= link->setup.lane_count; i++) {
             tutti_channel_close(&peer->in[i]);

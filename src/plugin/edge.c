@@ -286,14 +286,13 @@ int tutti_edge_flush(const struct plugin_edge *edge, void *connection, struct pl
                       "iflush");
 }
 
-int tutti_edge_test(const struct plugin_edge *edge, void *request, bool *done, uint32_t *bytes)
+int tutti_edge_test(const struct plugin_edge *edge, void *request, bool *done)
 {
     int over = 0;
     /* A plugin may write a size for every buffer that a receive could have had. */
     int sizes[32] = {0};
     const int result = ENTRY(edge, test)(request, &over, sizes);
     *done = !result && over;
-    *bytes = (uint32_t)sizes[0];
     return edge_judge(edge, result, "test");
 }
 

@@ -67,7 +67,7 @@ int tutti_edge_receive(const struct plugin_edge *edge, void *connection, struct 
 /* No request means that there is nothing to wait for. */
 int tutti_edge_flush(const struct plugin_edge *edge, void *connection, struct plugin_buffer to,
                      void **request);
-int tutti_edge_test(const struct plugin_edge *edge, void *request, bool *done, uint32_t *bytes);
+int tutti_edge_test(const struct plugin_edge *edge, void *request, bool *done);
 /* Follows a receive that is over. */
 int tutti_edge_consume(const struct plugin_edge *edge, void *connection, void *request);
 

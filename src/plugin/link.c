@@ -6,6 +6,10 @@
 
 #include "plugin/parts.h"
 
+/* A plugin's close may wait for the peer's, and the peer for the farewell that follows a stop. */
+#define CLOSING_TIME (500 * TUTTI_MILLISECOND)
+#define SLOT_OVERHEAD (sizeof(uint64_t) + sizeof(struct tutti_frame))
+
 enum {
     /* Each peer pins sixteen slots, so a large communicator has short ones. */
     EAGER = 32 * TUTTI_KIB,
@@ -14,6 +18,7 @@ enum {
     /* Asking a plugin may cost a system call, so a poll asks for only so many quiet peers. */
     QUIET_PEERS = 8,
     QUIET_POLLS = 256,
+    PROOF_BYTES = 256,
 };
 
 static int link_post(struct tutti_link *base, const struct tutti_frame *frame, const void *payload,
@@ -45,6 +50,8 @@ static int link_put(struct tutti_link *base, const struct tutti_frame *frame, co
 static int link_poll(struct tutti_link *base)
 {
     struct plugin_link *link = plugin_of(base);
+    if (!link->peers)
+        return TUTTI_OK;
     const uint64_t period = tutti_divide_up(link->peer_count, QUIET_PEERS);
     uint64_t turn = ++link->polls;
     bool connects = false;
@@ -77,11 +84,19 @@ static int link_check(struct tutti_link *base, int rank)
                : TUTTI_OK;
 }
 
+static int link_revoke(struct plugin_link *link, void *unused)
+{
+    (void)unused;
+    tutti_collnet_revoke(link);
+    tutti_connect_revoke(link);
+    return TUTTI_OK;
+}
+
 static int link_close_peers(struct plugin_link *link, void *unused)
 {
     (void)unused;
+    tutti_connect_close(link);
     tutti_collnet_leave(link);
-    tutti_connect_undo(link);
     for (struct plugin_peer *peer; (peer = link->newest); tutti_peer_destroy(peer))
         link->newest = peer->older;
     return TUTTI_OK;
@@ -90,8 +105,10 @@ static int link_close_peers(struct plugin_link *link, void *unused)
 static void link_stop(struct tutti_link *base)
 {
     struct plugin_link *link = plugin_of(base);
-    if (link->peers && link->clerk.running)
-        tutti_clerk_ask(link, link_close_peers, NULL);
+    if (link->peers && link->clerk.running) {
+        tutti_clerk_ask(link, link_revoke, NULL);
+        tutti_clerk_urge(link, link_close_peers, CLOSING_TIME);
+    }
     free(link->peers);
     link->peers = NULL;
 }
@@ -165,11 +182,11 @@ int tutti_plugin_link(struct tutti_plugin *plugin, const struct tutti_plugin_set
         .ops = link_ops,
         .plugin = plugin,
         .setup = *setup,
-        .slot_bytes = (uint32_t)tutti_min(eager + sizeof(struct tutti_frame), setup->largest),
+        .slot_bytes = (uint32_t)tutti_min(eager + SLOT_OVERHEAD, setup->largest),
         .clerk.turn = PTHREAD_MUTEX_INITIALIZER,
         .peers = calloc((size_t)setup->member->ranks, sizeof(struct plugin_peer *)),
         .lock = PTHREAD_MUTEX_INITIALIZER};
-    link->ops.eager = link->slot_bytes - (uint32_t)sizeof(struct tutti_frame);
+    link->ops.eager = link->slot_bytes - (uint32_t)SLOT_OVERHEAD;
     int rc = link->peers ? tutti_clerk_start(link) : tutti_fail_memory();
     if (!rc)
         rc = tutti_clerk_ask(link, link_drop_anchors, NULL);
@@ -190,7 +207,7 @@ int tutti_plugin_prove(struct tutti_link *base, int rank)
                                       .source = setup->member->rank,
                                       .target = rank,
                                       .kind = TUTTI_FRAME_LANDED,
-                                      .landed = tutti_traffic_proof_bytes(link)};
+                                      .landed = PROOF_BYTES};
     struct plugin_peer *peer;
     int rc = tutti_peer_get(link, rank, &peer);
     if (rc)
@@ -198,12 +215,12 @@ int tutti_plugin_prove(struct tutti_link *base, int rank)
     if (peer->failure.status)
         return tutti_fail(TUTTI_ERR_SYSTEM, "rank %d cannot be reached: %s", rank,
                           peer->failure.text);
-    if (peer->open && !peer->proving) {
-        peer->proving = true;
+    for (; !rc && peer->open && peer->proofs_sent < setup->lane_count; peer->proofs_sent++) {
         rc = tutti_traffic_put(peer, &frame, setup->host.base + frame.landed, NULL,
                                &peer->proof_pending);
     }
-    const bool proved = peer->proving && !peer->proof_pending && peer->proof_taken == frame.landed;
+    const bool proved =
+        peer->proofs_sent && !peer->proof_pending && peer->proofs_taken == setup->lane_count;
     return rc || proved ? rc : TUTTI_IN_PROGRESS;
 }
 

@@ -59,7 +59,6 @@ struct plugin_piece {
     struct plugin_key *key; /* NULL for a slot */
     void *request;
     void *flush;
-    uint32_t moved; /* bytes */
     atomic_int *pending;
     struct plugin_parcels parcels; /* in a slot that is being sent */
     struct tutti_frame frame;      /* to deliver once a put's part is here */
@@ -123,9 +122,9 @@ struct plugin_peer {
     uint64_t taken_pieces;
     uint64_t stirred; /* the poll of its latest traffic */
 
-    bool proving;
+    int proofs_sent; /* one for each lane */
+    int proofs_taken;
     atomic_int proof_pending;
-    uint32_t proof_taken; /* bytes */
     struct tutti_error failure;
     uint64_t failed_at;
 };
@@ -140,6 +139,7 @@ struct plugin_clerk {
     void *argument;
     struct tutti_error outcome;
     atomic_uint rings;
+    unsigned errands; /* ever */
     atomic_uint answers;
     bool leaves;
 };
@@ -189,14 +189,17 @@ static inline void tutti_pending_lower(atomic_int *pending)
 int tutti_clerk_start(struct plugin_link *link);
 /* Has the clerk call a function, and waits for the result. */
 int tutti_clerk_ask(struct plugin_link *link, plugin_errand_fn errand, void *argument);
+/* The same, but after so many nanoseconds it leaves the clerk to finish alone. */
+void tutti_clerk_urge(struct plugin_link *link, plugin_errand_fn errand, uint64_t patience);
 /* Has it look at the peers. */
 void tutti_clerk_wake(struct plugin_link *link);
 void tutti_clerk_stop(struct plugin_link *link);
 
 /* connect.c, for the clerk. Takes the steps that are due, and says whether to try again soon. */
 bool tutti_connect_tend(struct plugin_link *link);
-/* Closes all peers' connections. */
-void tutti_connect_undo(struct plugin_link *link);
+/* For all peers: takes their connections' memory away, and then closes them. */
+void tutti_connect_revoke(struct plugin_link *link);
+void tutti_connect_close(struct plugin_link *link);
 
 /* keys.c */
 int tutti_keys_enrol(struct tutti_link *base, const struct tutti_region *region, void **handle);
@@ -224,8 +227,9 @@ int tutti_channel_reap(struct plugin_channel *channel, struct plugin_piece **pie
 void tutti_channel_close(struct plugin_channel *channel);
 void tutti_channel_free_pieces(struct plugin_channel *channel);
 
-/* collnet.c. The last two are for the clerk. */
+/* collnet.c. The last three are for the clerk. */
 int tutti_collnet_poll(struct plugin_collnet *collnet);
+void tutti_collnet_revoke(struct plugin_link *link);
 void tutti_collnet_leave(struct plugin_link *link);
 int tutti_collnet_finish(struct plugin_link *link, void *unused);
 
@@ -246,7 +250,5 @@ int tutti_traffic_post(struct plugin_peer *peer, const struct tutti_frame *frame
 int tutti_traffic_put(struct plugin_peer *peer, const struct tutti_frame *frame, const char *data,
                       char *landing, atomic_int *pending);
 int tutti_traffic_tend(struct plugin_peer *peer);
-/* The bytes of a put that has a piece for every lane. */
-uint32_t tutti_traffic_proof_bytes(const struct plugin_link *link);
 
 #endif

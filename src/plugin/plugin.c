@@ -40,8 +40,11 @@ static int plugin_find_table(struct tutti_plugin *plugin, const char *name)
 /* A plugin may take another name as it starts, and releases of NCCL differ in which one counts. */
 static int plugin_start(struct tutti_plugin *plugin, const char *wanted)
 {
+    static pthread_once_t exported = PTHREAD_ONCE_INIT;
     struct plugin_edge *edge = &plugin->edge;
     const bool matched = !*wanted || strcasecmp(wanted, tutti_edge_name(edge)) == 0;
+    /* NCCL puts nccl.conf into the environment, and sites configure their plugins there. */
+    pthread_once(&exported, tutti_settings_export);
     const int rc = tutti_edge_start(edge, plugin->comm);
     if (rc || matched || strcasecmp(wanted, tutti_edge_name(edge)) == 0)
         return rc;

@@ -7,15 +7,19 @@
 
 #include "plugin/parts.h"
 
-/* The least that is worth a lane of its own. */
-#define STRIPE (64 * TUTTI_KIB)
+/*
+ * The least that a put is cut to. Plugins are tuned for NCCL's requests of this size, and libfabric
+ * copies those of up to 128 KiB. Shorter puts still take the lanes in turn.
+ */
+#define STRIPE (512 * TUTTI_KIB)
 
-/* Moves the parcels that fit into a slot. */
+/* Moves the parcels that fit into a slot. It starts with its length, which not all plugins report.
+ */
 static void traffic_load(struct plugin_peer *peer, struct plugin_piece *slot)
 {
     struct plugin_buffer *buffer = &slot->buffer;
     struct plugin_parcel *parcel;
-    buffer->bytes = 0;
+    buffer->bytes = sizeof(uint64_t);
     STAILQ_INIT(&slot->parcels);
     while ((parcel = STAILQ_FIRST(&peer->parcels)) &&
            buffer->bytes + sizeof(parcel->frame) + parcel->frame.bytes <= peer->link->slot_bytes) {
@@ -27,6 +31,7 @@ static void traffic_load(struct plugin_peer *peer, struct plugin_piece *slot)
         STAILQ_REMOVE_HEAD(&peer->parcels, link);
         STAILQ_INSERT_TAIL(&slot->parcels, parcel, link);
     }
+    memcpy(buffer->data, &(uint64_t){buffer->bytes}, sizeof(uint64_t));
 }
 
 /* While the plugin does not take a slot, parcels gather for the next. */
@@ -70,19 +75,15 @@ int tutti_traffic_post(struct plugin_peer *peer, const struct tutti_frame *frame
     return traffic_enqueue(peer, frame, payload, !pending, pending);
 }
 
-uint32_t tutti_traffic_proof_bytes(const struct plugin_link *link)
-{
-    return (uint32_t)(tutti_min(STRIPE, link->setup.largest) * (uint64_t)link->setup.lane_count);
-}
-
 /* Both ends cut a put alike. The model has the whole of it. */
 static int traffic_cut(struct plugin_peer *peer, bool sends, const struct plugin_piece *model)
 {
     const struct tutti_plugin_setup *setup = &peer->link->setup;
     const uint64_t lanes = (uint64_t)setup->lane_count;
     const uint64_t bytes = model->frame.landed;
-    const uint64_t share = tutti_round_up(tutti_divide_up(bytes, lanes), 4 * TUTTI_KIB);
-    const uint64_t size = tutti_min(tutti_max(share, STRIPE), setup->largest);
+    const uint64_t stripes = tutti_max(tutti_min(bytes / STRIPE, lanes), 1);
+    const uint64_t share = tutti_round_up(tutti_divide_up(bytes, stripes), 4 * TUTTI_KIB);
+    const uint64_t size = tutti_min(share, setup->largest);
     for (uint64_t at = 0; at < bytes; at += size) {
         const uint64_t turn = sends ? peer->sent_pieces++ : peer->taken_pieces++;
         struct plugin_channel *lane = &(sends ? peer->out : peer->in)[1 + turn % lanes];
@@ -128,29 +129,31 @@ static int traffic_expect(struct plugin_peer *peer, const struct tutti_frame *fr
     return traffic_cut(peer, false, &model);
 }
 
-static int traffic_fail_length(const struct plugin_peer *peer, uint32_t bytes)
+static int traffic_fail_garbled(const struct plugin_peer *peer)
 {
-    return tutti_fail(TUTTI_ERR_SYSTEM, "the plugin %s gave %u bytes that rank %d did not send",
-                      tutti_plugin_name(peer->link->plugin), bytes, peer->rank);
+    return tutti_fail(TUTTI_ERR_SYSTEM, "the plugin %s gave bytes that rank %d did not send",
+                      tutti_plugin_name(peer->link->plugin), peer->rank);
 }
 
-static int traffic_unload(struct plugin_peer *peer, const struct plugin_piece *slot)
+static int traffic_unload(struct plugin_peer *peer, const struct plugin_buffer *slot)
 {
     struct tutti_frame frame;
+    uint64_t length;
     int rc = TUTTI_OK;
-    if (slot->moved == 0 || slot->moved > slot->buffer.bytes)
-        return traffic_fail_length(peer, slot->moved);
-    for (size_t at = 0; at < slot->moved && !rc; at += frame.bytes) {
-        if (slot->moved - at < sizeof(frame))
-            return traffic_fail_length(peer, slot->moved);
-        memcpy(&frame, slot->buffer.data + at, sizeof(frame));
+    memcpy(&length, slot->data, sizeof(length));
+    if (length <= sizeof(length) || length > slot->bytes)
+        return traffic_fail_garbled(peer);
+    for (size_t at = sizeof(length); at < length && !rc; at += frame.bytes) {
+        if (length - at < sizeof(frame))
+            return traffic_fail_garbled(peer);
+        memcpy(&frame, slot->data + at, sizeof(frame));
         at += sizeof(frame);
         const bool puts = frame.kind == TUTTI_FRAME_LANDED;
-        if (frame.bytes > slot->moved - at || frame.comm != peer->link->setup.comm ||
+        if (frame.bytes > length - at || frame.comm != peer->link->setup.comm ||
             frame.source != peer->rank || (puts && frame.bytes != sizeof(char *)))
-            return traffic_fail_length(peer, slot->moved);
-        rc = puts ? traffic_expect(peer, &frame, slot->buffer.data + at)
-                  : tutti_inbox_copy(peer->link->setup.inbox, &frame, slot->buffer.data + at);
+            return traffic_fail_garbled(peer);
+        rc = puts ? traffic_expect(peer, &frame, slot->data + at)
+                  : tutti_inbox_copy(peer->link->setup.inbox, &frame, slot->data + at);
     }
     return rc;
 }
@@ -170,7 +173,7 @@ static int traffic_tend_frames(struct plugin_peer *peer)
     struct plugin_piece *slot;
     int rc = TUTTI_OK;
     while (!rc && (slot = traffic_reap(peer, peer->in))) {
-        rc = traffic_unload(peer, slot);
+        rc = traffic_unload(peer, &slot->buffer);
         STAILQ_INSERT_TAIL(&peer->in->waiting, slot, link);
     }
     tutti_peer_blame(peer, tutti_channel_push(peer->in));
@@ -187,11 +190,9 @@ static int traffic_tend_frames(struct plugin_peer *peer)
 
 static int traffic_land(struct plugin_peer *peer, const struct plugin_piece *piece)
 {
-    if (piece->moved != piece->buffer.bytes)
-        return traffic_fail_length(peer, piece->moved);
     if (piece->frame.kind != TUTTI_FRAME_ASIDE)
         return tutti_inbox_copy(peer->link->setup.inbox, &piece->frame, NULL);
-    peer->proof_taken += piece->moved;
+    peer->proofs_taken++;
     return TUTTI_OK;
 }
 

@@ -61,7 +61,7 @@ int tutti_plugged_survey(const struct fabric_job *job, const struct tutti_plugin
 }
 
 /* Collective. Leaves the job with a survey of the plugin's devices, and with everyone's marks. */
-static int plugged_meet(struct fabric_job *job)
+static int plugged_meet(struct fabric_job *job, struct fabric_card mine)
 {
     size_t count;
     int rc = tutti_error_restore(&job->unplugged);
@@ -69,7 +69,7 @@ static int plugged_meet(struct fabric_job *job)
         const struct tutti_plugin_device *devices = tutti_plugin_devices(job->plugin, &count);
         rc = tutti_plugged_survey(job, devices, count, &job->survey);
     }
-    const struct fabric_card mine = {.mark = tutti_survey_mark(&job->survey)};
+    mine.mark = tutti_survey_mark(&job->survey);
     rc = tutti_bootstrap_agree(job->world, rc);
     return rc ? rc : tutti_bootstrap_gather(job->world, &mine, sizeof(mine), (void **)&job->cards);
 }
@@ -165,7 +165,7 @@ static int plugged_try(struct fabric_job *whole, struct tutti_fabric *fabric)
     job.medium = &medium;
     job.survey = (struct tutti_survey){0};
     job.cards = NULL;
-    int rc = plugged_meet(&job);
+    int rc = plugged_meet(&job, whole->cards[whole->member->rank]);
     if (!rc)
         rc = plugged_deal(&job, &setup, &terms);
     if (!rc)

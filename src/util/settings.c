@@ -260,7 +260,7 @@ static int settings_read_environment(struct reading *reading)
     return rc;
 }
 
-static int settings_read_files(struct reading *reading)
+static int settings_read_files(tutti_conf_fn assign, void *context)
 {
     const char *named = getenv("NCCL_CONF_FILE");
     const char *home = getenv("HOME");
@@ -269,8 +269,21 @@ static int settings_read_files(struct reading *reading)
         snprintf(path, sizeof(path), "%s", named);
     else if (home)
         snprintf(path, sizeof(path), "%s/.nccl.conf", home);
-    const int rc = tutti_conf_read(tutti_conf_trim(path), settings_assign, reading);
-    return rc ? rc : tutti_conf_read("/etc/nccl.conf", settings_assign, reading);
+    const int rc = tutti_conf_read(tutti_conf_trim(path), assign, context);
+    return rc ? rc : tutti_conf_read("/etc/nccl.conf", assign, context);
+}
+
+static int settings_export_one(void *context, const char *key, char *value, const char *origin)
+{
+    const size_t i = settings_index(key);
+    (void)context, (void)origin;
+    setenv(i < SETTINGS ? table[i].name : key, tutti_conf_trim(value), 0);
+    return TUTTI_OK;
+}
+
+void tutti_settings_export(void)
+{
+    settings_read_files(settings_export_one, NULL);
 }
 
 static int settings_read_all(struct reading *reading)
@@ -279,7 +292,7 @@ static int settings_read_all(struct reading *reading)
     for (size_t i = 0; i < SETTINGS; i++)
         setting_parse(&table[i], table[i].initial, reading->settings);
     const int rc = settings_read_environment(reading);
-    return rc ? rc : settings_read_files(reading);
+    return rc ? rc : settings_read_files(settings_assign, reading);
 }
 
 static unsigned settings_topics(const struct tutti_settings *settings)

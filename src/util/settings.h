@@ -105,6 +105,9 @@ struct tutti_settings {
  */
 int tutti_settings_read(struct tutti_settings *settings);
 
+/* Adds every line of the files to the environment, unless that has the name already. */
+void tutti_settings_export(void);
+
 /* One setting as it stands. */
 struct tutti_setting {
     const char *name;

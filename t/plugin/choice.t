@@ -44,11 +44,12 @@ check "a path" both "NCCL_NET_PLUGIN=$strict" takes plugin ''
 check "a file's name" both NCCL_NET_PLUGIN=libnccl-net-strict9.so takes plugin ''
 NCCL_NET_PLUGIN=$'absent , strict7,strict10\r' check "the first of a list that works" \
     both '' logs 2 'loaded the network plugin Strict \(v10\)'
-job_prefix=(env "LD_PRELOAD=$strict")
+job_prefix=(env "LD_PRELOAD=$strict" ASAN_OPTIONS=verify_asan_link_order=0)
 check "STATIC_PLUGIN" both NCCL_NET_PLUGIN=STATIC_PLUGIN takes plugin ''
 job_prefix=()
 check "NCCL_NET with its name" both "$use NCCL_NET=sTRICT" takes plugin ''
 check "or with the one before init" both "$use NCCL_NET=Dormant" takes plugin ''
+check "netName" both "$use netName=OFI" fails 'config->netName is "OFI".*is named Strict'
 check "NCCL_NET=Socket" both "$use NCCL_NET=Socket" takes tcp ''
 check "one host loads none" logs 0 'loaded the' "a $use" "a $use"
 check "versions may differ" strictly takes plugin '' "a $use" 'b NCCL_NET_PLUGIN=strict8'
@@ -58,7 +59,14 @@ check "the fastest devices carry the data" both "$use STRICT_DEVICES=9 STRICT_FA
     tallies sent '2 8' plugin
 check "one that needs NCCL's kernels does not" both "$use STRICT_DEVICES=2 STRICT_OFFLOAD=0" \
     tallies sent 1 plugin
+printf '%s\r\n' "$use" 'export STRICT_DEVICES = "3"' STRICT_FAST=0 >"$scratch/nccl.conf"
+check "it sees nccl.conf, below the environment" both "NCCL_CONF_FILE=$scratch/nccl.conf STRICT_FAST=2" \
+    tallies sent 2 plugin
 check "there is no traffic class by default" both "$use NCCL_IB_TC=5" tallies class -1 plugin
+for version in 10 11; do
+    check "version $version gets the config's" both "NCCL_NET_PLUGIN=strict$version trafficClass=7" \
+        tallies class 7 plugin
+done
 
 check "no such file" both NCCL_NET_PLUGIN=absent takes tcp "${unused}libnccl-net-absent.so: cannot open"
 check "no plugin" both NCCL_NET_PLUGIN=libm.so.6 takes tcp "${unused}libm.so.6 is not a network plugin"
@@ -77,6 +85,8 @@ check "but nothing else does" installed "$strict" libnccl-net.so \
     both 'STRICT_FAIL=init NCCL_IB_DISABLE=0' takes '(tcp|verbs)' "${unused}init is out of order"
 check "forced, it is an error" both "$use NCCL_NET=Strict STRICT_FAIL=connect" \
     fails 'names a plugin, but .*connect is out of order'
+check "and with TUTTI_STRICT" strictly fails 'TUTTI_STRICT is set.*init is out of order' \
+    "a $use TUTTI_STRICT=1" "b $use STRICT_FAIL=init"
 check "so is another name" both "$use NCCL_NET=OFI" fails 'NCCL_NET is "OFI".*is named Strict'
 check "and ranks that differ" strictly fails 'a plugin on rank 1, but IB or Socket on rank 0' \
     'a NCCL_NET=Socket' "b $use NCCL_NET=Strict"
@@ -92,13 +102,18 @@ check_gpu "GPU memory is refused" both "$use STRICT_MEMORY=3 STRICT_FAIL=regMrCu
 on=NCCL_COLLNET_ENABLE=1
 check "CollNet is off by default" both "$use" tallies all-reduce '' plugin
 check "and on if asked for" both "$use $on" tallies all-reduce 0 'plugin\+CollNet'
-check "by every rank" strictly takes plugin 'CollNet is unused.*not enabled on every' "a $use $on" "b $use"
+check "or by the config" both "$use collnetEnable=1" tallies all-reduce 0 'plugin\+CollNet'
+check "which the setting overrides" both "$use collnetEnable=1 NCCL_COLLNET_ENABLE=0" takes plugin ''
+check "it takes every rank" strictly takes plugin 'CollNet is unused.*not enabled on every' "a $use $on" "b $use"
 for call in collInit collConnect; do
     check "$call fails on one host" strictly takes plugin "CollNet is unused.*$call is out of order" \
         "a $use $on" "b $use $on STRICT_FAIL=$call"
 done
-check "the switch fails in a call" strictly breaks 'StrictSwitch failed.*collTest is out of order' \
-    "a $use $on" "b $use $on STRICT_FAIL=collTest"
+check "which TUTTI_STRICT makes an error" strictly fails 'TUTTI_STRICT is set.*collConnect is out' \
+    "a $use $on TUTTI_STRICT=1" "b $use $on STRICT_FAIL=collConnect"
+check "the switch fails in a call, and a close that hangs hides that from nobody" \
+    strictly breaks 'StrictSwitch failed.*collTest is out of order' \
+    "a $use $on" "b $use $on STRICT_FAIL=collTest STRICT_CLOSE_HANGS=1"
 
 tuner='the tuner plugin StrictTuner \(v4\) .* is ignored'
 check "a tuner is ignored" logs 1 "$tuner" "a NCCL_TUNER_PLUGIN=$strict"

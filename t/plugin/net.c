@@ -216,6 +216,8 @@ int strict_close_sender(void *connection)
 
 int strict_close_receiver(void *connection)
 {
+    while (strict_setting("STRICT_CLOSE_HANGS", 0))
+        pause();
     return net_close(connection, STRICT_RECEIVER);
 }
 

@@ -261,7 +261,7 @@ int strict_test(void *request, int *done, int *bytes)
     const int result = self->over ? 0 : owner->advance(owner);
     *done = self->over && self->delay-- == 0;
     if (*done && bytes)
-        *bytes = (int)self->moved;
+        *bytes = (int)(strict_version == 11 && self->to.bytes ? self->to.bytes : self->moved);
     if (*done)
         request_retire(self);
     return strict_leave(owner, self->over ? 0 : result);

@@ -2,6 +2,7 @@
 /*
  * A small job whose ranks differ in their settings. Each argument is a rank: its host, then any
  * NAME=VALUE, with spaces between. Each rank prints its path, or fails with the library's message.
+ * A NAME may also be one of three fields of the config.
  */
 #include "config.h"
 
@@ -77,6 +78,12 @@ static bool exchange_unseen(ncclComm_t comm, int rank)
     return munmap(sent, bytes) == 0;
 }
 
+static int read_field(const char *name)
+{
+    const char *value = getenv(name);
+    return value ? (int)strtol(value, NULL, 10) : NCCL_CONFIG_UNDEF_INT;
+}
+
 static void run_rank(int rank, int ranks, char *words)
 {
     ncclComm_t comm;
@@ -93,7 +100,11 @@ static void run_rank(int rank, int ranks, char *words)
     }
     while (!shared->ready)
         usleep(1000);
-    must(ncclCommInitRank(&comm, ranks, shared->id, rank));
+    ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
+    config.netName = getenv("netName");
+    config.trafficClass = read_field("trafficClass");
+    config.collnetEnable = read_field("collnetEnable");
+    must(ncclCommInitRankConfig(&comm, ranks, shared->id, rank, &config));
     must(tuttiCommGetPath(comm, &path));
     exercise(comm, rank, ranks);
     must(ncclCommRegister(comm, output, sizeof(output), &handle));
