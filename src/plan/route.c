@@ -3,11 +3,11 @@
 
 #include "plan/route.h"
 
-const struct tutti_wire tutti_wire_tcp = {10000, 4000, 7000};
-const struct tutti_wire tutti_wire_verbs = {2500, 300, 25000};
+const struct tutti_wire tutti_wire_tcp = {10000, 4000, 7000, 0};
+const struct tutti_wire tutti_wire_verbs = {2500, 300, 25000, 0};
 /* The same hardware, but a long message takes two more hops. */
-const struct tutti_wire tutti_wire_plugin = {7500, 1000, 25000};
-const struct tutti_wire tutti_wire_near = {1000, 200, 200000};
+const struct tutti_wire tutti_wire_plugin = {7500, 1000, 25000, 256 * TUTTI_KIB};
+const struct tutti_wire tutti_wire_near = {1000, 200, 200000, 0};
 
 /* Bytes of a message that are worth a chunk of its own. */
 #define MESSAGE_GRAIN (256 * TUTTI_KIB)
@@ -177,12 +177,14 @@ uint64_t tutti_route_scratch(const struct tutti_map *map)
 }
 
 /* A call that would fit into few chunks is cut all the same, as long as its messages stay long. */
-static uint64_t route_stage(const struct tutti_route *route)
+static uint64_t route_stage(const struct tutti_route *route, const struct tutti_wire *far)
 {
     const uint64_t hosts = tutti_min((uint64_t)route->map->hosts, (uint64_t)route->first_radix);
     /* Among more hosts a chunk takes two hops, whose overlap is worth messages of half the size. */
     const uint64_t grains = tutti_max(hosts / 2, tutti_min(hosts, 2)) * (uint64_t)route->rails;
-    const uint64_t least = MESSAGE_GRAIN * (route->blocked ? 1 : grains);
+    const uint64_t least = route->blocked ? MESSAGE_GRAIN
+                                          : tutti_max(MESSAGE_GRAIN * grains,
+                                                      far->grain * hosts * (uint64_t)route->rails);
     if (route_vector(route) <= TUTTI_SMALL_BYTES)
         return UINT64_MAX;
     return tutti_max(least, tutti_divide_up(route->bytes, IN_FLIGHT) + CHUNK_UNIT);
@@ -194,7 +196,7 @@ static uint64_t route_switch_limit(const struct tutti_route *route)
     return route->map->collnet.largest / (uint64_t)(route->blocked ? route->map->hosts : 1);
 }
 
-static void route_cut(struct tutti_route *route)
+static void route_cut(struct tutti_route *route, const struct tutti_wire *far)
 {
     const struct tutti_map *map = route->map;
     const uint64_t ranks = (uint64_t)map->ranks;
@@ -211,7 +213,8 @@ static void route_cut(struct tutti_route *route)
     }
     if (route->pattern == TUTTI_SWITCHED)
         most = tutti_min(most, route_switch_limit(route));
-    most = tutti_max(tutti_round_down(tutti_min(most, route_stage(route)), CHUNK_UNIT), CHUNK_UNIT);
+    most = tutti_max(tutti_round_down(tutti_min(most, route_stage(route, far)), CHUNK_UNIT),
+                     CHUNK_UNIT);
     const uint64_t even = tutti_divide_up(route->bytes, tutti_divide_up(route->bytes, most));
     route->chunk = tutti_round_up(even, CHUNK_UNIT);
     route->chunks = tutti_divide_up(route->bytes, route->chunk) * windows;
@@ -302,7 +305,7 @@ void tutti_route_make(const struct tutti_map *map, const struct tutti_wire *far,
         route_switch(route);
     else
         route_choose(route, far);
-    route_cut(route);
+    route_cut(route, far);
 }
 
 /* Transfers go side by side, so they take as long as the busiest direction of the busiest link. */

@@ -31,6 +31,7 @@ struct tutti_wire {
     uint64_t latency; /* nanoseconds for a hop */
     uint64_t gap;     /* nanoseconds that each further message adds */
     uint64_t rate;    /* bytes a microsecond, each way */
+    uint64_t grain;   /* bytes below which a message is so slow that no call is cut for overlap */
 };
 
 extern const struct tutti_wire tutti_wire_tcp, tutti_wire_verbs, tutti_wire_plugin, tutti_wire_near;

@@ -10,7 +10,7 @@
 #include "plugin/plugin.h"
 
 /* Starts the plugin. Of the offer it sets the collectives and the types. */
-int tutti_collnet_open(struct tutti_link *link, struct tutti_switch *offer,
+int tutti_collnet_open(struct tutti_link *base, struct tutti_switch *offer,
                        const struct tutti_plugin_device **devices, size_t *count);
 
 int tutti_collnet_listen(struct tutti_link *link, const struct tutti_plugin_device *device,
@@ -33,9 +33,9 @@ void tutti_collnet_close(struct tutti_link *link);
  * A step is first told where its result goes, which fixes its turn, and later given its input. Both
  * are in working memory, and have the same tag in their frames. *pending is as for a link.
  */
-int tutti_collnet_expect(struct tutti_link *link, const struct tutti_frame *frame, char *to,
+int tutti_collnet_expect(struct tutti_link *base, const struct tutti_frame *frame, char *to,
                          atomic_int *pending);
-int tutti_collnet_give(struct tutti_link *link, const struct tutti_frame *frame, char *from,
+int tutti_collnet_give(struct tutti_link *base, const struct tutti_frame *frame, char *from,
                        const struct tutti_call *call, atomic_int *pending);
 
 #endif

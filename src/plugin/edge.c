@@ -31,9 +31,16 @@ struct edge_record {
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static SLIST_HEAD(, edge_record) records;
 
+/* It is the first entry, so its place also tells tables apart. */
+static const char *const *edge_find_name(const struct plugin_edge *edge)
+{
+    return edge->net ? &edge->net->name : &edge->collnet->name;
+}
+
 const char *tutti_edge_name(const struct plugin_edge *edge)
 {
-    return ENTRY(edge, name) ? ENTRY(edge, name) : "without a name";
+    const char *name = *edge_find_name(edge);
+    return name ? name : "without a name";
 }
 
 static int edge_judge(const struct plugin_edge *edge, int result, const char *call)
@@ -49,7 +56,7 @@ static int edge_ignore_event(void **event, int type, void *parent, int64_t plugi
 
 static int edge_call_init(struct plugin_edge *edge, uint64_t comm)
 {
-    if (edge->collnet)
+    if (!edge->net)
         return edge->version >= 11 ? edge->collnet->init.v11(&edge->context, comm, tutti_voice_log)
                                    : edge->collnet->init.v8(tutti_voice_log);
     if (edge->version >= 11)
@@ -62,7 +69,7 @@ static int edge_call_init(struct plugin_edge *edge, uint64_t comm)
 /* Before version 11 a table is started once for the process. Needs the lock. */
 static int edge_init(struct plugin_edge *edge, uint64_t comm)
 {
-    const void *table = edge->net ? (const void *)edge->net : edge->collnet;
+    const void *table = edge_find_name(edge);
     struct edge_record *record = SLIST_FIRST(&records);
     while (record && record->table != table)
         record = SLIST_NEXT(record, link);

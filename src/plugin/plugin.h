@@ -69,10 +69,10 @@ int tutti_plugin_link(struct tutti_plugin *plugin, const struct tutti_plugin_set
  * Connects to a peer that does the same, and overwrites host memory. TUTTI_IN_PROGRESS until a
  * message has passed each way on every connection, and meanwhile the caller polls.
  */
-int tutti_plugin_prove(struct tutti_link *link, int peer);
+int tutti_plugin_prove(struct tutti_link *base, int rank);
 
 /* Enrols the GPU's working memory. Other GPU memory can follow. */
-int tutti_plugin_reach_gpu(struct tutti_link *link, const struct tutti_region *region,
+int tutti_plugin_reach_gpu(struct tutti_link *base, const struct tutti_region *region,
                            void **enrolment);
 
 #endif

@@ -25,9 +25,9 @@ static bool met[TUTTI_SEND][TUTTI_REPLICATED + 1][5];
 /* The real ones, and others under which the model takes each pattern to sizes where it is rare. */
 static const struct tutti_wire *random_wire(void)
 {
-    static const struct tutti_wire slow_hops = {1000000, 1, 25000};
-    static const struct tutti_wire slow_messages = {1000, 1000000, 25000};
-    static const struct tutti_wire slow_bytes = {1, 1, 1};
+    static const struct tutti_wire slow_hops = {1000000, 1, 25000, 0};
+    static const struct tutti_wire slow_messages = {1000, 1000000, 25000, 0};
+    static const struct tutti_wire slow_bytes = {1, 1, 1, 0};
     const struct tutti_wire *wires[] = {&tutti_wire_tcp, &tutti_wire_verbs, &slow_hops,
                                         &slow_messages, &slow_bytes};
     return wires[random_below(LENGTH(wires))];

@@ -177,8 +177,10 @@ struct strict_request *strict_post(struct strict_object *object, struct strict_b
     struct strict_request *request = request_create(object);
     buffer_take(object, &from);
     buffer_take(object, &to);
-    if (to.address)
+    if (to.address) {
+        strict_overwrite(object, &to);
         memset(to.host, POISON, to.bytes < 256 ? to.bytes : 256);
+    }
     request->number = object->posted++;
     request->from = from;
     request->to = to;
@@ -235,7 +237,7 @@ static void request_show(const struct strict_request *flush)
 static void request_retire(struct strict_request *request)
 {
     struct strict_buffer *to = &request->to;
-    STRICT_REQUIRE(buffer_digest(&request->from) == request->digest,
+    STRICT_REQUIRE(request->answered || buffer_digest(&request->from) == request->digest,
                    "a source has changed while it was being sent");
     if (request->flushes) {
         request_show(request);

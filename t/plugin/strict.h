@@ -66,8 +66,9 @@ struct strict_request {
     uint64_t digest;
     bool flushes;
     bool over;
-    int delay;    /* tests that it will yet answer with "not done" */
-    size_t moved; /* bytes */
+    bool answered; /* a receive has taken its source over */
+    int delay;     /* tests that it will yet answer with "not done" */
+    size_t moved;  /* bytes */
 
     /* A group's. */
     int collective;
@@ -103,12 +104,14 @@ long strict_setting(const char *name, long otherwise);
 int strict_sabotage(const char *call);
 void strict_tally(const char *format, ...) __attribute__((format(printf, 1, 2)));
 size_t strict_limit(bool collective);
-int strict_init(bool collective, void **context, abi_logger_fn logger);
+int strict_init(bool collective, void **context, abi_logger_fn given);
 int strict_finalize(void *context);
 int strict_count(int *count);
 int strict_describe(int device, union abi_properties *properties);
 void *strict_create(size_t size, enum strict_kind kind, struct strict_context *context, int device);
 void strict_destroy(struct strict_object *object, enum strict_kind kind);
+/* A reply may take the place of a send that has left whole, even before a test has said so. */
+void strict_overwrite(const struct strict_object *receiver, const struct strict_buffer *to);
 /* True about once in so many times. */
 bool strict_chance(struct strict_object *object, int times);
 /* Fills a handle around its first bytes, or checks that it is whole. */

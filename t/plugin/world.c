@@ -177,6 +177,29 @@ void strict_destroy(struct strict_object *object, enum strict_kind kind)
     free(object);
 }
 
+static void world_overwrite(struct strict_object *sender, const struct strict_buffer *to)
+{
+    for (struct strict_request *send = sender->requests; send < sender->requests + STRICT_REQUESTS;
+         send++) {
+        if (!send->owner || send->from.address >= to->address + to->bytes ||
+            to->address >= send->from.address + send->from.bytes)
+            continue;
+        STRICT_REQUIRE(send->over, "a receive overlaps a send that is under way");
+        send->answered = true;
+    }
+}
+
+void strict_overwrite(const struct strict_object *receiver, const struct strict_buffer *to)
+{
+    pthread_mutex_lock(&lock);
+    for (struct strict_object *other = LIST_FIRST(&objects); other;
+         other = LIST_NEXT(other, link)) {
+        if (other->maker == receiver->maker && other->kind == STRICT_SENDER && other->flying)
+            world_overwrite(other, to);
+    }
+    pthread_mutex_unlock(&lock);
+}
+
 bool strict_chance(struct strict_object *object, int times)
 {
     return rand_r(&object->seed) % times == 0;
