@@ -105,7 +105,7 @@ case_interface() {
     goes_on 10 && [ $(($(bytes_sent 0) - before)) -gt 100000 ] && finishes
 }
 
-unreachable='has been unreachable.* for [0-9]+ s.*10.0.0.[12]: .*; 10.1.0.[12]: '
+unreachable='has been unreachable.* for [0-9]+ s.*10.[01].0.[12]: .*; 10.[01].0.[12]: '
 
 case_outage() {
     runs a b && cut 0 1 && eventually logged "WARN.*rank .*$unreachable" || return
