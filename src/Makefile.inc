@@ -23,9 +23,12 @@ libnccl_la_SOURCES = \
 	src/api/memory.c \
 	src/api/operator.c \
 	src/api/param.c \
+	src/api/properties.c \
 	src/api/refused.c \
+	src/api/sided.c \
 	src/api/suspend.c \
 	src/api/version.c \
+	src/api/window.c \
 	src/cuda/gpu.h \
 	src/host/collective.c \
 	src/host/host.c \
@@ -98,6 +101,7 @@ libnccl_la_SOURCES += \
 	src/cuda/lender.c \
 	src/cuda/loans.c \
 	src/cuda/loans.h \
+	src/cuda/lull.c \
 	src/cuda/memory.c \
 	src/cuda/muster.c \
 	src/cuda/order.c \

@@ -8,12 +8,13 @@ t_suite_suite_SOURCES = t/tap.h t/suite/suite.h t/suite/main.c t/suite/world.h t
 	t/suite/vast.c t/suite/memory.c t/suite/arguments.c t/suite/configs.c t/suite/names.c \
 	t/suite/lifecycle.c t/suite/settings.c t/suite/failure.c t/suite/hosts.c
 t_suite_suite_SOURCES += t/suite/params.c t/suite/estimates.c t/suite/membership.c
+t_suite_suite_SOURCES += t/suite/sided.c
 t_suite_suite_LDADD = libnccl.la -lm
 t_suite_suite_LDFLAGS = -no-install
 
 if HAVE_CUDA
 t_suite_suite_SOURCES += t/suite/gpu.h t/suite/backend-gpu.c t/suite/streams.c t/suite/graphs.c \
-	t/suite/model.c
+	t/suite/model.c t/suite/registered.c
 t_suite_suite_LDADD += libtutti-driver.la
 endif
 

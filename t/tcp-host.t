@@ -19,9 +19,9 @@ fi
 # Cases of two or three ranks need the first ranks on different hosts.
 suite -N host -P tcp -t 3 -H 0,1 4x1x1 '!vast' \
     -t 6 -H 0,0,1,1 4x1x1 '!vast' '!failure/*' '!settings/*' '!bits/simd-*' '!members/*' \
-    '!abort/*' '!consumers/*' \
+    '!abort/*' '!consumers/*' '!sided/*' \
     -H 0,1,1 3x1x1 '!vast' '!bits/simd-*' '!failure/stall-*' '!members/*' '!abort/*' \
-    -H 0-3 4x1x1 '!vast' '!bits/simd-*' '!failure/stall-*' '!members/*' '!abort/*' \
+    -H 0-3 4x1x1 '!vast' '!bits/simd-*' '!failure/stall-*' '!members/*' '!abort/*' '!sided/*' \
     -t 12 -H 0,1 2x2x1 'random/*' 'group/*' 'comm/*' 'hosts/*' 'failure/mismatch-*' \
     2x1x2 'random/*' 'group/*' 'comm/*' 'hosts/*' \
     -r 5 -H 0,0,0,1,1 5x1x1 'hosts/*' '*/thresholds' random/mixed \

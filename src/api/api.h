@@ -51,6 +51,18 @@ TUTTI_INLINE int tutti_api_enter(struct tutti_comm *comm)
     return rc;
 }
 
+TUTTI_INLINE int tutti_api_check_call(const struct tutti_comm *comm, const void *stream)
+{
+    if (comm->finalized)
+        return tutti_fail(TUTTI_ERR_ARGUMENT, "comm has been finalized");
+    if (!comm->gpu && stream)
+        return tutti_fail(TUTTI_ERR_ARGUMENT,
+                          "stream must be NULL, as rank %d is a host rank: it "
+                          "sees no GPU, or has TUTTI_DEVICE=host",
+                          comm->member.rank);
+    return TUTTI_OK;
+}
+
 /* config.c: reads a config of any age over the options that are there. */
 int tutti_api_read_config(const ncclConfig_t *config, struct tutti_options *options);
 

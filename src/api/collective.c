@@ -56,14 +56,8 @@ static int collective_read(const struct tutti_comm *comm, const struct tutti_arg
         __builtin_mul_overflow(call->bytes, 2 * (int64_t)ranks, &total))
         return tutti_fail(TUTTI_ERR_ARGUMENT, "count %zu is more than memory can hold",
                           given->count);
-    if (comm->finalized)
-        return tutti_fail(TUTTI_ERR_ARGUMENT, "comm has been finalized");
-    if (comm->host && given->stream)
-        return tutti_fail(TUTTI_ERR_ARGUMENT,
-                          "stream must be NULL, as rank %d is a host rank: it "
-                          "sees no GPU, or has TUTTI_DEVICE=host",
-                          comm->member.rank);
-    if (tutti_traits[call->kind].reduces)
+    rc = tutti_api_check_call(comm, given->stream);
+    if (!rc && tutti_traits[call->kind].reduces)
         rc = tutti_api_read_op(comm, given->op, call);
     return rc ? rc : collective_read_buffers(&comm->member, given, call);
 }

@@ -21,6 +21,9 @@ enum {
     MAX_CTAS,
     TRAFFIC_CLASS,
     COLLNET,
+    CONTEXTS,
+    SIGNALS,
+    EAGER
 };
 
 static const struct field fields[] = {
@@ -29,6 +32,9 @@ static const struct field fields[] = {
     [MAX_CTAS] = {"maxCTAs", 28, 21700, 1, INT_MAX},
     [TRAFFIC_CLASS] = {"trafficClass", 44, 22600, -1, UINT8_MAX},
     [COLLNET] = {"collnetEnable", 56, 22700, 0, 1},
+    [CONTEXTS] = {"numRmaCtx", 84, 22900, 0, INT_MAX},
+    [SIGNALS] = {"numRmaSig", 100, 23100, 0, INT_MAX},
+    [EAGER] = {"rmaEagerInit", 104, 23100, 0, 1},
     {"cgaClusterSize", 20, 21700, 0, INT_MAX},
     {"splitShare", 40, 21800, 0, 1},
     {"shrinkShare", 64, 22700, 0, 1},
@@ -36,7 +42,6 @@ static const struct field fields[] = {
     {"nChannelsPerNetPeer", 72, 22800, 1, INT_MAX},
     {"nvlinkCentricSched", 76, 22800, 0, 1},
     {"graphUsageMode", 80, 22900, 0, 2},
-    {"numRmaCtx", 84, 22900, 0, INT_MAX},
     {"maxP2pPeers", 88, 23000, 1, INT_MAX},
 };
 
@@ -91,6 +96,9 @@ int tutti_api_read_config(const ncclConfig_t *config, struct tutti_options *opti
     options->max_ctas = config_get(config, &fields[MAX_CTAS], options->max_ctas);
     options->traffic_class = config_get(config, &fields[TRAFFIC_CLASS], options->traffic_class);
     options->collnet = config_get(config, &fields[COLLNET], options->collnet);
+    options->contexts = config_get(config, &fields[CONTEXTS], options->contexts);
+    options->signals = config_get(config, &fields[SIGNALS], options->signals);
+    options->eager = config_get(config, &fields[EAGER], options->eager);
     config_copy_text(config, 21700, offsetof(ncclConfig_t, netName), options->net,
                      sizeof(options->net));
     config_copy_text(config, 22700, offsetof(ncclConfig_t, commName), options->name,

@@ -21,12 +21,30 @@ static int estimate_island(const struct tutti_member *member, const struct tutti
     return TUTTI_OK;
 }
 
+/* What a wait takes is up to the peer. */
+static struct tutti_batch estimate_as_sends(const struct tutti_comm *comm, struct tutti_call *calls,
+                                            size_t count)
+{
+    struct tutti_batch batch = {.calls = calls};
+    for (size_t i = 0; i < count; i++) {
+        const struct tutti_call send = {TUTTI_SEND, .peer = calls[i].peer, .bytes = calls[i].bytes};
+        if (calls[i].kind != TUTTI_WAIT && send.peer != comm->member.rank)
+            calls[batch.count++] = send;
+    }
+    tutti_batch_sort(calls, batch.count);
+    return batch;
+}
+
 int tutti_estimate_calls(const struct tutti_comm *comm, struct tutti_call *calls, size_t count,
                          uint64_t *longest)
 {
     struct tutti_batch batch;
     uint64_t time = 0;
-    int rc = tutti_batch_arrange(calls, count, comm->member.rank, &batch);
+    int rc = TUTTI_OK;
+    if (tutti_kind_is_one_sided(calls->kind))
+        batch = estimate_as_sends(comm, calls, count);
+    else
+        rc = tutti_batch_arrange(calls, count, comm->member.rank, &batch);
     if (!rc && comm->span)
         time = tutti_span_estimate(comm->span, &batch);
     else if (!rc)

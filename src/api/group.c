@@ -9,10 +9,14 @@
 #include "util/thread.h"
 #include "util/trace.h"
 
-/* A group's calls on one communicator. The handle may end while the group is open. */
+/*
+ * A group's calls on one communicator: its one-sided ones, or the others. The handle may end while
+ * the group is open.
+ */
 struct share {
     struct tutti_comm *comm;
     uint64_t serial;
+    bool one_sided;
     struct tutti_call *calls;
     size_t count;
     size_t capacity;
@@ -126,6 +130,36 @@ static int group_finish(struct callers *callers)
     return rc ? rc : tutti_error_restore(&callers->error);
 }
 
+static struct tutti_executor share_executor(const struct share *share)
+{
+    return share->one_sided ? share->comm->annex : tutti_comm_executor(share->comm);
+}
+
+/* One-sided calls stay in the program's order. */
+static int share_arrange(struct share *share)
+{
+    if (!share->one_sided)
+        return tutti_batch_arrange(share->calls, share->count, share->comm->member.rank,
+                                   &share->batch);
+    share->batch = (struct tutti_batch){.calls = share->calls, .count = share->count};
+    return TUTTI_OK;
+}
+
+static int share_start(struct share *share, struct callers *callers)
+{
+    const struct tutti_executor executor = share_executor(share);
+    if (executor.gpu)
+        return tutti_gpu_start(executor.gpu, &share->batch);
+    if (executor.span) {
+        tutti_span_start(executor.span, &share->batch, NULL);
+        callers->spans[callers->span_count++] = executor.span;
+    } else {
+        tutti_host_start(executor.host, &share->batch);
+        callers->hosts[callers->host_count++] = executor.host;
+    }
+    return TUTTI_OK;
+}
+
 /* Everything is started before anything is waited for: one thread may drive every rank. */
 static int group_execute(struct share *shares, size_t count, struct tutti_host **hosts,
                          struct tutti_span **spans)
@@ -136,24 +170,17 @@ static int group_execute(struct share *shares, size_t count, struct tutti_host *
     callers.host_count = callers.span_count = 0;
     int rc = group_check_streams(shares, count);
     for (struct share *share = shares; share < shares + count && !rc; share++)
-        rc = tutti_batch_arrange(share->calls, share->count, share->comm->member.rank,
-                                 &share->batch);
-    for (struct share *share = shares; share < shares + count && !rc; share++) {
-        if (share->comm->gpu) {
-            rc = tutti_gpu_start(share->comm->gpu, &share->batch);
-        } else if (share->comm->span) {
-            tutti_span_start(share->comm->span, &share->batch, NULL);
-            spans[callers.span_count++] = share->comm->span;
-        } else {
-            tutti_host_start(share->comm->host, &share->batch);
-            hosts[callers.host_count++] = share->comm->host;
-        }
+        rc = share_arrange(share);
+    /* As in NCCL, one-sided calls go on a stream first. */
+    for (int one_sided = 1; one_sided >= 0; one_sided--) {
+        for (struct share *share = shares; share < shares + count && !rc; share++)
+            rc = share->one_sided == one_sided ? share_start(share, &callers) : TUTTI_OK;
     }
     if (!rc)
         rc = group_finish(&callers);
     for (struct share *share = shares; share < shares + count; share++) {
         if (share->comm->gpu)
-            rc = tutti_gpu_finish(share->comm->gpu, rc);
+            rc = tutti_gpu_finish(share_executor(share).gpu, rc);
     }
     for (struct share *share = shares; rc && share < shares + count; share++)
         atomic_store(&share->comm->reported, atomic_load(&share->comm->member.failing));
@@ -210,10 +237,12 @@ static int group_run(struct group *group)
     return rc;
 }
 
-static int group_find_share(struct group *group, struct tutti_comm *comm, struct share **sharep)
+static int group_find_share(struct group *group, struct tutti_comm *comm, bool one_sided,
+                            struct share **sharep)
 {
     size_t i = 0;
-    while (i < group->share_count && group->shares[i].comm != comm)
+    while (i < group->share_count &&
+           (group->shares[i].comm != comm || group->shares[i].one_sided != one_sided))
         i++;
     const int rc = group_reserve(&group->shares, &group->share_capacity, i, sizeof(*group->shares));
     if (rc)
@@ -222,6 +251,7 @@ static int group_find_share(struct group *group, struct tutti_comm *comm, struct
     if (i == group->share_count) {
         group->shares[i].comm = comm;
         group->shares[i].serial = comm->serial;
+        group->shares[i].one_sided = one_sided;
         group->shares[i].count = 0;
         group->share_count++;
     }
@@ -231,14 +261,16 @@ static int group_find_share(struct group *group, struct tutti_comm *comm, struct
 int tutti_group_add_call(struct tutti_comm *comm, struct tutti_call *call)
 {
     struct group *group = &current;
+    const bool one_sided = tutti_kind_is_one_sided(call->kind);
     if (group->depth == 0) {
         struct tutti_host *host;
         struct tutti_span *span;
-        return group_execute(&(struct share){.comm = comm, .calls = call, .count = 1}, 1, &host,
-                             &span);
+        return group_execute(
+            &(struct share){.comm = comm, .one_sided = one_sided, .calls = call, .count = 1}, 1,
+            &host, &span);
     }
     struct share *share = NULL;
-    int rc = group_find_share(group, comm, &share);
+    int rc = group_find_share(group, comm, one_sided, &share);
     if (!rc)
         rc = group_reserve(&share->calls, &share->capacity, share->count, sizeof(*call));
     if (!rc)

@@ -19,6 +19,10 @@ struct tutti_job {
     struct tutti_round round;
     int color;
     int key;
+    ncclWindow_t *window;
+    void *base; /* of that */
+    size_t bytes;
+    bool opens; /* the annex */
 };
 
 void tutti_group_open(void);

@@ -80,7 +80,7 @@ static int init_request(const struct request *request)
 {
     struct tutti_job job = {init_run, tutti_job_cancel_birth, request->name,
                             .handle = request->handle};
-    struct tutti_options options = {.blocking = true};
+    struct tutti_options options = TUTTI_DEFAULT_OPTIONS;
     struct tutti_id *ids = NULL;
     int rc = tutti_api_require(request->handle, "comm");
     if (rc)

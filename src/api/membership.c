@@ -25,8 +25,7 @@ static int membership_begin(struct tutti_job *job, ncclComm_t comm, int bars)
 static int membership_conceive(struct tutti_job *job, int ranks, const ncclConfig_t *config)
 {
     const struct tutti_comm *parent = job->parent;
-    struct tutti_options options =
-        config ? (struct tutti_options){.blocking = true} : parent->options;
+    struct tutti_options options = config ? TUTTI_DEFAULT_OPTIONS : parent->options;
     int rc = tutti_api_read_config(config, &options);
     if (!rc)
         rc = tutti_comm_create(&job->comm);

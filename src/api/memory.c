@@ -111,8 +111,8 @@ ncclResult_t pncclCommRegister(ncclComm_t comm, void *buff, size_t size, void **
     rc = tutti_api_require(handle, "handle");
     if (!rc)
         rc = memory_check_range(buff, size);
-    if (!rc && buff && size)
-        rc = tutti_registration_create(self, buff, size, false, &registration);
+    if (!rc && buff && size && self->member.settings.local_register)
+        rc = tutti_registration_create(self, buff, size, &registration);
     if (handle)
         *handle = registration;
     tutti_comm_leave(self);
@@ -139,28 +139,6 @@ ncclResult_t pncclCommDeregister(ncclComm_t comm, void *handle)
                             memory_deregister(tutti_api_comm(comm), handle, false));
 }
 TUTTI_EXPORT(ncclCommDeregister);
-
-ncclResult_t pncclCommWindowRegister(ncclComm_t comm, void *buff, size_t size, ncclWindow_t *win,
-                                     int winFlags)
-{
-    struct tutti_comm *self = tutti_api_comm(comm);
-    (void)winFlags;
-    int rc = tutti_comm_enter(self);
-    if (rc)
-        return tutti_api_result("ncclCommWindowRegister", rc);
-    rc = tutti_api_require(win, "win");
-    if (!rc)
-        rc = tutti_api_require(buff, "buff");
-    if (!rc && size == 0)
-        rc = tutti_fail(TUTTI_ERR_ARGUMENT, "size is 0");
-    if (!rc)
-        rc = memory_check_range(buff, size);
-    if (!rc)
-        rc = tutti_registration_create(self, buff, size, true, (struct tutti_registration **)win);
-    tutti_comm_leave(self);
-    return tutti_api_result("ncclCommWindowRegister", rc);
-}
-TUTTI_EXPORT(ncclCommWindowRegister);
 
 ncclResult_t pncclCommWindowDeregister(ncclComm_t comm, ncclWindow_t win)
 {

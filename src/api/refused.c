@@ -34,14 +34,7 @@ struct team {
 
 REFUSE(ncclSetEncryption);
 
-/* One-sided calls. */
-REFUSE(ncclPutSignal);
-REFUSE(ncclSignal);
-REFUSE(ncclWaitSignal);
-REFUSE(ncclWinGetUserPtr);
-
 /* The device-side API. */
-REFUSE(ncclCommQueryProperties);
 REFUSE(ncclDevCommCreate);
 REFUSE(ncclDevCommDestroy);
 REFUSE(ncclGetLsaDevicePointer);

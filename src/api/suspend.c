@@ -3,6 +3,7 @@
 #include "config.h"
 
 #include "api/group.h"
+#include "comm/annex.h"
 
 static void suspend_end(struct tutti_job *job)
 {
@@ -66,10 +67,16 @@ ncclResult_t pncclCommResume(ncclComm_t comm)
 }
 TUTTI_EXPORT(ncclCommResume);
 
+static struct tutti_gpu_footprint suspend_footprint(const struct tutti_gpu *gpu)
+{
+    return gpu ? tutti_gpu_footprint(gpu) : (struct tutti_gpu_footprint){0};
+}
+
 static int suspend_measure(struct tutti_comm *comm, ncclCommMemStat_t stat, uint64_t *value)
 {
-    const struct tutti_gpu_footprint footprint =
-        comm->gpu ? tutti_gpu_footprint(comm->gpu) : (struct tutti_gpu_footprint){0};
+    struct tutti_gpu_footprint footprint = suspend_footprint(comm->gpu);
+    const struct tutti_gpu_footprint annex = suspend_footprint(tutti_annex_get(comm).gpu);
+    footprint.kept += annex.released + annex.kept;
     const uint64_t values[] = {
         [ncclStatGpuMemSuspend] = footprint.released,
         [ncclStatGpuMemSuspended] = (atomic_load(&comm->bars) & TUTTI_BAR_SUSPENDED) != 0,

@@ -2,6 +2,8 @@
 # A communicator's life.
 
 libnccl_la_SOURCES += \
+	src/comm/annex.c \
+	src/comm/annex.h \
 	src/comm/comm.c \
 	src/comm/comm.h \
 	src/comm/convene.c \

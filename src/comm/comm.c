@@ -5,6 +5,7 @@
 
 #include <stdlib.h>
 
+#include "comm/annex.h"
 #include "comm/register.h"
 #include "net/ledger.h"
 #include "net/roster.h"
@@ -210,21 +211,49 @@ int tutti_comm_drain(struct tutti_comm *comm)
     /* A CUDA call could wait behind another thread's free, which waits for the held kernel. */
     const bool waits = comm->gpu && !atomic_load(&comm->member.status);
     pthread_mutex_lock(&comm->draining);
-    const int rc = waits && !comm->halted ? tutti_gpu_drain(comm->gpu) : TUTTI_OK;
+    int rc = waits && !comm->halted ? tutti_gpu_drain(comm->gpu) : TUTTI_OK;
+    if (!rc && waits && !comm->halted && tutti_annex_get(comm).gpu)
+        rc = tutti_gpu_drain(comm->annex.gpu);
     pthread_mutex_unlock(&comm->draining);
     const int state = tutti_comm_check_despite(comm, ~TUTTI_BAR_FAILED);
     return rc ? rc : state;
 }
 
+static void executor_interrupt(struct tutti_executor executor)
+{
+    if (executor.gpu)
+        tutti_gpu_interrupt(executor.gpu);
+    if (executor.host)
+        tutti_host_interrupt(executor.host);
+    if (executor.span)
+        tutti_span_interrupt(executor.span);
+}
+
+static void executor_halt(struct tutti_executor executor)
+{
+    if (executor.gpu)
+        tutti_gpu_halt(executor.gpu);
+    else if (executor.span)
+        tutti_span_halt(executor.span);
+}
+
+void tutti_executor_destroy(struct tutti_executor *executor, enum tutti_presence how)
+{
+    if (executor->gpu) {
+        tutti_gpu_destroy(executor->gpu, how);
+    } else {
+        tutti_span_close(executor->span, how);
+        tutti_span_destroy(executor->span);
+    }
+    tutti_host_destroy(executor->host);
+    *executor = (struct tutti_executor){0};
+}
+
 /* Follows the store to aborted, which those that it wakes will look at. */
 static void comm_interrupt(struct tutti_comm *comm)
 {
-    if (comm->gpu)
-        tutti_gpu_interrupt(comm->gpu);
-    if (comm->host)
-        tutti_host_interrupt(comm->host);
-    if (comm->span)
-        tutti_span_interrupt(comm->span);
+    executor_interrupt(tutti_comm_executor(comm));
+    executor_interrupt(tutti_annex_get(comm));
 }
 
 static void comm_halt(struct tutti_comm *comm)
@@ -234,10 +263,10 @@ static void comm_halt(struct tutti_comm *comm)
     for (const uint64_t since = tutti_now(); atomic_load(&comm->users) % HOLDER > 0;)
         tutti_back_off(since);
     pthread_mutex_lock(&comm->draining);
-    if (comm->gpu && !comm->halted)
-        tutti_gpu_halt(comm->gpu);
-    else if (comm->span && !comm->halted)
-        tutti_span_halt(comm->span);
+    if (!comm->halted) {
+        executor_halt(tutti_annex_get(comm));
+        executor_halt(tutti_comm_executor(comm));
+    }
     comm->halted = true;
     pthread_mutex_unlock(&comm->draining);
     tutti_roster_depart(comm->member.roster, TUTTI_ABORTED, "");
@@ -262,15 +291,11 @@ void tutti_comm_settle(struct tutti_comm *comm)
 
 static void comm_free(struct tutti_comm *comm, enum tutti_presence how)
 {
+    struct tutti_executor executor = tutti_comm_executor(comm);
     tutti_registrations_forget(comm);
     /* Only now has the last of this rank's data been sent, or its buffers withdrawn. */
-    if (comm->gpu) {
-        tutti_gpu_destroy(comm->gpu, how);
-    } else {
-        tutti_span_close(comm->span, how);
-        tutti_span_destroy(comm->span);
-    }
-    tutti_host_destroy(comm->host);
+    tutti_executor_destroy(&comm->annex, how);
+    tutti_executor_destroy(&executor, how);
     tutti_roster_depart(comm->member.roster, how, "");
     tutti_roster_destroy(comm->member.roster);
     tutti_tree_destroy(comm->tree);

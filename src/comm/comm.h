@@ -46,8 +46,28 @@ struct tutti_options {
     int max_ctas;
     int traffic_class; /* 0 or less if not set */
     bool collnet;
+    int contexts;      /* of one-sided calls */
+    int signals;       /* in each */
+    bool eager;        /* init opens the annex */
     char net[64];
     char name[96];
+};
+
+#define TUTTI_DEFAULT_OPTIONS \
+    ((struct tutti_options){.blocking = true, .contexts = 1, .signals = 1})
+
+/* What runs a rank's calls, as in struct tutti_comm. */
+struct tutti_executor {
+    struct tutti_host *host;
+    struct tutti_gpu *gpu;
+    struct tutti_span *span;
+};
+
+enum tutti_annex_state {
+    TUTTI_ANNEX_CLOSED,
+    TUTTI_ANNEX_OPENING,
+    TUTTI_ANNEX_OPEN,
+    TUTTI_ANNEX_FAILED,
 };
 
 struct tutti_comm {
@@ -70,9 +90,12 @@ struct tutti_comm {
     struct tutti_error unfit; /* what is wrong with this rank, for init to tell the others */
     struct tutti_host *host;  /* after init, exactly one of these */
     struct tutti_gpu *gpu;
-    struct tutti_span *span;  /* in place of host; or, as the GPU rank's own, beside gpu */
-    struct tutti_circle near; /* the ranks of this host */
-    uint64_t rounds;          /* times that all ranks have met since init */
+    struct tutti_span *span;     /* in place of host; or, as the GPU rank's own, beside gpu */
+    struct tutti_circle near;    /* the ranks of this host */
+    uint64_t rounds;             /* times that all ranks have met since init */
+    struct tutti_executor annex; /* see annex.h */
+    _Atomic enum tutti_annex_state annex_state;
+    struct tutti_error annex_failure;
     struct tutti_shrink_count *shrinks;
     size_t shrink_count;
     LIST_HEAD(, tutti_comm) unborn; /* children that an abort of this one must stop */
@@ -92,6 +115,14 @@ struct tutti_comm {
     struct tutti_user_op *user_ops;
     size_t user_op_count;
 };
+
+TUTTI_INLINE struct tutti_executor tutti_comm_executor(const struct tutti_comm *comm)
+{
+    return (struct tutti_executor){comm->host, comm->gpu, comm->span};
+}
+
+/* Accepts one that is empty, and leaves it so. */
+void tutti_executor_destroy(struct tutti_executor *executor, enum tutti_presence how);
 
 /* A new handle, starting, with the caller as its one user. */
 int tutti_comm_create(struct tutti_comm **commp);

@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "comm/comm.h"
+#include "comm/annex.h"
 #include "net/ledger.h"
 #include "net/roster.h"
 #include "plugin/plugin.h"
@@ -20,7 +20,8 @@ struct terms {
     uint16_t protocol; /* these two must be the same on all */
     uint16_t flag_bits;
     uint16_t on_gpu;
-    uint16_t shm_disable;
+    uint8_t shm_disable;
+    uint8_t eager;
 };
 
 /* Where the ranks are. The arrays are by rank, but for the circle's. */
@@ -65,6 +66,10 @@ void tutti_comm_configure(struct tutti_comm *comm, int rank, int ranks, int devi
     tutti_host_key(settings, comm->host_key);
     if (settings->blocking != TUTTI_UNSET)
         options.blocking = settings->blocking;
+    if (settings->rma_contexts != TUTTI_UNSET)
+        options.contexts = (int)settings->rma_contexts;
+    if (settings->rma_eager != TUTTI_UNSET)
+        options.eager = settings->rma_eager;
     comm->options = options;
     settings->min_ctas =
         init_first_set(settings->min_ctas, settings->min_channels, options.min_ctas);
@@ -154,7 +159,8 @@ static int census_take(struct census *census, struct tutti_comm *comm,
                          settings->protocol,
                          settings->flag_bits,
                          comm->place.context != NULL,
-                         settings->shm_disable != 0};
+                         settings->shm_disable != 0,
+                         comm->options.eager};
     struct terms *all = NULL;
     memcpy(&mine.host, comm->host_key, sizeof(mine.host));
     tutti_kernel_key((unsigned char *)&mine.kernel);
@@ -166,6 +172,8 @@ static int census_take(struct census *census, struct tutti_comm *comm,
     if (!rc)
         rc = census_fill(census, &comm->member, all);
     comm->near = census->near;
+    for (int rank = 0; !rc && rank < comm->member.ranks; rank++)
+        comm->options.eager |= all[rank].eager;
     free(all);
     return rc;
 }
@@ -308,7 +316,7 @@ static int init_together(struct tutti_comm *comm)
         rc = world ? init_settle(comm, world, &census) : init_executor(comm, NULL);
     census_free(&census);
     tutti_bootstrap_destroy(world);
-    return rc;
+    return !rc && comm->options.eager ? tutti_annex_open_early(comm) : rc;
 }
 
 static void init_announce(const struct tutti_comm *comm, uint64_t since)

@@ -111,7 +111,8 @@ bool tutti_gpu_has_peer_access(const struct tutti_gpu *gpu)
     return false;
 }
 
-int tutti_gpu_lend(struct tutti_gpu *gpu, const void *base, size_t bytes, uint32_t *serial)
+int tutti_gpu_lend(struct tutti_gpu *gpu, const void *base, size_t bytes, bool for_puts,
+                   uint32_t *serial)
 {
     return absent_refuse();
 }
@@ -132,6 +133,20 @@ char *tutti_gpu_hold_loan(struct tutti_gpu *gpu, int owner, uint32_t serial, uin
 
 void tutti_gpu_release_loan(struct tutti_gpu *gpu, int owner, uint32_t serial)
 {
+}
+
+void tutti_gpu_allow_loans(struct tutti_gpu *gpu, struct tutti_bootstrap *near)
+{
+}
+
+bool tutti_gpu_is_pageable(const void *address)
+{
+    return true;
+}
+
+int tutti_gpu_nvml_index(struct tutti_gpu_place place)
+{
+    return -1;
 }
 
 int tutti_gpu_allocate(struct tutti_gpu_place place, size_t *size, void **address)

@@ -10,6 +10,10 @@
 #include "net/socket.h"
 #include "util/sync.h"
 
+enum {
+    LULL_MILLISECONDS = 2 /* between tries */
+};
+
 static bool borrower_shares_process(const struct gpu_loans *loans, int owner)
 {
     return tutti_cards_share_process(&loans->cards[owner], &loans->cards[loans->gpu->view.rank]);
@@ -95,13 +99,35 @@ static void borrower_unmap(struct gpu_loans *loans, struct gpu_mapping *mapping)
         pthread_cond_wait(&loans->changed, &loans->lock);
     LIST_REMOVE(mapping, link);
     pthread_mutex_unlock(&loans->lock);
+    if (mapping->first.kind == PARCEL_PLAIN && !borrower_shares_process(loans, mapping->owner)) {
+        LIST_INSERT_HEAD(&loans->closing, mapping, link);
+        return;
+    }
     if (mapping->mapped)
         cu.cuMemUnmap(mapping->address, mapping->mapped);
     if (mapping->first.kind == PARCEL_MAPPING)
         cu.cuMemAddressFree(mapping->address, mapping->first.extent);
-    else if (!borrower_shares_process(loans, mapping->owner))
-        cu.cuIpcCloseMemHandle(mapping->address);
     free(mapping);
+}
+
+void tutti_borrower_close(struct gpu_loans *loans)
+{
+    for (struct gpu_mapping *mapping = LIST_FIRST(&loans->closing), *next; mapping;
+         mapping = next) {
+        next = LIST_NEXT(mapping, link);
+        cu.cuIpcCloseMemHandle(mapping->address);
+        free(mapping);
+    }
+    LIST_INIT(&loans->closing);
+}
+
+static void borrower_tidy(struct gpu_loans *loans)
+{
+    CUcontext context = loans->gpu->place.context;
+    if (LIST_EMPTY(&loans->closing) || !tutti_lull_begin(context))
+        return;
+    tutti_borrower_close(loans);
+    tutti_lull_end(context);
 }
 
 void tutti_borrower_drop(struct gpu_loans *loans, int owner)
@@ -138,6 +164,8 @@ static int borrower_serve(struct gpu_loans *loans, int owner)
     else if (!rc && (recalled = borrower_find(loans, owner, parcel.serial)))
         borrower_unmap(loans, recalled);
     tutti_descriptor_close(&fd);
+    if (recalled)
+        borrower_tidy(loans);
     return rc ? rc : tutti_socket_send(&patience, socket, owner, &address, sizeof(address), -1);
 }
 
@@ -161,32 +189,35 @@ static void borrower_admit(struct gpu_loans *loans, int listener)
         tutti_descriptor_close(&fd);
 }
 
-static void borrower_attend(struct gpu_loans *loans, int owner)
+static void borrower_attend(struct gpu_loans *loans)
 {
-    struct tutti_scope scope;
-    tutti_scope_enter(&scope, loans->gpu->place.context);
-    tutti_scope_relax(&scope);
-    if (borrower_serve(loans, owner))
-        borrower_bury(loans, owner);
-    tutti_scope_leave(&scope);
+    const int ranks = loans->gpu->view.ranks;
+    for (int owner = 0; owner < ranks; owner++) {
+        if (loans->incoming[owner].revents && borrower_serve(loans, owner))
+            borrower_bury(loans, owner);
+    }
+    if (loans->incoming[ranks].revents)
+        borrower_admit(loans, loans->incoming[ranks].fd);
 }
 
 void *tutti_borrower_run(void *argument)
 {
     struct gpu_loans *loans = argument;
-    const int ranks = loans->gpu->view.ranks;
     tutti_log_set_device(loans->gpu->place.device);
-    while (!atomic_load(&loans->member.aborted)) {
-        if (poll(loans->incoming, (nfds_t)ranks + 1, -1) <= 0)
-            continue;
-        for (int owner = 0; owner < ranks; owner++) {
-            if (loans->incoming[owner].revents)
-                borrower_attend(loans, owner);
-        }
-        if (loans->incoming[ranks].revents)
-            borrower_admit(loans, loans->incoming[ranks].fd);
+    for (;;) {
+        struct tutti_scope scope;
+        const int ready = poll(loans->incoming, (nfds_t)loans->gpu->view.ranks + 1,
+                               LIST_EMPTY(&loans->closing) ? -1 : LULL_MILLISECONDS);
+        if (atomic_load(&loans->member.aborted))
+            return NULL;
+        tutti_scope_enter(&scope, loans->gpu->place.context);
+        tutti_scope_relax(&scope);
+        if (ready > 0)
+            borrower_attend(loans);
+        else
+            borrower_tidy(loans);
+        tutti_scope_leave(&scope);
     }
-    return NULL;
 }
 
 char *tutti_gpu_hold_loan(struct tutti_gpu *gpu, int owner, uint32_t serial, uint64_t theirs)

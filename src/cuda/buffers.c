@@ -6,7 +6,7 @@
 
 #include "cuda/rank.h"
 
-static bool buffer_is_pageable(const void *address)
+bool tutti_gpu_is_pageable(const void *address)
 {
     CUpointer_attribute wanted = CU_POINTER_ATTRIBUTE_MEMORY_TYPE;
     unsigned type = 0;
@@ -20,7 +20,7 @@ static bool buffer_is_pageable(const void *address)
 static int buffer_bounce(struct tutti_gpu *gpu, char **buffer, uint64_t bytes, bool is_output,
                          CUstream stream)
 {
-    if (bytes == 0 || !buffer_is_pageable(*buffer))
+    if (bytes == 0 || !tutti_gpu_is_pageable(*buffer))
         return TUTTI_OK;
     struct gpu_bounce *bounce = calloc(1, sizeof(*bounce));
     if (!bounce)

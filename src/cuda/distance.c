@@ -21,6 +21,7 @@ static struct {
     int (*init)(void);
     int (*find)(const char *, void **);
     int (*status)(void *, void *, int, int *);
+    int (*index)(void *, unsigned *);
     bool ready;
 } nvml;
 
@@ -33,22 +34,39 @@ static void distance_start_nvml(void)
     *(void **)&nvml.init = dlsym(library, "nvmlInit_v2");
     *(void **)&nvml.find = dlsym(library, "nvmlDeviceGetHandleByPciBusId_v2");
     *(void **)&nvml.status = dlsym(library, "nvmlDeviceGetP2PStatus");
-    nvml.ready = nvml.init && nvml.find && nvml.status && nvml.init() == 0;
+    *(void **)&nvml.index = dlsym(library, "nvmlDeviceGetIndex");
+    nvml.ready = nvml.index && nvml.init && nvml.find && nvml.status && nvml.init() == 0;
     dlclose(library);
 }
 
 /* NVML, unlike CUDA, also knows the GPUs that CUDA_VISIBLE_DEVICES hides. */
+static bool distance_find(const char *bus, void **device)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, distance_start_nvml);
+    return nvml.ready && nvml.find(bus, device) == 0;
+}
+
+int tutti_gpu_nvml_index(struct tutti_gpu_place place)
+{
+    struct gpu_bus bus;
+    void *device;
+    unsigned index;
+    return cu.cuDeviceGetPCIBusId(bus.id, sizeof(bus.id), place.device) == CUDA_SUCCESS &&
+                   distance_find(bus.id, &device) && nvml.index(device, &index) == 0
+               ? (int)index
+               : -1;
+}
+
 static bool distance_is_nvlink(const char *bus, const char *other)
 {
     enum {
         NVLINK_CAPABILITY = 2
     };
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
     void *a;
     void *b;
     int status;
-    pthread_once(&once, distance_start_nvml);
-    return nvml.ready && nvml.find(bus, &a) == 0 && nvml.find(other, &b) == 0 &&
+    return distance_find(bus, &a) && distance_find(other, &b) &&
            nvml.status(a, b, NVLINK_CAPABILITY, &status) == 0 && status == 0;
 }
 

@@ -155,6 +155,8 @@ static int gpu_create(struct tutti_member *member, struct tutti_gpu_place place,
         tutti_gpu_destroy(gpu, TUTTI_ABORTED);
         return rc;
     }
+    if (gpu->view.state)
+        tutti_lull_add(gpu);
     *gpup = gpu;
     return TUTTI_OK;
 }
@@ -226,6 +228,7 @@ static void *gpu_reclaim(void *argument)
     gpu_quiesce(gpu);
     tutti_scope_enter(&scope, gpu->place.context);
     tutti_scope_relax(&scope);
+    tutti_lull_remove(gpu);
     tutti_loans_destroy(gpu->loans);
     if (gpu->view.state)
         cu.cuMemFree(tutti_device_pointer(gpu->view.state));

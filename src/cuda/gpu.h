@@ -73,9 +73,11 @@ bool tutti_gpu_has_peer_access(const struct tutti_gpu *gpu);
 
 /*
  * Has the host's other GPU ranks map a buffer, in the background. *serial is 0 if there is no need
- * or no way. Awaiting says whether all of them did. Recalling waits for no kernel.
+ * or no way; puts have a need even among the ranks of one process. Awaiting says whether all of
+ * them did. Recalling waits a moment at most.
  */
-int tutti_gpu_lend(struct tutti_gpu *gpu, const void *base, size_t bytes, uint32_t *serial);
+int tutti_gpu_lend(struct tutti_gpu *gpu, const void *base, size_t bytes, bool for_puts,
+                   uint32_t *serial);
 int tutti_gpu_await_loan(struct tutti_gpu *gpu, uint32_t serial, bool *mapped);
 void tutti_gpu_recall(struct tutti_gpu *gpu, uint32_t serial);
 
@@ -85,6 +87,15 @@ void tutti_gpu_recall(struct tutti_gpu *gpu, uint32_t serial);
  */
 char *tutti_gpu_hold_loan(struct tutti_gpu *gpu, int owner, uint32_t serial, uint64_t theirs);
 void tutti_gpu_release_loan(struct tutti_gpu *gpu, int owner, uint32_t serial);
+
+/* Collective over the ranks of a host. Init does it only where collectives need it. */
+void tutti_gpu_allow_loans(struct tutti_gpu *gpu, struct tutti_bootstrap *near);
+
+/* Whether memory is unknown to CUDA, so that only the processor can be relied on to reach it. */
+bool tutti_gpu_is_pageable(const void *address);
+
+/* NVML's number for a GPU, or -1 without NVML. */
+int tutti_gpu_nvml_index(struct tutti_gpu_place place);
 
 /* Slots that an idle rank has filled, less those that it has read, where suspending loses them. */
 int tutti_gpu_count_slots(struct tutti_gpu *gpu, int64_t *balance);

@@ -11,6 +11,7 @@ struct launcher {
     struct gpu_turn turn;
     unsigned lanes; /* that the pending launch needs */
     size_t used;    /* bytes of its items */
+    bool borrowed;  /* some launch of the batch offers what the host has looked up */
     struct tutti_gpu_batch pending;
 };
 
@@ -78,16 +79,26 @@ static int launch_reserve(struct launcher *launcher, size_t bytes, void **items)
     return rc;
 }
 
-/* Each call of a launch that looks up its offer has a row of the docket, by its place. */
+/* Looking an offer up costs a kernel microseconds, so where it can the host does that. */
 static void launch_add_staged(struct launcher *launcher, const struct tutti_call *call,
                               const struct tutti_plan *plan, struct tutti_gpu_staged *op)
 {
     const struct tutti_gpu *gpu = launcher->gpu;
+    const size_t words = 2 * (size_t)gpu->view.ranks;
     tutti_encode_staged(gpu, call, plan, op);
     if (!op->found)
         return;
-    op->found += (launcher->used / sizeof(*op) - 1) * 2 * (size_t)gpu->view.ranks;
-    launcher->pending.docket_offset = gpu->docket_offset;
+    if (launcher->turn.captured || launcher->used + words * sizeof(uint64_t) > TUTTI_BATCH_BYTES) {
+        /* Each call has a row, by its place. */
+        op->found += (launcher->used / sizeof(*op) - 1) * words;
+        launcher->pending.docket_offset = gpu->docket_offset;
+        return;
+    }
+    op->found = NULL;
+    op->offers = tutti_loans_look_up(gpu, op, (uint64_t *)(op + 1));
+    op->call.size += (uint32_t)(words * sizeof(uint64_t));
+    launcher->used += words * sizeof(uint64_t);
+    launcher->borrowed |= op->offers;
 }
 
 static int launch_add_collective(struct launcher *launcher, const struct tutti_call *call)
@@ -282,7 +293,9 @@ int tutti_gpu_start(struct tutti_gpu *gpu, struct tutti_batch *batch)
     struct launcher launcher;
     struct tutti_scope scope;
     launcher.gpu = gpu;
+    launcher.borrowed = false;
     launch_reset(&launcher);
+    tutti_lull_enter(gpu);
     int rc = tutti_scope_enter(&scope, gpu->place.context);
     if (!rc)
         rc = tutti_order_inspect(batch->calls[0].stream, &launcher.turn);
@@ -294,6 +307,9 @@ int tutti_gpu_start(struct tutti_gpu *gpu, struct tutti_batch *batch)
     if (!rc)
         rc = launch_join(&launcher, batch, false);
     tutti_turnstile_leave(gpu, ticket);
+    if (launcher.borrowed)
+        atomic_store(&gpu->offered_until, gpu->order.launched);
+    tutti_lull_leave(gpu);
     tutti_scope_leave(&scope);
     /* Peers may have been sent part of the batch, and would wait for the rest. */
     if (rc == TUTTI_ERR_CUDA)

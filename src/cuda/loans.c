@@ -14,7 +14,7 @@
 #include "util/thread.h"
 
 /* Peers usually unmap in a moment, and the memory is then free as soon as the program frees it. */
-#define RECALL_PATIENCE (200 * TUTTI_MILLISECOND)
+#define RECALL_PATIENCE (50 * TUTTI_MILLISECOND)
 
 enum {
     SHELF_RECORDS = 512
@@ -59,6 +59,7 @@ static int loans_allocate(struct tutti_gpu *gpu, const struct gpu_card *cards,
     *loans = (struct gpu_loans){.gpu = gpu,
                                 .member.rank = gpu->member->rank,
                                 .lock = PTHREAD_MUTEX_INITIALIZER,
+                                .fetching = PTHREAD_MUTEX_INITIALIZER,
                                 .changed = PTHREAD_COND_INITIALIZER};
     memcpy(loans->secret.bytes, secret, sizeof(loans->secret.bytes));
     gpu->loans = loans;
@@ -83,6 +84,22 @@ int tutti_loans_create(struct tutti_gpu *gpu, const struct gpu_card *cards,
     return rc;
 }
 
+/* Without loans, puts are carried. */
+void tutti_gpu_allow_loans(struct tutti_gpu *gpu, struct tutti_bootstrap *near)
+{
+    struct gpu_cards cards = {0};
+    struct tutti_scope scope;
+    if (gpu->loans || !tutti_gpu_has_peer_access(gpu))
+        return;
+    const int rc = tutti_scope_enter(&scope, gpu->place.context);
+    tutti_scope_relax(&scope);
+    tutti_cards_exchange(gpu, near, rc, &cards);
+    if (cards.all)
+        tutti_loans_create(gpu, cards.all, near);
+    tutti_cards_release(&cards);
+    tutti_scope_leave(&scope);
+}
+
 static void loans_stop(struct gpu_loans *loans)
 {
     const int ranks = loans->gpu->view.ranks;
@@ -101,6 +118,7 @@ static void loans_stop(struct gpu_loans *loans)
         tutti_descriptor_close(&loans->incoming[rank].fd);
         tutti_borrower_drop(loans, rank);
     }
+    tutti_borrower_close(loans);
 }
 
 static void loans_free_from(struct gpu_loan *loan)
@@ -137,18 +155,64 @@ void tutti_loan_conceal(const struct gpu_loans *loans, const struct gpu_loan *lo
         tutti_release(&loan->record[word], 0);
 }
 
+/* Both threads use the one pinned word. A copy is not held up by kernels, as a gate could be. */
+static int loans_fetch(struct gpu_loans *loans, CUstream stream, size_t offset, uint64_t *word)
+{
+    struct tutti_gpu *gpu = loans->gpu;
+    pthread_mutex_lock(&loans->fetching);
+    int rc = TUTTI_CUDA(cuMemcpyAsync, tutti_device_pointer(&gpu->status->fetched),
+                        tutti_device_pointer(gpu->view.state) + offset, sizeof(*word), stream);
+    if (!rc)
+        rc = tutti_stream_await(gpu, stream, NULL);
+    *word = gpu->status->fetched;
+    pthread_mutex_unlock(&loans->fetching);
+    return rc;
+}
+
+static int loans_pause(struct gpu_loans *loans, uint64_t since)
+{
+    tutti_back_off(since);
+    return tutti_member_check(&loans->member);
+}
+
+static int loans_await_count(struct gpu_loans *loans, CUstream stream, size_t offset,
+                             uint64_t wanted)
+{
+    uint64_t count = 0;
+    int rc = TUTTI_OK;
+    for (const uint64_t since = tutti_now(); !rc && count < wanted;) {
+        rc = loans_fetch(loans, stream, offset, &count);
+        if (!rc && count < wanted)
+            rc = loans_pause(loans, since);
+    }
+    return rc;
+}
+
+/* Each count is odd while a lookup may be under way: first the host's, and then a kernel's. */
 int tutti_loans_outlast(struct gpu_loans *loans)
 {
-    const uint64_t *word = &loans->gpu->status->turn;
-    int rc = TUTTI_OK;
-    /* Pairs with the fence in docket_open(), and the acquires with the release in docket_close().
-     */
+    struct tutti_gpu *gpu = loans->gpu;
+    const size_t begun = gpu->docket_offset + offsetof(struct tutti_gpu_docket, begun);
+    CUstream stream = NULL;
+    uint64_t turn = 0;
+    if (!gpu->shape.mapped || gpu->peer_devices)
+        return TUTTI_OK;
+    /* Pairs with the fences in tutti_loans_look_up() and docket_open(). */
     tutti_fence();
-    const uint64_t turn = tutti_acquire(word);
-    for (const uint64_t since = tutti_now(); !rc && turn % 2 && tutti_acquire(word) == turn;) {
-        tutti_back_off(since);
-        rc = tutti_member_check(&loans->member);
-    }
+    const uint64_t steps = atomic_load(&gpu->lull.steps);
+    int rc = TUTTI_CUDA(cuStreamCreate, &stream, CU_STREAM_NON_BLOCKING);
+    for (const uint64_t since = tutti_now();
+         !rc && steps % 2 && atomic_load(&gpu->lull.steps) == steps;)
+        rc = loans_pause(loans, since);
+    if (!rc)
+        rc = loans_await_count(loans, stream, offsetof(struct tutti_gpu_state, finished),
+                               atomic_load(&gpu->offered_until));
+    if (!rc)
+        rc = loans_fetch(loans, stream, begun, &turn);
+    if (!rc && turn % 2)
+        rc = loans_await_count(loans, stream, begun, turn + 1);
+    if (stream)
+        cu.cuStreamDestroy(stream);
     return rc;
 }
 
@@ -241,12 +305,14 @@ static int loans_add(struct gpu_loans *loans, CUdeviceptr base, size_t bytes, ui
     return TUTTI_OK;
 }
 
-int tutti_gpu_lend(struct tutti_gpu *gpu, const void *base, size_t bytes, uint32_t *serial)
+int tutti_gpu_lend(struct tutti_gpu *gpu, const void *base, size_t bytes, bool for_puts,
+                   uint32_t *serial)
 {
     struct gpu_loans *loans = gpu->loans;
     struct tutti_scope scope;
     *serial = 0;
-    if (!loans || !tutti_buffer_can_be_lent(gpu, tutti_device_pointer(base)))
+    if (!loans || (!for_puts && (gpu->desk || gpu->peer_devices)) ||
+        !tutti_buffer_can_be_lent(gpu, tutti_device_pointer(base)))
         return TUTTI_OK;
     int rc = tutti_scope_enter(&scope, gpu->place.context);
     tutti_scope_relax(&scope);
@@ -295,8 +361,8 @@ void tutti_gpu_recall(struct tutti_gpu *gpu, uint32_t serial)
     bool mapped;
     pthread_mutex_lock(&loans->lock);
     struct gpu_loan *loan = loans_find(loans, serial);
-    /* Behind a kernel, or behind a recall that has outlasted its caller, this one would be slow. */
-    const bool prompt = loans->recalls == 0 && tutti_acquire(&gpu->status->turn) % 2 == 0;
+    /* Behind a recall that has outlasted its caller, this one would be slow. */
+    const bool prompt = loans->recalls == 0;
     if (loan && loan->state != LOAN_RECALLED)
         loan_recall(loans, loan);
     pthread_mutex_unlock(&loans->lock);
@@ -340,4 +406,21 @@ bool tutti_loans_cite(const struct tutti_gpu *gpu, const struct tutti_call *call
         op->found = (uint64_t *)((char *)gpu->view.state + gpu->docket_offset +
                                  sizeof(struct tutti_gpu_docket));
     return lent;
+}
+
+bool tutti_loans_look_up(const struct tutti_gpu *gpu, const struct tutti_gpu_staged *op,
+                         uint64_t *offers)
+{
+    const uintptr_t buffers[] = {(uintptr_t)op->call.input, (uintptr_t)op->call.output};
+    bool mapped = true;
+    /* Pairs with the fence in tutti_loans_outlast(): it sees this launch, or we its change. */
+    tutti_fence();
+    for (int i = 0; i < 2 * gpu->view.ranks; i++) {
+        const uint64_t *record = op->records[i % 2];
+        const uint64_t low = record ? tutti_acquire(&record[i - i % 2]) : 0;
+        const uint64_t high = record ? tutti_acquire(&record[i - i % 2 + 1]) : 0;
+        mapped &= low >> 32 == op->serials[i % 2] && high >> 32 == op->serials[i % 2];
+        offers[i] = buffers[i % 2] + (high << 32 | (uint32_t)low);
+    }
+    return mapped;
 }

@@ -77,12 +77,14 @@ struct gpu_loans {
     LIST_HEAD(, gpu_loan) lent;
     LIST_HEAD(, gpu_loan) spare; /* each with its record */
     LIST_HEAD(, gpu_mapping) mappings;
+    LIST_HEAD(, gpu_mapping) closing; /* plain ones that are over, and wait for a lull */
     SLIST_HEAD(, gpu_shelf) shelves;
     uint32_t serials;
     atomic_int count; /* of lent */
     int recalls;      /* that are unfinished */
     bool ended;       /* a peer has gone, so nothing is offered any more */
 
+    pthread_mutex_t fetching;
     bool lends;
     pthread_t lender;
     int *outgoing; /* sockets, by rank */
@@ -96,7 +98,8 @@ struct tutti_secret tutti_loans_derive(const struct gpu_loans *loans, const char
                                        int rank);
 /* Needs the lock. Launches that begin from now on do not offer the loan. */
 void tutti_loan_conceal(const struct gpu_loans *loans, const struct gpu_loan *loan);
-/* Waits for the launch that may still use what has been concealed. Fails if the rank ends first. */
+/* Waits for the launches that may still use what has been concealed. Fails if the rank ends first.
+ */
 int tutti_loans_outlast(struct gpu_loans *loans);
 
 /* lender.c and borrower.c: the threads, which end once the member is aborted. */
@@ -104,5 +107,6 @@ void *tutti_lender_run(void *argument);
 void *tutti_borrower_run(void *argument);
 /* For when no kernel of this rank can use them. */
 void tutti_borrower_drop(struct gpu_loans *loans, int owner);
+void tutti_borrower_close(struct gpu_loans *loans);
 
 #endif

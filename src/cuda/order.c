@@ -225,8 +225,8 @@ int tutti_stream_await(struct tutti_gpu *gpu, CUstream stream, struct tutti_memb
 }
 
 /* Copies the count out, as a gate could block a hardware queue that a peer's stream shares. */
-static int order_query(struct tutti_gpu *gpu, CUstream stream, struct tutti_member *member,
-                       bool *idle)
+int tutti_order_query(struct tutti_gpu *gpu, CUstream stream, struct tutti_member *member,
+                      bool *idle)
 {
     const CUdeviceptr count =
         tutti_device_pointer(gpu->view.state) + offsetof(struct tutti_gpu_state, finished);
@@ -253,7 +253,7 @@ int tutti_order_drain(struct tutti_gpu *gpu, struct tutti_member *member)
     if (rc)
         return rc;
     while (!rc && !idle) {
-        rc = order_query(gpu, stream, member, &idle);
+        rc = tutti_order_query(gpu, stream, member, &idle);
         if (!rc && !idle)
             rc = order_pause(gpu, member, since);
     }

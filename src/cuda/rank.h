@@ -77,6 +77,15 @@ struct gpu_bounce {
     SLIST_ENTRY(gpu_bounce) link;
 };
 
+struct gpu_lull {
+    _Atomic uint64_t steps; /* into and out of launching */
+    uint64_t idle_at;       /* the steps after which no kernel was left */
+    atomic_bool holds;
+    int lookers;
+    bool listed;
+    LIST_ENTRY(tutti_gpu) link;
+};
+
 struct gpu_wait {
     uint64_t call;
     struct tutti_stall stall;
@@ -102,9 +111,12 @@ struct tutti_gpu {
     uint64_t last_launch;    /* when */
     struct gpu_desk *desk;   /* NULL unless the rank spans islands; view is then of its host */
     struct gpu_loans *loans; /* NULL unless peers may map registered buffers */
+    _Atomic uint64_t
+        offered_until; /* order.launched, after the last that the host made an offer for */
     struct gpu_window window;
     struct gpu_muster muster;
     struct gpu_order order;
+    struct gpu_lull lull;
     SLIST_HEAD(, gpu_bounce) bounces;
 
     size_t state_bytes;
@@ -194,6 +206,9 @@ bool tutti_buffer_is_plain(CUdeviceptr address);
 int tutti_loans_create(struct tutti_gpu *gpu, const struct gpu_card *cards,
                        struct tutti_bootstrap *bootstrap);
 void tutti_loans_destroy(struct gpu_loans *loans);
+/* Gives the offers of a call that cites loans, unless one is not mapped. Only while launching. */
+bool tutti_loans_look_up(const struct tutti_gpu *gpu, const struct tutti_gpu_staged *op,
+                         uint64_t *offers);
 /* If a call's buffers are lent, has its kernel look them up in the docket's first row. */
 bool tutti_loans_cite(const struct tutti_gpu *gpu, const struct tutti_call *call,
                       struct tutti_gpu_staged *op);
@@ -206,11 +221,21 @@ int tutti_order_begin(struct tutti_gpu *gpu, const struct gpu_turn *turn);
 int tutti_order_end(struct tutti_gpu *gpu, const struct gpu_turn *turn, unsigned teams);
 /* Makes one stream wait for what another holds now. */
 int tutti_order_join(struct tutti_gpu *gpu, CUstream waiting, CUstream awaited);
+int tutti_order_query(struct tutti_gpu *gpu, CUstream stream, struct tutti_member *member,
+                      bool *idle);
 /* Waits for all that was launched. Gives up when member fails, unless that is NULL. */
 int tutti_order_drain(struct tutti_gpu *gpu, struct tutti_member *member);
 
 /* Waits for a stream, and gives up in the same way. */
 int tutti_stream_await(struct tutti_gpu *gpu, CUstream stream, struct tutti_member *member);
+
+/* lull.c. A rank launches between entering and leaving. Beginning says whether there is a lull. */
+void tutti_lull_add(struct tutti_gpu *gpu);
+void tutti_lull_remove(struct tutti_gpu *gpu);
+void tutti_lull_enter(struct tutti_gpu *gpu);
+void tutti_lull_leave(struct tutti_gpu *gpu);
+bool tutti_lull_begin(CUcontext context);
+void tutti_lull_end(CUcontext context);
 
 /* turnstile.c: entering returns what leaving takes. */
 uint64_t tutti_turnstile_enter(struct tutti_gpu *gpu, const struct gpu_turn *launch);

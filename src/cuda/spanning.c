@@ -63,10 +63,11 @@ static int spanning_lend(void *context, struct tutti_region *region)
     return rc ? rc : tutti_rdma_describe(gpu->place.device, desk->lent, desk->lent_bytes, region);
 }
 
-static int spanning_prepare(struct gpu_desk *desk, struct tutti_bootstrap *near, int status,
+static int spanning_prepare(struct gpu_desk *desk, const struct tutti_meeting *meeting, int status,
                             struct gpu_card *card)
 {
     struct tutti_gpu *gpu = desk->gpu;
+    struct tutti_bootstrap *near = spanning_seat(gpu, meeting);
     struct gpu_cards cards = {0};
     int rc = tutti_cards_exchange(gpu, near, status, &cards);
     if (!rc) {
@@ -77,7 +78,7 @@ static int spanning_prepare(struct gpu_desk *desk, struct tutti_bootstrap *near,
     rc = spanning_pin(desk, near, rc);
     if (near)
         rc = tutti_bootstrap_agree(near, rc);
-    if (!rc && near)
+    if (!rc && near && !meeting->one_sided)
         rc = tutti_window_try(gpu, cards.all, near, cards.stream);
     tutti_cards_release(&cards);
     return rc;
@@ -91,7 +92,7 @@ int tutti_desk_create(struct tutti_gpu *gpu, const struct tutti_meeting *meeting
     desk->gpu = gpu;
     desk->span = span;
     desk->memory = tutti_span_memory(span);
-    int rc = spanning_prepare(desk, spanning_seat(gpu, meeting), status, &card);
+    int rc = spanning_prepare(desk, meeting, status, &card);
     const struct tutti_span_gpu lending = {
         card.bus, {gpu->view.window, gpu->view.segment}, spanning_lend, desk};
     rc = tutti_span_connect(span, meeting, &lending, rc);

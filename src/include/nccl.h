@@ -252,11 +252,14 @@ ncclResult_t ncclCommCuDevice(ncclComm_t comm, int *device);
 ncclResult_t ncclMemAlloc(void **ptr, size_t size);
 ncclResult_t ncclMemFree(void *ptr);
 
-/* Buffers need no registration. These succeed with a NULL handle, which may be deregistered. */
+/*
+ * Buffers need no registration, but peers and NICs use a registered one with no copy. Both calls
+ * are local, and work on a communicator that has failed.
+ */
 ncclResult_t ncclCommRegister(ncclComm_t comm, void *buff, size_t size, void **handle);
 ncclResult_t ncclCommDeregister(ncclComm_t comm, void *handle);
 
-/* Likewise: a NULL window is the interface's way to say that windows are not in use. */
+/* The same, but all ranks register a window together, and can then put into it. */
 #define NCCL_WIN_DEFAULT 0x00
 #define NCCL_WIN_COLL_SYMMETRIC 0x01
 ncclResult_t ncclCommWindowRegister(ncclComm_t comm, void *buff, size_t size, ncclWindow_t *win,
@@ -424,6 +427,32 @@ ncclResult_t ncclSend(const void *sendbuff, size_t count, ncclDataType_t datatyp
 ncclResult_t ncclRecv(void *recvbuff, size_t count, ncclDataType_t datatype, int peer,
                       ncclComm_t comm, cudaStream_t stream);
 
+/* ---- One-sided calls. They are ahead of this header's level: NCCL has them from 2.29. ---- */
+
+/* The buffer that this rank gave to ncclCommWindowRegister(). */
+ncclResult_t ncclWinGetUserPtr(ncclComm_t comm, ncclWindow_t win, void **outUserPtr);
+
+/*
+ * Writes to a peer's part of a window, and then signals it. The peer makes no matching call. Calls
+ * to one peer take effect in order. sigIdx and ctx choose the signal, and flags must be 0.
+ */
+ncclResult_t ncclPutSignal(const void *localbuff, size_t count, ncclDataType_t datatype, int peer,
+                           ncclWindow_t peerWin, size_t peerWinOffset, int sigIdx, int ctx,
+                           unsigned int flags, ncclComm_t comm, cudaStream_t stream);
+ncclResult_t ncclSignal(int peer, int sigIdx, int ctx, unsigned int flags, ncclComm_t comm,
+                        cudaStream_t stream);
+
+typedef struct {
+    int opCnt; /* signals to wait for, and use up */
+    int peer;
+    int sigIdx;
+    int ctx;
+} ncclWaitSignalDesc_t;
+
+/* Ends once the signals have come, and the data that was put before them is in its windows. */
+ncclResult_t ncclWaitSignal(int nDesc, ncclWaitSignalDesc_t *signalDescs, ncclComm_t comm,
+                            cudaStream_t stream);
+
 /*
  * ---- Groups ----
  *
@@ -499,7 +528,8 @@ TUTTI_TWIN(GatherConfig) TUTTI_TWIN(ScatterConfig) TUTTI_TWIN(ParamBind) TUTTI_T
 TUTTI_TWIN(ParamGetI16) TUTTI_TWIN(ParamGetI32) TUTTI_TWIN(ParamGetI64) TUTTI_TWIN(ParamGetU8)
 TUTTI_TWIN(ParamGetU16) TUTTI_TWIN(ParamGetU32) TUTTI_TWIN(ParamGetU64) TUTTI_TWIN(ParamGetStr)
 TUTTI_TWIN(ParamGetParameter) TUTTI_TWIN(ParamGet) TUTTI_TWIN(ParamGetAllParameterKeys)
-TUTTI_TWIN(ParamDumpAll) TUTTI_TWIN(ResetDebugInit)
+TUTTI_TWIN(ParamDumpAll) TUTTI_TWIN(ResetDebugInit) TUTTI_TWIN(WinGetUserPtr) TUTTI_TWIN(PutSignal)
+TUTTI_TWIN(Signal) TUTTI_TWIN(WaitSignal)
 #undef TUTTI_TWIN
 
 #ifdef __cplusplus

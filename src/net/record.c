@@ -16,7 +16,8 @@ const char *tutti_record_describe(const struct tutti_record_call *call,
     const enum tutti_kind kind = call->signature.form & 0xff;
     if (tutti_kind_is_transfer(kind))
         snprintf(text, TUTTI_RECORD_TEXT, "%s %s rank %" PRIu64, words,
-                 kind == TUTTI_RECV ? "from" : "to", call->signature.form >> 32);
+                 kind == TUTTI_RECV || kind == TUTTI_WAIT ? "from" : "to",
+                 call->signature.form >> 32);
     else if (call->number)
         snprintf(text, TUTTI_RECORD_TEXT, "#%" PRIu64 " %s", call->number, words);
     else

@@ -21,7 +21,7 @@ enum {
     TUTTI_RECORD_SLOTS = 16384,      /* that a reader looks at */
     TUTTI_RECORD_CALLS = 64,
     TUTTI_RECORD_WAITS = 64,
-    TUTTI_RECORD_KINDS = TUTTI_SELF + 1,
+    TUTTI_RECORD_KINDS = TUTTI_KINDS,
     TUTTI_RECORD_SHOWN = 8, /* of the last calls */
 };
 
@@ -94,8 +94,11 @@ TUTTI_INLINE bool tutti_record_is_recent(uint64_t seen, uint64_t review)
 /* The size of a call is that of its larger buffer. */
 TUTTI_INLINE uint64_t tutti_record_size(enum tutti_kind kind, uint64_t bytes, int ranks)
 {
-    return bytes *
-           (uint64_t)(tutti_traits[kind].scatters || tutti_traits[kind].gathers ? ranks : 1);
+    return kind == TUTTI_WAIT
+               ? 0
+               : bytes * (uint64_t)(tutti_traits[kind].scatters || tutti_traits[kind].gathers
+                                        ? ranks
+                                        : 1);
 }
 
 enum {

@@ -18,6 +18,9 @@ const struct tutti_traits tutti_traits[] = {
     [TUTTI_SEND] = {.name = "ncclSend"},
     [TUTTI_RECV] = {.name = "ncclRecv"},
     [TUTTI_SELF] = {.name = "ncclSend"},
+    [TUTTI_PUT] = {.name = "ncclPutSignal"},
+    [TUTTI_SIGNAL] = {.name = "ncclSignal"},
+    [TUTTI_WAIT] = {.name = "ncclWaitSignal"},
 };
 
 const char *const tutti_guise_names[] = {
@@ -37,7 +40,8 @@ struct tutti_signature tutti_call_signature(const struct tutti_call *call)
 uint64_t tutti_call_input_bytes(const struct tutti_call *call, int rank, int ranks)
 {
     const struct tutti_traits *traits = &tutti_traits[call->kind];
-    if (call->kind == TUTTI_RECV || (traits->root_sends && rank != call->peer))
+    if (call->kind == TUTTI_RECV || call->kind == TUTTI_WAIT ||
+        (traits->root_sends && rank != call->peer))
         return 0;
     return call->bytes * (uint64_t)(traits->scatters ? ranks : 1);
 }
@@ -45,7 +49,8 @@ uint64_t tutti_call_input_bytes(const struct tutti_call *call, int rank, int ran
 uint64_t tutti_call_output_bytes(const struct tutti_call *call, int rank, int ranks)
 {
     const struct tutti_traits *traits = &tutti_traits[call->kind];
-    if (call->kind == TUTTI_SEND || (traits->root_receives && rank != call->peer))
+    if (call->kind == TUTTI_SEND || tutti_kind_is_one_sided(call->kind) ||
+        (traits->root_receives && rank != call->peer))
         return 0;
     return call->bytes * (uint64_t)(traits->gathers ? ranks : 1);
 }
@@ -62,7 +67,7 @@ const char *tutti_signature_name(struct tutti_signature signature)
 {
     const uint64_t guise = signature.bytes >> TUTTI_GUISE_SHIFT;
     const unsigned kind = signature.form & 0xff;
-    return guise ? tutti_guise_names[guise] : kind <= TUTTI_SELF ? tutti_traits[kind].name : "";
+    return guise ? tutti_guise_names[guise] : kind < TUTTI_KINDS ? tutti_traits[kind].name : "";
 }
 
 const char *tutti_signature_describe(struct tutti_signature signature,
@@ -72,7 +77,7 @@ const char *tutti_signature_describe(struct tutti_signature signature,
     const unsigned kind = signature.form & 0xff;
     const unsigned type = signature.form >> 8 & 0xff;
     const unsigned op = signature.form >> 16 & 0xff;
-    if (kind > TUTTI_SELF || type >= TUTTI_TYPES || op > TUTTI_PREMULSUM)
+    if (kind >= TUTTI_KINDS || type >= TUTTI_TYPES || op > TUTTI_PREMULSUM)
         return "a call that cannot be read";
 
     const enum tutti_guise guise = signature.bytes >> TUTTI_GUISE_SHIFT;
@@ -89,7 +94,12 @@ const char *tutti_signature_describe(struct tutti_signature signature,
     char root[24] = "";
     if (traits->root_sends || traits->root_receives)
         snprintf(root, sizeof(root), ", root %" PRIu64, signature.form >> 32);
-    if (traits->reduces)
+    if (kind == TUTTI_SIGNAL)
+        return traits->name;
+    if (kind == TUTTI_WAIT)
+        snprintf(text, TUTTI_SIGNATURE_TEXT, "%s(opCnt %" PRIu64 ")", traits->name,
+                 signature.bytes);
+    else if (traits->reduces)
         snprintf(text, TUTTI_SIGNATURE_TEXT, "%s(count %" PRIu64 ", %s, %s%s)", traits->name,
                  signature.bytes / tutti_type_size(type), tutti_type_name(type), operators[op],
                  root);

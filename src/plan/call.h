@@ -19,6 +19,10 @@ enum tutti_kind {
     TUTTI_SEND,
     TUTTI_RECV,
     TUTTI_SELF, /* a send to oneself, joined with its receive */
+    TUTTI_PUT,  /* this and the next two are one-sided */
+    TUTTI_SIGNAL,
+    TUTTI_WAIT, /* its bytes count signals */
+    TUTTI_KINDS,
 };
 
 /* What a rank does in a kind of call. */
@@ -50,13 +54,22 @@ struct tutti_call {
     int peer;       /* or root; 0 if the call has neither */
     uint64_t bytes; /* the count argument, in bytes */
     const char *input;
-    char *output;
-    uint64_t scale;
+    union {
+        char *output;
+        uint64_t offset; /* of a put, in its window */
+    };
+    union {
+        uint64_t scale;
+        uint64_t signal; /* of a one-sided call: its context and index */
+    };
     const void *scale_address; /* an element to read the scale from when the call runs, or NULL */
     void *stream;
     uint8_t guise;
     bool skips_own; /* an all-to-all's own block is copied by other means */
-    size_t order; /* among the calls of a group; for a sorted transfer, among those of its chain */
+    union {
+        size_t order;    /* in its group; for a sorted transfer, among the calls of its chain */
+        uint64_t window; /* the number of a put's */
+    };
 };
 
 struct tutti_signature {
@@ -77,6 +90,11 @@ TUTTI_INLINE uint64_t tutti_stamp(uint64_t bytes, uint8_t guise)
 TUTTI_INLINE bool tutti_kind_is_transfer(enum tutti_kind kind)
 {
     return kind >= TUTTI_SEND;
+}
+
+TUTTI_INLINE bool tutti_kind_is_one_sided(enum tutti_kind kind)
+{
+    return kind >= TUTTI_PUT;
 }
 
 /* Calls that only move data compare their bytes, and user operators only their kind. */

@@ -2,7 +2,9 @@
 # The executor across islands.
 
 libnccl_la_SOURCES += \
+	src/span/arrival.c \
 	src/span/chain.c \
+	src/span/departure.c \
 	src/span/fate.c \
 	src/span/ferry.c \
 	src/span/ferry.h \
@@ -13,8 +15,11 @@ libnccl_la_SOURCES += \
 	src/span/mail.h \
 	src/span/near.c \
 	src/span/near.h \
+	src/span/pieces.h \
 	src/span/rank.h \
 	src/span/run.c \
+	src/span/sided.c \
+	src/span/sided.h \
 	src/span/silence.c \
 	src/span/span.c \
 	src/span/span.h \

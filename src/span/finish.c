@@ -90,6 +90,10 @@ int tutti_span_finish(struct tutti_span *const *spans, size_t count)
         if (doze.busy && !doze.moved)
             doze_wait(&doze);
     } while (doze.busy);
+    for (size_t i = 0; i < count; i++) {
+        if (spans[i]->sided)
+            tutti_span_rest(spans[i]);
+    }
     return doze.error.status ? tutti_error_restore(&doze.error) : TUTTI_OK;
 }
 

@@ -15,6 +15,8 @@ enum {
     /* Transfers divide the same memory into slots: half for sends, and half for receives. */
     SPAN_SLOTS = 48,
     SPAN_PIECE = 512 * 1024,
+    /* All that a one-sided span has. */
+    SPAN_SIDED_BYTES = 8 * 1024 * 1024,
 };
 
 /* One program, under way. */
@@ -61,6 +63,9 @@ struct tutti_span {
     void *enrolment;  /* of gpu_share, while the far link has it */
     bool reaches_gpu; /* the far link does, on all ranks of this host */
     bool crowded;     /* there are more ranks than processors */
+    bool one_sided;
+    struct tutti_sided *sided; /* then takes the batches */
+    atomic_bool silent;        /* it has failed, and its links have stopped */
 
     struct tutti_batch batch;
     bool unfed;
@@ -80,7 +85,8 @@ struct tutti_span {
     uint64_t probed;
 };
 
-/* run.c */
+/* run.c. Failing tells the peers, and drops the batch. */
+int tutti_span_fail(struct tutti_span *span, int status);
 struct tutti_seat tutti_span_seat(const struct tutti_span *span, const struct tutti_call *call,
                                   bool small);
 

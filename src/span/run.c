@@ -3,7 +3,7 @@
 #include "config.h"
 
 #include "net/ledger.h"
-#include "span/rank.h"
+#include "span/pieces.h"
 #include "util/sync.h"
 
 /* How often a rank that waits looks for departed peers. Probes grow rarer than that. */
@@ -45,7 +45,7 @@ bool tutti_span_is_small(const struct tutti_span *span, const struct tutti_call 
 {
     struct tutti_route route;
     if (tutti_kind_is_transfer(call->kind))
-        return call->bytes <= TUTTI_SMALL_BYTES;
+        return call->bytes <= TUTTI_SMALL_BYTES && !span->one_sided;
     tutti_route_make(span->map, span->wire, call, &route);
     return route.small;
 }
@@ -54,8 +54,11 @@ void tutti_span_start(struct tutti_span *span, const struct tutti_batch *batch,
                       struct tutti_mover *mover)
 {
     tutti_ledger_begin(span->member, batch);
+    if (span->sided)
+        tutti_sided_begin(span->sided, mover);
+    else
+        span->near.mover = mover;
     span->batch = *batch;
-    span->near.mover = mover;
     span->begun = 0;
     span->stall.since = 0;
 }
@@ -112,6 +115,8 @@ static int run_launch(struct tutti_span *span)
 
 static int run_step(struct tutti_span *span)
 {
+    if (span->sided)
+        return tutti_sided_step(span->sided);
     int rc = run_launch(span);
     if (!rc && tutti_span_is_busy(span))
         rc = tutti_mail_poll(&span->mail);
@@ -158,6 +163,9 @@ static int run_review(struct tutti_span *span, uint64_t waited)
         if (chain->opened && chain->call->kind != TUTTI_SELF)
             rc = run_review_request(span, &chain->next, probes, true, stalled);
     }
+    struct tutti_request awaited;
+    for (size_t i = 0; span->sided && !rc && tutti_sided_waits(span->sided, &i, &awaited);)
+        rc = run_review_request(span, &awaited, probes, true, stalled);
     return rc;
 }
 
@@ -181,7 +189,7 @@ static void run_meet_waiters(struct tutti_span *span)
     }
 }
 
-static int run_fail(struct tutti_span *span, int status)
+int tutti_span_fail(struct tutti_span *span, int status)
 {
     struct tutti_member *member = span->member;
     struct tutti_error error;
@@ -198,6 +206,7 @@ static int run_fail(struct tutti_span *span, int status)
                       : failure == TUTTI_ERR_USAGE ? TUTTI_DISAGREED
                                                    : TUTTI_FAILED,
                       failure ? member->first_cause : "");
+    atomic_store(&span->silent, true);
     run_drop(span);
     return tutti_member_label(member, tutti_error_restore(&error));
 }
@@ -215,7 +224,7 @@ int tutti_span_advance(struct tutti_span *span, bool *moved)
         tutti_ledger_proceed(span->member);
     if (span->mail.moved)
         span->stall.since = 0;
-    return rc ? run_fail(span, rc) : TUTTI_OK;
+    return rc ? tutti_span_fail(span, rc) : TUTTI_OK;
 }
 
 int tutti_span_review(struct tutti_span *span, uint64_t now)
@@ -231,11 +240,13 @@ int tutti_span_review(struct tutti_span *span, uint64_t now)
         waited - span->reviewed >= REVIEW_TIME || (span->mail.herald && !span->mail.heeded);
     span->mail.heeded = span->mail.herald != NULL;
     const int rc = due && !span->mail.inquires ? run_review(span, waited) : TUTTI_OK;
-    return rc ? run_fail(span, rc) : TUTTI_OK;
+    return rc ? tutti_span_fail(span, rc) : TUTTI_OK;
 }
 
 void tutti_span_rest(struct tutti_span *span)
 {
-    if (span->mail.uses_tcp)
+    if (span->sided)
+        tutti_sided_end(span->sided);
+    else if (span->mail.uses_tcp)
         span->mail.tcp->ops->poll(span->mail.tcp);
 }

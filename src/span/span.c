@@ -8,13 +8,15 @@
 
 #include "host/host.h"
 #include "span/fabric.h"
-#include "span/rank.h"
+#include "span/pieces.h"
 #include "tcp/tcp.h"
 
 #define PAGE_BYTES (64 * TUTTI_KIB)
 
 static size_t span_working_bytes(const struct tutti_span *span)
 {
+    if (span->one_sided)
+        return SPAN_SIDED_BYTES;
     return tutti_max(SPAN_CHUNKS * span->scratch, (uint64_t)SPAN_SLOTS * SPAN_PIECE);
 }
 
@@ -62,6 +64,7 @@ static int span_allocate(struct tutti_span *span, const struct tutti_meeting *me
     const struct tutti_secret name = tutti_secret_derive(meeting->secret, "frames", "", 0);
     memcpy(&span->mail.comm, name.bytes, sizeof(span->mail.comm));
     span->member = span->mail.member = member;
+    span->one_sided = meeting->one_sided;
     span->mail.map = span->map = tutti_map_create(member->ranks, meeting->host_of, pod);
     span->mail.contacts = calloc((size_t)member->ranks, sizeof(struct tutti_contact *));
     if (!span->map || !span->mail.contacts)
@@ -117,7 +120,7 @@ struct span_lender {
 static int span_lend(void *context, struct tutti_region *region)
 {
     const struct span_lender *lender = context;
-    if (lender->span->mail.near && !lender->gpu->window.base)
+    if (lender->span->mail.near && !lender->gpu->window.base && !lender->span->one_sided)
         return tutti_fail(TUTTI_ERR_CUDA, "the ranks of its host talk through host memory");
     const int rc = lender->gpu->device(lender->gpu->context, region);
     if (!rc)
@@ -188,6 +191,7 @@ int tutti_span_offer_gpu(struct tutti_span *span, const struct tutti_span_gpu *g
 
 void tutti_span_halt(struct tutti_span *span)
 {
+    tutti_sided_stop(span->sided);
     tutti_mail_depart(&span->mail, TUTTI_ABORTED, "");
 }
 
@@ -196,6 +200,7 @@ void tutti_span_close(struct tutti_span *span, enum tutti_presence how)
     if (!span || !span->mail.tcp)
         return;
     struct tutti_mail *mail = &span->mail;
+    tutti_sided_stop(span->sided);
     tutti_mail_depart(mail, how, "");
     if (mail->far != mail->tcp)
         mail->far->ops->destroy(mail->far);
@@ -211,6 +216,7 @@ void tutti_span_destroy(struct tutti_span *span)
     if (span->mail.near)
         span->mail.near->ops->destroy(span->mail.near);
     tutti_mail_clear(&span->mail);
+    tutti_sided_destroy(span->sided);
     for (struct span_flight *flight = span->flights; flight < span->flights + SPAN_SLOTS;
          flight++) {
         free(flight->program.ops);
@@ -227,9 +233,13 @@ void tutti_span_destroy(struct tutti_span *span)
 struct tutti_span_memory tutti_span_memory(const struct tutti_span *span)
 {
     char *base = span->near.host.base;
+    const struct tutti_region share = {.base = span->share, .bytes = span->near.host.stride};
+    /* Its kernels use no peer's share, and its GPU memory only proves GPUDirect. */
+    if (span->one_sided)
+        return (struct tutti_span_memory){share, share, NULL, TUTTI_MIB};
     return (struct tutti_span_memory){
         .all = {.base = base, .bytes = (size_t)(span->segment.base + span->segment.size - base)},
-        .share = {.base = span->share, .bytes = span->near.host.stride},
+        .share = share,
         .bounce = span->share + span_working_bytes(span),
         .gpu_bytes = span_working_bytes(span)};
 }

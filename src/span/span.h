@@ -19,6 +19,7 @@ struct tutti_meeting {
     const bool *on_gpu;                /* by rank */
     bool shm_disable;                  /* without peer access, the ranks of a host talk over TCP */
     int machine_ranks;                 /* that share this rank's processors, on whatever host */
+    bool one_sided;                    /* the span is for such calls alone (sided.h) */
 };
 
 struct tutti_span;

@@ -60,6 +60,9 @@ struct tutti_settings {
     long min_channels;
     long max_channels;
     long graph_mixing;
+    long local_register;
+    long rma_contexts;
+    long rma_eager;
     long device;   /* enum tutti_device_choice */
     long protocol; /* enum tutti_protocol */
     long pods;

@@ -46,6 +46,14 @@ int nvmlDeviceGetHandleByPciBusId_v2(const char *id, const char **device)
     return NVML_SUCCESS;
 }
 
+int nvmlDeviceGetIndex(const char *device, unsigned *index)
+{
+    const int result = enter(__func__);
+    if (result == NVML_SUCCESS)
+        *index = (unsigned)(device - handles);
+    return result;
+}
+
 int nvmlDeviceGetP2PStatus(const char *first, const char *second, int index, int *status)
 {
     const int result = enter(__func__);

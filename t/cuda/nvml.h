@@ -17,6 +17,7 @@ enum {
 int nvmlInit_v2(void);
 int nvmlShutdown(void);
 int nvmlDeviceGetHandleByPciBusId_v2(const char *id, const char **device);
+int nvmlDeviceGetIndex(const char *device, unsigned *index);
 int nvmlDeviceGetP2PStatus(const char *first, const char *second, int index, int *status);
 #pragma GCC visibility pop
 

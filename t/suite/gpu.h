@@ -40,4 +40,17 @@ void gpu_stream_follow(const struct member *member, CUstream follower, CUstream 
 struct batch;
 void graphs_exercise(struct batch *batch);
 
+struct graphs {
+    CUgraphExec of[MAX_RANKS];
+};
+
+/* Captures what comes between. The other streams fork from the first, if they are used. */
+void graphs_begin(bool forked);
+struct graphs graphs_end(bool forked);
+
+/* The same for part of a loaded batch. */
+struct graphs graphs_capture(const struct batch *batch, int first, int end, bool forked);
+void graphs_launch(const struct graphs *graphs, int stream);
+void graphs_destroy(const struct graphs *graphs);
+
 #endif

@@ -8,22 +8,20 @@
 #include "failure.h"
 #include "gpu.h"
 
-struct graphs {
-    CUgraphExec of[MAX_RANKS];
-};
-
-/* Captures part of a loaded batch. Its other streams fork from the first, if it uses them. */
-static struct graphs graphs_capture(const struct batch *batch, int first, int end, bool forked)
+void graphs_begin(bool forked)
 {
-    struct graphs graphs = {{NULL}};
-    CUgraph captured[MAX_RANKS] = {NULL};
     FOR_MEMBERS (m) {
         suite.backend->select(m);
         CUDA(gpu.cuStreamBeginCapture(m->streams[0], CU_STREAM_CAPTURE_MODE_THREAD_LOCAL));
         for (int i = 1; forked && i < STREAMS; i++)
             gpu_stream_follow(m, m->streams[i], m->streams[0]);
     }
-    batch_issue(batch, first, end);
+}
+
+struct graphs graphs_end(bool forked)
+{
+    struct graphs graphs = {{NULL}};
+    CUgraph captured[MAX_RANKS] = {NULL};
     FOR_MEMBERS (m) {
         for (int i = 1; forked && i < STREAMS; i++)
             gpu_stream_follow(m, m->streams[0], m->streams[i]);
@@ -43,7 +41,14 @@ static struct graphs graphs_capture(const struct batch *batch, int first, int en
     return graphs;
 }
 
-static void graphs_launch(const struct graphs *graphs, int stream)
+struct graphs graphs_capture(const struct batch *batch, int first, int end, bool forked)
+{
+    graphs_begin(forked);
+    batch_issue(batch, first, end);
+    return graphs_end(forked);
+}
+
+void graphs_launch(const struct graphs *graphs, int stream)
 {
     /* Threads of one context that launch at the same moment can be given one hardware queue. */
     static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -57,7 +62,7 @@ static void graphs_launch(const struct graphs *graphs, int stream)
     }
 }
 
-static void graphs_destroy(const struct graphs *graphs)
+void graphs_destroy(const struct graphs *graphs)
 {
     crew_barrier();
     FOR_MEMBERS (m) {

@@ -457,6 +457,8 @@ void lifecycle_register(void)
     case_add((struct test_case){.run = case_cycles, .traits = NO_COMM}, "comm/destroy-cycles");
     case_add((struct test_case){.run = case_cycles, .parameter = true, .traits = NO_COMM},
              "comm/abort-cycles");
+    case_add((struct test_case){case_cycles, true, 2, NO_COMM, "NCCL_RMA_EAGER_INIT=1", ""},
+             "sided/rounds");
     for (int share = 0; share < 2; share++)
         case_add((struct test_case){case_child_connections, share,
                                     .traits = NO_COMM | NEEDS_ISLANDS | NEEDS_PROCESSES},

@@ -66,6 +66,7 @@ static void cases_register(void)
     streams_register();
     graphs_register();
     model_register();
+    registered_register();
 #endif
     arguments_register();
     configs_register();
@@ -82,6 +83,7 @@ static void cases_register(void)
     states_register();
     processes_register();
     hosts_register();
+    sided_register();
     memory_register();
 }
 

@@ -286,6 +286,9 @@ void model_register(void)
               "destroy-leaks-nothing");
     model_add((struct test_case){.run = case_leaks, .parameter = true, .traits = NO_COMM}, "",
               "abort-leaks-nothing");
+    case_add((struct test_case){case_leaks, false, 2, NEEDS_GPU | NEEDS_MODEL | NO_COMM,
+                                "NCCL_RMA_EAGER_INIT=1", ""},
+             "sided/returns-gpu-memory");
     const unsigned alone = NEEDS_GPU | NEEDS_MODEL | NEEDS_PROCESSES | ISOLATED;
     case_add((struct test_case){.run = case_suspend_memory, .traits = alone | NO_COMM},
              "members/suspend-frees-memory");

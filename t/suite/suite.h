@@ -76,7 +76,9 @@ void consumers_register(void);
 void states_register(void);
 void processes_register(void);
 void hosts_register(void);
+void sided_register(void);
 void model_register(void);
+void registered_register(void);
 
 /* The run */
 

@@ -21,7 +21,8 @@ check "host ranks, 2 + 2" suite -P verbs -H 0,1 4x1x1 -- ranks/4 'all*/threshold
     comm/registered-calls hosts/root-runs-ahead 'failure/peer-*' \
     failure/{mismatch-count,abort-large-call} fatal/{killed-mid-transfer,early-exit} \
     campaign/{kill,abort}-00
-check "host ranks, 1 + 2, so 4 rails against 2" suite -P verbs -H 0,1,1 3x1x1 -- ranks/3 group/mixed
+check "host ranks, 1 + 2, so 4 rails against 2" suite -P verbs -H 0,1,1 3x1x1 -- ranks/3 group/mixed \
+    sided/relay
 check "host ranks on four hosts" suite -P verbs -H 0-3 4x1x1 -- ranks/4
 check "host ranks that share a process" suite -P verbs -H 0,1 2x2x1 -- ranks/4 comm/abort-cycles
 
@@ -30,7 +31,7 @@ staged=(-b model -P verbs -e NCCL_NET_GDR_LEVEL=LOC)
 check_gpu "GPUDirect, 2 + 2" suite "${direct[@]}" -H 0,1 4x1x1 -- ranks/4 allreduce/thresholds \
     graph/group failure/abort-large-call
 check_gpu "GPUDirect, 1 + 2" suite "${direct[@]}" -H 0,1,1 3x1x1 -- ranks/3 comm/registered-calls \
-    members/suspend-graph
+    members/suspend-graph registered/gpudirect sided/direct-plain
 check_gpu "GPUDirect, with ranks that share a process" suite "${direct[@]}" -H 0,1 2x2x1 -- ranks/4
 check_gpu "staged, 2 + 2" suite "${staged[@]}" -H 0,1 4x1x1 -- ranks/4
 check_gpu "staged, 1 + 2" suite "${staged[@]}" -H 0,1,1 3x1x1 -- ranks/3 graph/group

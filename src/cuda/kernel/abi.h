@@ -67,7 +67,7 @@ struct tutti_gpu_status {
     struct tutti_signature mine;
     struct tutti_signature theirs;
     struct tutti_gpu_news news;
-    uint64_t turn; /* as in the docket */
+    uint64_t fetched; /* where the host copies a word of the state to */
 };
 
 /* Counts live on the GPU, so that a captured launch replays correctly. */
@@ -90,8 +90,10 @@ struct tutti_gpu_channel_counts {
  * output for each rank, for each of TUTTI_BATCH_STAGED calls. TUTTI_NO_OFFER may open such a row.
  */
 struct tutti_gpu_docket {
-    uint64_t turn;    /* odd while a launch may use what it has looked up */
+    uint64_t begun;   /* odd while a launch may use the records */
+    uint64_t turn;    /* the same, once the answers are there */
     uint64_t through; /* teams */
+    uint64_t unused;
 };
 
 /*
@@ -240,8 +242,9 @@ struct tutti_gpu_staged {
     struct tutti_gpu_step steps[4];
 
     /*
-     * For buffers that peers have mapped, the offer is looked up. A record, in pinned memory, has a
-     * cell for each rank: what to add to an address, under the serial for as long as that holds.
+     * Buffers that peers have mapped have a record in pinned memory, with a cell for each rank:
+     * what to add to an address, under the serial for as long as that holds. Either the kernel
+     * looks the offers up, or the host has, and they follow this struct as in a row of the docket.
      */
     uint64_t *found; /* a row of the docket, or NULL */
     const uint64_t *records[2];

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * Finds where peers have mapped a launch's registered buffers. The host may change that at any
- * moment, also between the replays of a graph, and a rank's lanes must all make the same offer. So
- * the first lane reads the host's records once, and leaves the answers in the docket.
+ * Finds where peers have mapped the registered buffers of a captured launch. The host may change
+ * that at any moment, and a rank's lanes must all make the same offer. So the first lane reads the
+ * host's records once, and leaves the answers in the docket.
  */
 #ifndef TUTTI_CUDA_KERNEL_DOCKET_CUH
 #define TUTTI_CUDA_KERNEL_DOCKET_CUH
@@ -51,7 +51,7 @@ DEV_INLINE void docket_open(const lane &self, const tutti_gpu_batch &args)
     }
     const uint64_t turn = dev_peek(&docket->turn) + 1;
     if (self.thread == 0) {
-        dev_poke(&dev_load<tutti_gpu_status *>(&args.view.state->status)->turn, turn);
+        dev_poke(&docket->begun, turn);
         /* Pairs with the fence in tutti_loans_outlast(): it sees this turn, or we its change. */
         dev_fence();
     }
@@ -61,7 +61,7 @@ DEV_INLINE void docket_open(const lane &self, const tutti_gpu_batch &args)
     for (unsigned at = 0; at < args.collective_bytes;) {
         const auto *op = reinterpret_cast<const tutti_gpu_staged *>(items + at);
         at += op->call.size;
-        if (op->call.size == sizeof(*op) && op->found)
+        if (op->call.size >= sizeof(*op) && op->found)
             docket_enter(*op, args.view.ranks, self.thread);
     }
     if (self.thread == 0)
@@ -83,8 +83,8 @@ DEV_INLINE void docket_close(const lane &self, const tutti_gpu_batch &args)
     const uint64_t turn = dev_peek(&docket->turn) + 1;
     dev_poke(&docket->through, 0);
     dev_poke(&docket->turn, turn);
-    /* Pairs with the acquire in tutti_loans_outlast(). */
-    dev_release(&dev_load<tutti_gpu_status *>(&args.view.state->status)->turn, turn);
+    /* Pairs with the copy in tutti_loans_outlast(). */
+    dev_release(&docket->begun, turn);
 }
 
 #endif

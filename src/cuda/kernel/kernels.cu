@@ -34,7 +34,7 @@ template <int width> DEV_INLINE void run_batch(const tutti_gpu_batch &args)
         at += call->size;
         if (self.index >= call->lanes)
             continue;
-        if (call->size == sizeof(tutti_gpu_staged))
+        if (call->size >= sizeof(tutti_gpu_staged))
             staged<width>(self, *reinterpret_cast<const tutti_gpu_staged *>(call)).run();
         else
             flagged<width>(self, *reinterpret_cast<const tutti_gpu_flagged *>(call)).run();

@@ -60,6 +60,9 @@ template <int width> struct staged {
                 if (op.found)
                     buffers =
                         dev_peek_pair_if(true, reinterpret_cast<dev_vector *>(op.found) + peer);
+                else if (op.call.size > sizeof(op))
+                    buffers = {reinterpret_cast<const uint64_t *>(&op + 1)[2 * peer],
+                               reinterpret_cast<const uint64_t *>(&op + 1)[2 * peer + 1]};
                 dev_poke_pair_if(true, reinterpret_cast<dev_vector *>(line->offer), buffers);
                 /* Pairs with the acquire in accept(), and with the fence in withdraw(). */
                 dev_fence();
