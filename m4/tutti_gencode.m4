@@ -61,6 +61,9 @@ AS_IF([test -z "$CUDA_VERSION"], [
 $tutti_said
 If it refuses the host compiler, name an older one, as in NVCCFLAGS="-ccbin g++-11".])
     AC_MSG_RESULT([yes])
+    # The names of static functions hold a hash of the source's path, unless it is given another.
+    tutti_fixed_path="-Xcicc --orig_src_path_name,kernels.cu"
+    tutti_nvcc_try "$tutti_fixed_path" && NVCC="$NVCC $tutti_fixed_path"
 
     AC_MSG_CHECKING([for GPU architectures])
     tutti_known=$(tutti_gencode_known)
