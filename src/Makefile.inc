@@ -87,6 +87,7 @@ libnccl_la_SOURCES += \
 	src/cuda/borrower.c \
 	src/cuda/buffers.c \
 	src/cuda/cards.c \
+	src/cuda/cluster.c \
 	src/cuda/context.c \
 	src/cuda/context.h \
 	src/cuda/desk.c \

@@ -19,6 +19,7 @@ enum {
     BLOCKING,
     MIN_CTAS,
     MAX_CTAS,
+    CLUSTER_SIZE,
     TRAFFIC_CLASS,
     COLLNET,
     CONTEXTS,
@@ -30,12 +31,12 @@ static const struct field fields[] = {
     [BLOCKING] = {"blocking", 16, 21400, 0, 1},
     [MIN_CTAS] = {"minCTAs", 24, 21700, 1, INT_MAX},
     [MAX_CTAS] = {"maxCTAs", 28, 21700, 1, INT_MAX},
+    [CLUSTER_SIZE] = {"cgaClusterSize", 20, 21700, 0, INT_MAX},
     [TRAFFIC_CLASS] = {"trafficClass", 44, 22600, -1, UINT8_MAX},
     [COLLNET] = {"collnetEnable", 56, 22700, 0, 1},
     [CONTEXTS] = {"numRmaCtx", 84, 22900, 0, INT_MAX},
     [SIGNALS] = {"numRmaSig", 100, 23100, 0, INT_MAX},
     [EAGER] = {"rmaEagerInit", 104, 23100, 0, 1},
-    {"cgaClusterSize", 20, 21700, 0, INT_MAX},
     {"splitShare", 40, 21800, 0, 1},
     {"shrinkShare", 64, 22700, 0, 1},
     {"nvlsCTAs", 68, 22700, 1, INT_MAX},
@@ -94,6 +95,7 @@ int tutti_api_read_config(const ncclConfig_t *config, struct tutti_options *opti
     options->blocking = config_get(config, &fields[BLOCKING], options->blocking);
     options->min_ctas = config_get(config, &fields[MIN_CTAS], options->min_ctas);
     options->max_ctas = config_get(config, &fields[MAX_CTAS], options->max_ctas);
+    options->cluster_size = config_get(config, &fields[CLUSTER_SIZE], options->cluster_size);
     options->traffic_class = config_get(config, &fields[TRAFFIC_CLASS], options->traffic_class);
     options->collnet = config_get(config, &fields[COLLNET], options->collnet);
     options->contexts = config_get(config, &fields[CONTEXTS], options->contexts);

@@ -44,11 +44,12 @@ struct tutti_options {
     bool blocking;
     int min_ctas; /* 0 if not set */
     int max_ctas;
+    int cluster_size;
     int traffic_class; /* 0 or less if not set */
     bool collnet;
-    int contexts;      /* of one-sided calls */
-    int signals;       /* in each */
-    bool eager;        /* init opens the annex */
+    int contexts; /* of one-sided calls */
+    int signals;  /* in each */
+    bool eager;   /* init opens the annex */
     char net[64];
     char name[96];
 };

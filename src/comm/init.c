@@ -75,6 +75,8 @@ void tutti_comm_configure(struct tutti_comm *comm, int rank, int ranks, int devi
         init_first_set(settings->min_ctas, settings->min_channels, options.min_ctas);
     settings->max_ctas =
         init_first_set(settings->max_ctas, settings->max_channels, options.max_ctas);
+    if (settings->cluster_size < 0)
+        settings->cluster_size = options.cluster_size;
     init_take_network(settings, &options);
     if (*options.name)
         snprintf(comm->member.label, sizeof(comm->member.label), "comm \"%s\": ", options.name);

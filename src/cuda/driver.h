@@ -28,7 +28,7 @@
     X(cuStreamCreate) X(cuStreamDestroy) X(cuStreamQuery) X(cuStreamSynchronize) \
     X(cuStreamWaitEvent) X(cuEventCreate) X(cuEventDestroy) X(cuEventRecord) X(cuEventQuery) \
     X(cuThreadExchangeStreamCaptureMode) X(cuGraphAddEventRecordNode) X(cuLaunchKernelEx) \
-    X(cuGraphAddHostNode) X(cuMemRetainAllocationHandle) X(cuIpcGetMemHandle) \
+    X(cuGraphAddHostNode) X(cuOccupancyMaxActiveClusters) X(cuMemRetainAllocationHandle) X(cuIpcGetMemHandle) \
     X(cuIpcOpenMemHandle) X(cuIpcCloseMemHandle) \
     X(cuPointerSetAttribute) X(cuMemGetHandleForAddressRange)
 /* clang-format on */

@@ -20,8 +20,12 @@ int tutti_launch_lanes(struct tutti_gpu *gpu, const struct gpu_turn *turn, enum 
 {
     const unsigned blocks = (unsigned)tutti_min(lanes, gpu->blocks);
     const unsigned teams = (unsigned)tutti_divide_up(lanes, blocks);
-    CUlaunchAttribute overlap = {.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
-                                 .value.programmaticStreamSerializationAllowed = 1};
+    CUlaunchAttribute attributes[2];
+    unsigned count = gpu->cluster > 1 ? tutti_cluster_describe(gpu, blocks, attributes) : 0;
+    if (gpu->overlaps)
+        attributes[count++] =
+            (CUlaunchAttribute){.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
+                                .value.programmaticStreamSerializationAllowed = 1};
     const CUlaunchConfig config = {blocks,
                                    1,
                                    1,
@@ -30,8 +34,8 @@ int tutti_launch_lanes(struct tutti_gpu *gpu, const struct gpu_turn *turn, enum 
                                    1,
                                    teams * gpu->view.table_length * TUTTI_SHARED_PER_ENTRY,
                                    turn->stream,
-                                   &overlap,
-                                   gpu->overlaps};
+                                   attributes,
+                                   count};
     *parameter = gpu->view;
     parameter->counted = !turn->captured;
     int rc = tutti_order_begin(gpu, turn);

@@ -16,6 +16,14 @@ enum {
     BLOCK_SHARED = 48 * 1024,
 };
 
+static uint64_t layout_sharers(const struct gpu_card *cards, int ranks, const struct gpu_card *card)
+{
+    uint64_t sharing = 0;
+    for (int rank = 0; rank < ranks; rank++)
+        sharing += memcmp(&cards[rank].uuid, &card->uuid, sizeof(card->uuid)) == 0;
+    return tutti_max(sharing, 1);
+}
+
 /*
  * Blocks that wait for one another must all be resident, so ranks that share a GPU divide it. By
  * default they leave half of it to the program's kernels and to a second communicator. The
@@ -24,10 +32,8 @@ enum {
 static uint64_t layout_blocks_of(const struct gpu_card *cards, int ranks,
                                  const struct gpu_card *card)
 {
-    uint64_t sharing = 0;
-    for (int rank = 0; rank < ranks; rank++)
-        sharing += memcmp(&cards[rank].uuid, &card->uuid, sizeof(card->uuid)) == 0;
-    const uint64_t fitting = (uint64_t)card->processors / tutti_max(sharing, 1);
+    const uint64_t sharing = layout_sharers(cards, ranks, card);
+    const uint64_t fitting = (uint64_t)card->processors / sharing;
     const uint64_t parts = 2 * tutti_max(2, tutti_max(sharing, (uint64_t)card->company));
     uint64_t blocks = tutti_min(DEFAULT_BLOCKS, (uint64_t)card->processors / parts);
     blocks = card->max_blocks ? (uint64_t)card->max_blocks
@@ -48,6 +54,9 @@ static void layout_lanes(struct tutti_gpu *gpu, const struct gpu_card *cards, ui
         (uint32_t)(blocks * tutti_min(TUTTI_TEAMS, BLOCK_SHARED / TUTTI_SHARED_PER_ENTRY /
                                                        gpu->view.table_length));
     shape->min_lanes = (uint32_t)tutti_min(fewest, blocks);
+    const struct gpu_card *mine = &cards[gpu->view.rank];
+    tutti_cluster_choose(
+        gpu, tutti_max(layout_sharers(cards, shape->ranks, mine), (uint64_t)mine->company));
 }
 
 static uint32_t layout_fit(uint64_t wanted, uint64_t least, uint64_t most, uint64_t unit)

@@ -101,6 +101,7 @@ struct tutti_gpu {
     uint32_t slots_offset;  /* in a lane */
     uint32_t docket_offset; /* in the state */
     unsigned blocks;
+    unsigned cluster;    /* the most blocks in one */
     bool overlaps;       /* kernels can be placed while the one before them ends */
     bool reads_pageable; /* the GPU shares the host's page tables */
     int *peer_devices;   /* if all ranks are in one process: each device once */
@@ -150,6 +151,11 @@ int tutti_gpu_allocate_state(struct tutti_gpu *gpu, size_t bytes, CUstream strea
 /* layout.c: each sets everything from shape to blocks, and returns the bytes of the state. */
 size_t tutti_layout_make(struct tutti_gpu *gpu, const struct gpu_card *cards);
 size_t tutti_layout_desk(struct tutti_gpu *gpu, const struct gpu_card *cards, size_t working);
+
+/* cluster.c: the choice follows that of the blocks. Describing returns the attributes written. */
+void tutti_cluster_choose(struct tutti_gpu *gpu, uint64_t sharers);
+unsigned tutti_cluster_describe(const struct tutti_gpu *gpu, unsigned blocks,
+                                CUlaunchAttribute *attribute);
 
 /* launch.c: the parameter starts with room for the view. */
 int tutti_launch_lanes(struct tutti_gpu *gpu, const struct gpu_turn *turn, enum tutti_kernel kernel,

@@ -66,6 +66,7 @@ static const struct setting table[] = {
     {"NCCL_SHM_DISABLE", "0", SWITCH(shm_disable)},
     {"NCCL_MIN_CTAS", "", NUMBER(min_ctas, -2, INT_MAX)},
     {"NCCL_MAX_CTAS", "", NUMBER(max_ctas, -2, INT_MAX)},
+    {"NCCL_CGA_CLUSTER_SIZE", "", NUMBER(cluster_size, -2, INT_MAX)},
     {"NCCL_MIN_NCHANNELS", "", NUMBER(min_channels, -2, INT_MAX)},
     {"NCCL_MAX_NCHANNELS", "", NUMBER(max_channels, -2, INT_MAX)},
     {"NCCL_GRAPH_MIXING_SUPPORT", "1", SWITCH(graph_mixing)},

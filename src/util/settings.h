@@ -57,6 +57,7 @@ struct tutti_settings {
     long shm_disable;
     long min_ctas;
     long max_ctas;
+    long cluster_size;
     long min_channels;
     long max_channels;
     long graph_mixing;

@@ -149,6 +149,8 @@ long long fakeCudaCounter(const char *name)
 {
     static const char *const names[FAKE_COUNTERS] = {
         [FAKE_LAUNCHES] = "launches",
+        [FAKE_LAST_BLOCKS] = "last_blocks",
+        [FAKE_LAST_CLUSTER] = "last_cluster",
         [FAKE_PEER_PLAIN] = "peer_plain",
         [FAKE_PEER_POOL] = "peer_pool",
         [FAKE_PEER_MAPPED] = "peer_mapped",

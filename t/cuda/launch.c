@@ -67,18 +67,48 @@ FAKE_EXACT(cuKernelGetFunction, CUfunction *function, CUfunction handle)
     return CUDA_SUCCESS;
 }
 
+static unsigned config_cluster(const CUlaunchConfig *config)
+{
+    for (unsigned i = 0; i < config->numAttrs; i++) {
+        if (config->attrs[i].id == CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION)
+            return config->attrs[i].value.clusterDim.x;
+    }
+    return 1;
+}
+
 static CUresult config_check(const CUlaunchConfig *config)
 {
     for (unsigned i = 0; i < config->numAttrs; i++) {
         const CUlaunchAttributeID id = config->attrs[i].id;
         FAKE_TRY(fake_valid(id == CU_LAUNCH_ATTRIBUTE_IGNORE ||
+                            id == CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION ||
                             id == CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION ||
                             id == CU_LAUNCH_ATTRIBUTE_MEM_SYNC_DOMAIN));
     }
+    const unsigned cluster = config_cluster(config);
+    if (cluster < 1 || cluster > 8 || config->gridDimX % cluster)
+        return CUDA_ERROR_INVALID_CLUSTER_SIZE;
     return fake_valid(config->gridDimX > 0 && config->gridDimX <= INT32_MAX &&
                       config->gridDimY == 1 && config->gridDimZ == 1 && config->blockDimX > 0 &&
                       config->blockDimX <= FAKE_BLOCK_THREADS && config->blockDimY == 1 &&
                       config->blockDimZ == 1 && config->sharedMemBytes <= FAKE_SHARED_BYTES);
+}
+
+/* A cluster needs multiprocessors of one group, and real groups have a few to spare. */
+FAKE_API(cuOccupancyMaxActiveClusters, int *clusters, CUfunction function,
+         const CUlaunchConfig *config)
+{
+    enum {
+        GROUP = 6
+    };
+    FAKE_CALL(FAKE_CURRENT);
+    if (!fake_list_has(&functions, function))
+        return CUDA_ERROR_INVALID_HANDLE;
+    FAKE_TRY(config_check(config));
+    const int size = (int)config_cluster(config);
+    const int processors = fake_settings.multiprocessors;
+    *clusters = processors / GROUP * (GROUP / size) + processors % GROUP / size;
+    return CUDA_SUCCESS;
 }
 
 FAKE_API(cuLaunchKernelEx, const CUlaunchConfig *config, CUfunction function, void **parameters,
@@ -93,6 +123,8 @@ FAKE_API(cuLaunchKernelEx, const CUlaunchConfig *config, CUfunction function, vo
         return CUDA_ERROR_INVALID_HANDLE;
     FAKE_TRY(config_check(config));
     FAKE_TRY(fake_valid(parameters && parameters[0] && !extra));
+    fake_counters[FAKE_LAST_BLOCKS] = config->gridDimX;
+    fake_counters[FAKE_LAST_CLUSTER] = config_cluster(config);
     fake_stream_enqueue(stream, (struct fake_work){.kind = FAKE_KERNEL,
                                                    .function = function,
                                                    .kernel = function->kernel,

@@ -31,6 +31,8 @@ enum fake_need {
 
 enum fake_counter {
     FAKE_LAUNCHES,
+    FAKE_LAST_BLOCKS,
+    FAKE_LAST_CLUSTER,
     FAKE_PEER_PLAIN,
     FAKE_PEER_POOL,
     FAKE_PEER_MAPPED,

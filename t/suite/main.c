@@ -67,6 +67,7 @@ static void cases_register(void)
     graphs_register();
     model_register();
     registered_register();
+    grids_register();
 #endif
     arguments_register();
     configs_register();

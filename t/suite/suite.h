@@ -79,6 +79,7 @@ void hosts_register(void);
 void sided_register(void);
 void model_register(void);
 void registered_register(void);
+void grids_register(void);
 
 /* The run */
 
