@@ -55,8 +55,9 @@ static int annex_build(struct tutti_comm *comm, const struct tutti_meeting *meet
     if (!rc || !comm->gpu)
         annex->span = span;
     if (!rc)
-        rc = tutti_sided_create(
-            span, (struct tutti_borrowing){comm->gpu, tutti_gpu_hold_loan, tutti_gpu_release_loan});
+        rc = tutti_sided_create(span, (struct tutti_borrowing){comm->gpu, comm->place.context,
+                                                               tutti_gpu_hold_loan,
+                                                               tutti_gpu_release_loan});
     rc = tutti_bootstrap_agree(meeting->world, rc);
     if (rc)
         tutti_executor_destroy(annex, TUTTI_ABORTED);

@@ -5,6 +5,7 @@
 #include <sched.h>
 #include <stdlib.h>
 
+#include "cuda/rdma.h"
 #include "span/pieces.h"
 #include "util/sync.h"
 #include "util/thread.h"
@@ -266,6 +267,9 @@ static bool keeper_turn(struct tutti_sided *sided, uint64_t *stirred)
 static void *keeper_run(void *argument)
 {
     struct tutti_sided *sided = argument;
+    /* We make no CUDA call here, but a network plugin may. */
+    if (sided->borrowing.context)
+        tutti_rdma_enter(sided->borrowing.context);
     for (uint64_t stirred = 0; !atomic_load(&sided->stopping) && keeper_turn(sided, &stirred);)
         continue;
     return NULL;

@@ -27,6 +27,7 @@ struct tutti_window {
 /* How a GPU rank reaches the loans of its host's ranks, as in cuda/gpu.h. */
 struct tutti_borrowing {
     struct tutti_gpu *gpu;
+    void *context; /* its CUDA context, or NULL */
     char *(*hold)(struct tutti_gpu *gpu, int owner, uint32_t serial, uint64_t theirs);
     void (*release)(struct tutti_gpu *gpu, int owner, uint32_t serial);
 };

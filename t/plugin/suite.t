@@ -11,10 +11,10 @@ hosts=([8]='0,1' '0,1,1,1' '0,1' '0-3' '0,1')
 
 # Besides those of every version. The full level runs all cases, but for one that would take hours
 # and one that turns GPUDirect off.
-host_cases=([8]='group/* comm/registered-calls failure/peer-*' 'hosts/* failure/abort-*'
+host_cases=([8]='group/* comm/registered-calls failure/peer-*' 'hosts/* failure/abort-* sided/relay'
     '*/roots members/revoke comm/*-cycles' 'random/mixed comm/registered-nccl* comm/split-* failure/mismatch-count'
     '*/thresholds fatal/killed-mid-transfer fatal/early-exit')
-gpu_cases=([8]='graph/group' 'comm/registered-calls' 'group/mixed' 'members/suspend-graph'
+gpu_cases=([8]='graph/group' 'comm/registered-calls' 'group/mixed' 'members/suspend-graph sided/graph'
     'failure/abort-large-call')
 
 # conforms VERSION CASES OPTION...
