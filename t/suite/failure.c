@@ -83,8 +83,7 @@ void expect_prompt(long since_ms)
     const long limit = getenv("TUTTI_TEST_IDLE") ? 1000 : 15000;
     const long taken = clock_ms() - since_ms;
     dprintf(STDOUT_FILENO, "rank %d had its error after %ld ms\n", crew.index, taken);
-    /* A kernel counts its polls, and the test driver's take a thousand times longer. */
-    if (taken > limit && !suite.backend->modelled)
+    if (taken > limit)
         fail("the error took %ld ms", taken);
 }
 

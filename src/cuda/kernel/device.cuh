@@ -207,6 +207,11 @@ DEV_INLINE uint64_t dev_nanoseconds()
     return now;
 }
 
+/* Polls between looks at the host's memory: about a millisecond. */
+enum {
+    DEV_POLLS = 2048
+};
+
 /* Stands in every polling loop. The hardware needs no help to run other threads. */
 DEV_INLINE void dev_relax()
 {

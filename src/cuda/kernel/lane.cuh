@@ -117,8 +117,6 @@ static DEV_OUTLINE void errand_fail(errand call, tutti_gpu_fault fault, int peer
 enum {
     WAIT_NO_SUSPECT = -1,
     WAIT_OVER = -2,
-    /* Polls between looks at the host's memory: about a millisecond. */
-    WAIT_POLLS = 2048,
 };
 
 /*
@@ -152,7 +150,7 @@ struct patience {
     DEV_INLINE bool is_due()
     {
         dev_relax();
-        return __builtin_expect(++polls % WAIT_POLLS == 0, 0);
+        return __builtin_expect(++polls % DEV_POLLS == 0, 0);
     }
 
     /* Returns false if the call is to be given up. */

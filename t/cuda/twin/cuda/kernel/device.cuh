@@ -166,6 +166,11 @@ DEV_INLINE uint64_t dev_nanoseconds()
     return fake_nanoseconds();
 }
 
+/* A poll gives up the processor, which on a busy machine can take milliseconds. */
+enum {
+    DEV_POLLS = 32
+};
+
 DEV_INLINE void dev_relax()
 {
     fake_yield();
