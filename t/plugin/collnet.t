@@ -30,7 +30,9 @@ STRICT_ONLY_ALL_REDUCE=1 check "version 11, with only all-reduce" switches 0 '' 
     failure/peer-'*'
 direct=', GPUDirect' STRICT_MEMORY=7 STRICT_DEVICES=2 check_gpu "GPU ranks, with GPUDirect" \
     switches '0 1' '0 1' 12 -b model -H 0,1 4x1x1 -- members/suspend-graph
-FAKE_CUDA_NVLINK=no,0-1=yes,2-3=yes check_gpu "GPU ranks in pods, which share a device" \
-    switches 0 '' 10 -b model -H 0,0,0,0,1,1,1,1 -r 8 8x1x1 --
+if is_full; then
+    FAKE_CUDA_NVLINK=no,0-1=yes,2-3=yes check_gpu "GPU ranks in pods, which share a device" \
+        switches 0 '' 10 -b model -H 0,0,0,0,1,1,1,1 -r 8 8x1x1 --
+fi
 check_gpu "GPU ranks, staged" switches 0 0 11 -b model -H 0,1 2x1x1 --
 done_testing
