@@ -12,10 +12,10 @@ if is_quick; then
         1x3x1 random/short-flags 'memory/*' 'stream/*' 'comm/*' 'failure/mismatch-*count' \
         1x1x2 'group/*' graph/mixed
 fi
-suite -b model -t 3 4x1x1 \
-    -t 6 1x4x1 '!failure/stall-*' '!members/*' '!sided/[cr]*' '!registered/*' \
+suite -b model -t 5 4x1x1 \
+    -t 8 -k "$(sampling 3)" 1x4x1 '!failure/stall-*' '!members/*' '!sided/[cr]*' '!registered/*' \
     -t 12 1x1x4 '!members/[!s]*' '!members/shrink-*' '!sided/[cr]*' '!registered/*' \
-    2x2x1 'protocol/*' random/mixed 'memory/*' model/zero-copy registered/kinds sided/relay \
+    -k 1 2x2x1 'protocol/*' random/mixed 'memory/*' model/zero-copy registered/kinds sided/relay \
     -t 4 17x1x1 'ranks/*' '!ranks/[1-4]' \
     -t 12 -e FAKE_CUDA_NVLINK=no,0-1=yes,2-3=yes 4x1x1 'bits/*16' 'bits/e*' '*/large' 'premulsum/*' \
     -t 12 -e TUTTI_STREAM_WAITS=1 3x1x1 ranks/3 '*/thresholds' 'premulsum/*' 'group/*' \

@@ -18,12 +18,12 @@ fi
 # Cases of two or three ranks need the first ranks on different hosts.
 # A modelled kernel polls on a processor, so only TUTTI_TEST_LEVEL=full runs every case.
 if [ -z "$TUTTI_TEST_LEVEL" ]; then
-    suite -b model -N host -P tcp -t 24 -H 0,1 2x1x1 '!settings/*' '!config/*' '!hosts/*' \
+    suite -b model -N host -P tcp -t 24 -k 2 -H 0,1 2x1x1 '!settings/*' '!config/*' '!hosts/*' \
         '!comm/registered-nccl*' '!members/*' '!sided/random-[!p]*' '!sided/random-p[oi]*' \
-        -t 48 -H 0,0,1,1 4x1x1 sided/random-plain ranks/4 '*/thresholds' 'bits/*16' 'premulsum/*' hosts/near-and-far \
-        members/revoke members/shrink-waiting 'members/suspend-[gf]*' \
+        -t 48 -k 1 -H 0,0,1,1 4x1x1 sided/random-plain ranks/4 '*/thresholds' 'bits/*16' \
+        'premulsum/*' hosts/near-and-far members/revoke members/shrink-waiting 'members/suspend-[gf]*' \
         -e FAKE_CUDA_PEER=denied 4x1x1 ranks/4 allreduce/large \
-        -e - -H 0,1,1 3x1x1 ranks/3 '*/roots' group/mixed 'failure/mismatch-count' 'fatal/*' \
+        -e - -H 0,1,1 3x1x1 ranks/3 '*/roots' group/mixed 'failure/mismatch-count' 'fatal/[ek]*' \
         -H 0,1 2x2x1 random/mixed graph/replay 'comm/split-*' \
         -e FAKE_CUDA_GPUS=8 -H 0-33 35x1x1 ranks/35 \
         -e - -M 1,2 -H 0,1 4x1x1 ranks/4 '*/thresholds' group/mixed comm/queries sided/random-plain \

@@ -24,7 +24,7 @@ void tutti_job_cancel_birth(struct tutti_job *job)
 {
     /* Whoever has aborted the handle is using the program's copy of it. */
     if (atomic_load(&job->comm->state) != TUTTI_COMM_ENDED)
-        *job->handle = NULL;
+        __atomic_store_n(job->handle, NULL, __ATOMIC_RELAXED);
     tutti_comm_abort(job->comm);
     tutti_job_release(job, TUTTI_OK);
 }
@@ -85,7 +85,7 @@ static int init_request(const struct request *request)
     int rc = tutti_api_require(request->handle, "comm");
     if (rc)
         return rc;
-    *request->handle = NULL;
+    __atomic_store_n(request->handle, NULL, __ATOMIC_RELAXED);
     rc = init_check_ranks(request->nranks, request->rank);
     if (!rc)
         rc = tutti_api_read_config(request->config, &options);

@@ -16,7 +16,7 @@ static int membership_begin(struct tutti_job *job, ncclComm_t comm, int bars)
     const int rc = tutti_api_require(job->handle, "newcomm");
     if (rc)
         return rc;
-    *job->handle = NULL;
+    __atomic_store_n(job->handle, NULL, __ATOMIC_RELAXED);
     job->cancel = tutti_job_cancel_birth;
     return tutti_job_hold(job, comm, bars);
 }
@@ -196,7 +196,7 @@ static ncclResult_t membership_join(const char *name, int ranks, const ncclUniqu
 {
     int rc = tutti_api_require(handle, "newcomm");
     if (!rc) {
-        *handle = NULL;
+        __atomic_store_n(handle, NULL, __ATOMIC_RELAXED);
         rc = tutti_api_require(id, "uniqueId");
     }
     if (!rc && rank < 1)

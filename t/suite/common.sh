@@ -25,6 +25,11 @@ thinning() {
     if is_quick; then echo $(($1 * 8)); else echo "$1"; fi
 }
 
+# sampling N: the same, or 1 at the full level.
+sampling() {
+    if [ "$TUTTI_TEST_LEVEL" = full ]; then echo 1; else echo "$1"; fi
+}
+
 skip_all() {
     echo "1..0 # SKIP $1"
     exit 0

@@ -332,9 +332,9 @@ static void case_early_exit(int unused)
 }
 
 /* Init sets the handle before it waits, and that is all that the watchdog has to go by. */
-__attribute__((no_sanitize("thread"))) ncclComm_t handle_peek(void *handle)
+ncclComm_t handle_peek(void *handle)
 {
-    return *(ncclComm_t volatile *)handle;
+    return __atomic_load_n((ncclComm_t *)handle, __ATOMIC_ACQUIRE);
 }
 
 static void *watchdog_run(void *handle)

@@ -30,10 +30,13 @@ static const char usage[] =
     "  -e NAME=VALUE      one more variable for the ranks\n"
     "  -r N               ranks in a case that asks for no number (4)\n"
     "  -t N               sweeps keep one call in N (1)\n"
+    "  -k N               keep one case in N, and another one in the next layout (1)\n"
     "  -d SECONDS         end a case that makes no progress for this long (60)\n"
     "  -s SEED            of the data and of the random cases (1)\n"
     "  -n                 list the cases, and run nothing\n"
     "A LIST is like 0,1,1 or 0-5. The value - undoes -H, -N, -M, -P or -e.\n";
+
+static unsigned sampling;
 
 struct suite suite = {
     .backend = &backend_host, .team = USUAL_RANKS, .thinning = 1, .deadline = 60, .seed = 1};
@@ -200,11 +203,13 @@ static void cases_run(const struct test_case *const *list, int count)
 static void layout_run(char **patterns)
 {
     const struct test_case *list[MAX_CASES];
+    static unsigned layouts;
+    uint64_t turn = suite.seed + layouts++;
     int count = 0;
     for (int isolated = 0; isolated < 2; isolated++)
         for (int i = 0; i < case_count; i++)
             if (case_is_isolated(&cases[i]) == isolated && case_is_picked(&cases[i], patterns) &&
-                case_applies(&cases[i]))
+                case_applies(&cases[i]) && (sampling < 2 || turn++ % sampling == 0))
                 list[count++] = &cases[i];
     if (!count)
         tap_ok(false, "no case fits the patterns, the back end and the layout");
@@ -310,7 +315,7 @@ static const struct backend *backend_parse(const char *name)
 
 static void options_parse(int argc, char **argv)
 {
-    for (int option; (option = getopt(argc, argv, "+b:H:N:M:P:e:r:t:d:s:n")) != -1;) {
+    for (int option; (option = getopt(argc, argv, "+b:H:N:M:P:e:r:t:k:d:s:n")) != -1;) {
         const char *value = optarg;
         if (option == 'b')
             suite.backend = backend_parse(value);
@@ -328,6 +333,8 @@ static void options_parse(int argc, char **argv)
             suite.team = (int)number_parse(&value, '\0', MAX_RANKS);
         else if (option == 't')
             suite.thinning = (unsigned)number_parse(&value, '\0', INT_MAX);
+        else if (option == 'k')
+            sampling = (unsigned)number_parse(&value, '\0', INT_MAX);
         else if (option == 'd')
             suite.deadline = (unsigned)number_parse(&value, '\0', INT_MAX);
         else if (option == 's')
