@@ -77,9 +77,11 @@ static int socket_retry(const struct tutti_patience *patience, struct pollfd wan
 {
     char name[TUTTI_NAME_TEXT];
     if (result == 0 || errno == EPIPE || errno == ECONNRESET)
-        return tutti_fail(TUTTI_ERR_REMOTE, "%s exited, aborted or failed during init", tutti_member_name(patience->member, peer, name));
+        return tutti_fail(TUTTI_ERR_REMOTE, "%s exited, aborted or failed during init",
+                          tutti_member_name(patience->member, peer, name));
     if (errno == ETIMEDOUT || errno == EHOSTUNREACH || errno == ENETUNREACH)
-        return tutti_fail(TUTTI_ERR_REMOTE, "the host of %s fell silent during init", tutti_member_name(patience->member, peer, name));
+        return tutti_fail(TUTTI_ERR_REMOTE, "the host of %s fell silent during init",
+                          tutti_member_name(patience->member, peer, name));
     if (errno != EAGAIN && errno != EINTR)
         return tutti_fail_errno("talking to another rank");
     const uint64_t seconds = tutti_stall_due(stall, patience->member);

@@ -396,7 +396,7 @@ int tutti_mail_poll(struct tutti_mail *mail)
         else
             rc = mail_open(mail, letter);
     }
-    return rc;
+    return rc && mail->member->dispute.since ? tutti_dispute_fail(mail->member) : rc;
 }
 
 static void letters_free(struct tutti_letter *letter)

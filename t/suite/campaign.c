@@ -290,7 +290,7 @@ static void run_judge(ncclResult_t result)
     else if (run.fault == MISMATCH)
         expect_blame(result, ncclInvalidUsage, run.victim, "disagree");
     else if (result == ncclSuccess || run.fault == GARBLE || news->relieved || is_victim() ||
- (run.at != IN_INIT && news->stranded))
+             (run.at != IN_INIT && news->stranded))
         return;
     else if (run.at == IN_INIT || run.fault == SYSCALL)
         EXPECT(strstr(error, phrase) || strstr(error, "commId"));

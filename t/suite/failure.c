@@ -164,13 +164,16 @@ static void case_skipped(int odd)
 {
     struct batch *batch = batch_create();
     for (size_t i = 0; i < 3; i++)
-        batch_add(batch, (struct op)CALL(.count = i ? 40000 * i : 4));
+        batch_add(batch, (struct op)CALL(.count = i ? (odd ? 40 : 40000) * i : 4));
     for (int tries = 5;; team_join(0, NULL)) {
         batch_load(batch);
         FOR_MEMBERS (m) {
             MUST(outcome(batch, m));
+            /* It then finds the others' messages waiting, and has all the evidence at once. */
+            sleep_ms(odd > 0 && m->rank == odd ? 30 : 0);
             expect_blame(outcome_await(m, batch_call(batch, m->rank == odd ? 2 : 1, m)),
-                         ncclInvalidUsage, odd, "collective 2 40000 80000");
+                         ncclInvalidUsage, odd,
+                         odd ? "collective 2 40 80" : "collective 2 40000 80000");
         }
         /* The last error is the process's, and other threads may be ranks. */
         crew_barrier();
