@@ -9,7 +9,7 @@ if ! in_guest; then
     require_emulator
     export TUTTI_TEST_CAPPED=$scratch/capped
     mkdir "$scratch/source" "$TUTTI_TEST_CAPPED"
-    ln -s "$TUTTI_SRCDIR"/{src,t,m4,build-aux} "$scratch/source"
+    ln -s "$TUTTI_SRCDIR"/{src,t,m4,build-aux,debian,docs,packaging,systemd} "$scratch/source"
     cp -p "$TUTTI_SRCDIR"/{configure,configure.ac,aclocal.m4,Makefile.am,*.in} "$scratch/source"
     (cd "$TUTTI_TEST_CAPPED" && ../source/configure --with-max-ib-devs=4 --without-cuda \
         --disable-dependency-tracking --enable-sanitizer="${TUTTI_TEST_SANITIZER:-no}" CFLAGS=-Og &&

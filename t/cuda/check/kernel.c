@@ -127,7 +127,7 @@ static void bad_launches(void)
     config.numAttrs = 2;
     OK(run_as(config, "put", probe));
     config.numAttrs = 3;
-    FAILS(launch_as(config, "put", probe), INVALID_VALUE);
+    FAILS(launch_as(config, "put", probe), INVALID_CLUSTER_SIZE);
     CUstream stream = stream_new(0);
     use(1);
     FAILS(launch(stream, "put", probe), INVALID_HANDLE);
