@@ -16,6 +16,7 @@ suite 4x1x1 \
     1x1x4 '!vast' \
     2x2x1 'random/*' 'group/*' 'comm/*' \
     2x1x2 'random/*' 'group/*' 'comm/*' \
-    -t 1 -k 1 17x1x1 'ranks/*' \
+    -k 1 2x1x2 comm/nonblocking \
+    -t 1 17x1x1 'ranks/*' \
     -t 3 1x17x1 'ranks/*' \
     1x1x17 'ranks/*'

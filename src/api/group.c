@@ -6,6 +6,7 @@
 #include <pthread.h>
 #include <stdlib.h>
 
+#include "util/number.h"
 #include "util/thread.h"
 #include "util/trace.h"
 
@@ -187,6 +188,34 @@ static int group_execute(struct share *shares, size_t count, struct tutti_host *
     return rc;
 }
 
+/* One stage of all shares at a time. Messages wait for the last, as any may be another's peer. */
+static int group_execute_stages(const struct group *group, size_t stages)
+{
+    const size_t shares = group->share_count;
+    struct share *left = calloc(2 * shares, sizeof(*left));
+    if (!left)
+        return tutti_fail_memory();
+    struct share *parts = left + shares;
+    int rc = TUTTI_OK;
+    memcpy(left, group->shares, shares * sizeof(*left));
+    while (stages-- > 0 && !rc) {
+        size_t count = 0;
+        for (struct share *share = left; share < parts; share++) {
+            const size_t taken = stages && !share->one_sided
+                                     ? tutti_batch_take_stage(share->calls, share->count)
+                                     : share->count;
+            parts[count] = *share;
+            parts[count].count = taken;
+            count += taken > 0;
+            share->calls += taken;
+            share->count -= taken;
+        }
+        rc = group_execute(parts, count, group->hosts, group->spans);
+    }
+    free(left);
+    return rc;
+}
+
 static int group_enter(const struct share *share)
 {
     const int rc = tutti_api_enter(share->comm);
@@ -199,17 +228,22 @@ static int group_enter(const struct share *share)
 static int group_run_calls(struct group *group)
 {
     size_t entered = 0;
+    size_t stages = 1;
     int rc =
         group_reserve(&group->hosts, &group->host_capacity, group->share_count, sizeof(void *));
     if (!rc)
         rc =
             group_reserve(&group->spans, &group->span_capacity, group->share_count, sizeof(void *));
     while (!rc && entered < group->share_count) {
-        rc = group_enter(&group->shares[entered]);
+        const struct share *share = &group->shares[entered];
+        stages = tutti_max(stages, tutti_batch_count_stages(share->calls, share->count));
+        rc = group_enter(share);
         entered += !rc;
     }
     if (!rc)
-        rc = group_execute(group->shares, group->share_count, group->hosts, group->spans);
+        rc = stages > 1
+                 ? group_execute_stages(group, stages)
+                 : group_execute(group->shares, group->share_count, group->hosts, group->spans);
     while (entered > 0)
         tutti_comm_leave(group->shares[--entered].comm);
     return rc;

@@ -80,3 +80,39 @@ int tutti_batch_arrange(struct tutti_call *calls, size_t count, int rank, struct
     }
     return batch_join_self(batch, rank);
 }
+
+static bool batch_is_part(const struct tutti_call *call)
+{
+    return tutti_kind_is_transfer(call->kind) && call->guise != TUTTI_PLAIN;
+}
+
+static bool batch_is_whole(const struct tutti_call *call)
+{
+    return !tutti_kind_is_transfer(call->kind);
+}
+
+size_t tutti_batch_count_stages(const struct tutti_call *calls, size_t count)
+{
+    size_t stages = 1;
+    bool has_parts = false;
+    for (const struct tutti_call *call = calls; call < calls + count; call++) {
+        stages += has_parts && batch_is_whole(call);
+        has_parts = batch_is_part(call) || (has_parts && !batch_is_whole(call));
+    }
+    return stages;
+}
+
+size_t tutti_batch_take_stage(struct tutti_call *calls, size_t count)
+{
+    size_t taken = 0;
+    bool has_parts = false;
+    for (size_t i = 0; i < count && !(has_parts && batch_is_whole(&calls[i])); i++) {
+        const struct tutti_call call = calls[i];
+        if (!batch_is_part(&call) && !batch_is_whole(&call))
+            continue;
+        has_parts |= batch_is_part(&call);
+        memmove(calls + taken + 1, calls + taken, (i - taken) * sizeof(call));
+        calls[taken++] = call;
+    }
+    return taken;
+}

@@ -20,6 +20,15 @@ struct tutti_batch {
 int tutti_batch_arrange(struct tutti_call *calls, size_t count, int rank,
                         struct tutti_batch *batch);
 
+/*
+ * A collective that is made of transfers must not be overtaken by a later one, since a peer may
+ * have grouped its calls otherwise. So each such pair parts a group into stages, a batch for each.
+ */
+size_t tutti_batch_count_stages(const struct tutti_call *calls, size_t count);
+
+/* Brings the first stage's collectives to the front, keeping all order, and counts their calls. */
+size_t tutti_batch_take_stage(struct tutti_call *calls, size_t count);
+
 /* Puts transfers back in chains. */
 void tutti_batch_sort(struct tutti_call *calls, size_t count);
 
