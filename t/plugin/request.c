@@ -33,6 +33,19 @@ static bool gpu_move(enum fake_dma action, const char *address, size_t bytes, ch
     return dma && dma(action, (uintptr_t)address, bytes, host);
 }
 
+static bool gpu_owns(const void *address)
+{
+    enum {
+        MEMORY_TYPE = 2, /* the attribute */
+        DEVICE = 2,
+    };
+    int (*get)(unsigned, int *, void **, uintptr_t) =
+        (int (*)(unsigned, int *, void **, uintptr_t))gpu_find("cuPointerGetAttributes");
+    unsigned type = 0;
+    return get && get(1, &(int){MEMORY_TYPE}, &(void *){&type}, (uintptr_t)address) == 0 &&
+           type == DEVICE;
+}
+
 static void gpu_require_context(void)
 {
     int (*get)(void **) = (int (*)(void **))gpu_find("cuCtxGetCurrent");
@@ -48,10 +61,14 @@ int strict_enrol(void *object, void *base, size_t bytes, int kind, void **key)
     STRICT_REQUIRE((kind == ABI_HOST || kind == ABI_CUDA) &&
                        (kind & strict_setting("STRICT_MEMORY", ABI_HOST)),
                    "regMr has a kind of memory that was not offered");
-    STRICT_REQUIRE(gpu_move(FAKE_DMA_CHECK, base, bytes, NULL) == (kind == ABI_CUDA),
+    const bool reachable = gpu_move(FAKE_DMA_CHECK, base, bytes, NULL);
+    STRICT_REQUIRE(kind == ABI_CUDA ? reachable || gpu_owns(base) : !reachable,
                    "regMr has the wrong kind of memory");
     if (kind == ABI_CUDA)
         gpu_require_context();
+    /* A NIC refuses some of a GPU's memory, such as a pool's. */
+    if (kind == ABI_CUDA && !reachable)
+        return STRICT_SYSTEM_ERROR;
     const int result = strict_sabotage(kind == ABI_CUDA ? "regMrCuda" : "regMr");
     if (result)
         return result;

@@ -64,9 +64,11 @@ size_t strict_limit(bool collective)
 
 int strict_init(bool collective, void **context, abi_logger_fn given)
 {
-    static atomic_int starts[2];
+    static _Atomic abi_logger_fn starters[2];
     STRICT_REQUIRE(given, "init has no logger");
-    STRICT_REQUIRE(starts[collective]++ == 0 || context, "an old version is started twice");
+    /* Each copy of the library in a process starts it once, and has a logger of its own. */
+    STRICT_REQUIRE(atomic_exchange(&starters[collective], given) != given || context,
+                   "an old version is started twice");
     logger = given;
     logger(ABI_LEVEL_INFO, TOPIC_NET, __func__, __LINE__, "NET/Strict is at version %d",
            strict_version);
