@@ -417,7 +417,8 @@ void registered_register(void)
     registered_add(case_churn, -1, 2, NEEDS_PROCESSES, "churn-in-graphs");
     registered_add(case_abort, 0, 2, NEEDS_PROCESSES, "abort");
     registered_add(case_owner_leaves, 0, 2, NEEDS_PROCESSES | NEEDS_MODEL, "owner-leaves");
-    registered_add(case_busy_peer, 0, 2, NEEDS_PROCESSES, "busy-peer");
+    /* It needs an exact count, which memory that earlier cases are still freeing would spoil. */
+    registered_add(case_busy_peer, 0, 2, NEEDS_PROCESSES | ISOLATED, "busy-peer");
     registered_add(case_pieces, 0, 2, NEEDS_PROCESSES, "pieces");
     registered_add(case_declined, MEMORY_POOL, 2, NEEDS_PROCESSES, "pool");
     case_add(
