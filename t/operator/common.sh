@@ -48,7 +48,9 @@ comes() {
 has() {
     local pattern
     for pattern in "${@:2}"; do
-        grep -Eq -- "$pattern" "$1" || ! { echo "no '$pattern' in $1:" && cat "$1"; } || return
+        grep -Eq -- "$pattern" "$1" && continue
+        echo "no '$pattern' in $1:" && cat "$1"
+        return 1
     done
 }
 
