@@ -56,8 +56,8 @@ BUILD_TESTS = t/build-configure.t t/build-install.t t/build-quickstart.t
 TESTS += $(BUILD_TESTS)
 LINT_TESTS = t/lint-tidy.t t/lint-style.t
 
-EXTRA_DIST += README.md CHANGELOG.md LICENSE docs quickstart .ci/run .clang-format .clang-tidy \
-	t/launch $(BUILD_TESTS) $(LINT_TESTS) t/build-common.sh t/build-sample.c
+EXTRA_DIST += README.md CHANGELOG.md LICENSE bench docs quickstart .ci/run .clang-format \
+	.clang-tidy t/launch $(BUILD_TESTS) $(LINT_TESTS) t/build-common.sh t/build-sample.c
 
 # configure reads the interface level from the header.
 CONFIGURE_DEPENDENCIES = $(top_srcdir)/src/include/nccl.h

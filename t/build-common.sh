@@ -64,7 +64,7 @@ variable() {
 sources() {
     local pattern
     for pattern; do
-        (cd "$TUTTI_SRCDIR" && find src t docs packaging -name '.?*' -prune -o -type f -name "$pattern" -print)
+        (cd "$TUTTI_SRCDIR" && find src t bench docs packaging -name '.?*' -prune -o -type f -name "$pattern" -print)
     done | sort
 }
 

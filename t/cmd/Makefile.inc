@@ -2,7 +2,7 @@
 # Tests of the tutti command.
 
 COMMAND_TESTS = t/cmd/bench.t t/cmd/bench-gpu.t t/cmd/launcher.t t/cmd/launcher-hosts.t \
-	t/cmd/run.t t/cmd/usage.t
+	t/cmd/peers.t t/cmd/run.t t/cmd/usage.t
 TESTS += $(COMMAND_TESTS)
 ASAN_TESTS += t/cmd/bench.t t/cmd/launcher.t t/cmd/run.t
 EXTRA_DIST += $(COMMAND_TESTS) t/cmd/check-json.pl t/cmd/client.c t/cmd/common.sh
