@@ -6,7 +6,6 @@
 #include <pthread.h>
 #include <stdlib.h>
 
-#include "util/number.h"
 #include "util/thread.h"
 #include "util/trace.h"
 
@@ -22,6 +21,9 @@ struct share {
     size_t count;
     size_t capacity;
     struct tutti_batch batch;
+    struct tutti_batch *later; /* stages */
+    size_t later_capacity;
+    struct tutti_batch *due; /* the first stage that its executor has not got */
 };
 
 /* Its arrays are kept from one group to the next, so that the usual group allocates nothing. */
@@ -46,8 +48,10 @@ static pthread_key_t cleanup;
 static void group_free(void *argument)
 {
     struct group *group = argument;
-    for (size_t i = 0; i < group->share_capacity; i++)
+    for (size_t i = 0; i < group->share_capacity; i++) {
         free(group->shares[i].calls);
+        free(group->shares[i].later);
+    }
     free(group->shares);
     free(group->hosts);
     free(group->spans);
@@ -80,14 +84,18 @@ static int group_reserve(void *arrayp, size_t *capacity, size_t index, size_t si
     return TUTTI_OK;
 }
 
+static bool shares_are_peers(const struct share *a, const struct share *b)
+{
+    return memcmp(a->comm->secret.bytes, b->comm->secret.bytes, TUTTI_SECRET_BYTES) == 0;
+}
+
 /* A stream runs one kernel at a time, so the first of two ranks on it would wait for ever. */
 static int group_check_streams(const struct share *shares, size_t count)
 {
     for (const struct share *a = shares; a < shares + count; a++) {
         for (const struct share *b = shares; a->comm->gpu && b < a; b++) {
             if (a->comm->place.context == b->comm->place.context &&
-                a->calls->stream == b->calls->stream &&
-                memcmp(a->comm->secret.bytes, b->comm->secret.bytes, TUTTI_SECRET_BYTES) == 0 &&
+                a->calls->stream == b->calls->stream && shares_are_peers(a, b) &&
                 a->comm->member.rank != b->comm->member.rank)
                 return tutti_fail(TUTTI_ERR_USAGE,
                                   "ranks %d and %d share a GPU and a stream; each "
@@ -139,26 +147,56 @@ static struct tutti_executor share_executor(const struct share *share)
 /* One-sided calls stay in the program's order. */
 static int share_arrange(struct share *share)
 {
-    if (!share->one_sided)
-        return tutti_batch_arrange(share->calls, share->count, share->comm->member.rank,
-                                   &share->batch);
-    share->batch = (struct tutti_batch){.calls = share->calls, .count = share->count};
-    return TUTTI_OK;
+    const int rank = share->comm->member.rank;
+    share->due = &share->batch;
+    if (share->one_sided) {
+        share->batch = (struct tutti_batch){.calls = share->calls, .count = share->count};
+        return TUTTI_OK;
+    }
+    const size_t stages =
+        share->count > 1 ? tutti_batch_count_stages(share->calls, share->count) : 1;
+    if (stages == 1)
+        return tutti_batch_arrange(share->calls, share->count, rank, &share->batch);
+    const int rc =
+        group_reserve(&share->later, &share->later_capacity, stages, sizeof(*share->later));
+    return rc ? rc
+              : tutti_batch_arrange_stages(share->calls, share->count, rank, &share->batch,
+                                           share->later);
 }
 
+/* A host rank's executor goes from stage to stage by itself, whatever other shares wait for. */
 static int share_start(struct share *share, struct callers *callers)
 {
     const struct tutti_executor executor = share_executor(share);
+    struct tutti_batch *batch = share->due;
+    share->due = executor.gpu ? batch->next : NULL;
     if (executor.gpu)
-        return tutti_gpu_start(executor.gpu, &share->batch);
+        return tutti_gpu_start(executor.gpu, batch);
     if (executor.span) {
-        tutti_span_start(executor.span, &share->batch, NULL);
+        tutti_span_start(executor.span, batch, NULL);
         callers->spans[callers->span_count++] = executor.span;
     } else {
-        tutti_host_start(executor.host, &share->batch);
+        tutti_host_start(executor.host, batch);
         callers->hosts[callers->host_count++] = executor.host;
     }
     return TUTTI_OK;
+}
+
+/*
+ * A communicator's stages are launched together, as its calls would be if they made one batch. Its
+ * ranks take turns, because a launch blocks once a stream has many that wait for a peer.
+ */
+static int group_start_stages(struct share *first, const struct share *end, struct callers *callers)
+{
+    int rc = TUTTI_OK;
+    while (!rc && first->due) {
+        for (struct share *share = first; share < end && !rc; share++) {
+            if (share->due && share->one_sided == first->one_sided &&
+                shares_are_peers(first, share))
+                rc = share_start(share, callers);
+        }
+    }
+    return rc;
 }
 
 /* Everything is started before anything is waited for: one thread may drive every rank. */
@@ -170,12 +208,18 @@ static int group_execute(struct share *shares, size_t count, struct tutti_host *
     callers.spans = spans;
     callers.host_count = callers.span_count = 0;
     int rc = group_check_streams(shares, count);
-    for (struct share *share = shares; share < shares + count && !rc; share++)
+    bool staged = false;
+    for (struct share *share = shares; share < shares + count && !rc; share++) {
         rc = share_arrange(share);
+        staged |= share->batch.next != NULL;
+    }
     /* As in NCCL, one-sided calls go on a stream first. */
     for (int one_sided = 1; one_sided >= 0; one_sided--) {
-        for (struct share *share = shares; share < shares + count && !rc; share++)
-            rc = share->one_sided == one_sided ? share_start(share, &callers) : TUTTI_OK;
+        for (struct share *share = shares; share < shares + count && !rc; share++) {
+            if (share->one_sided == one_sided)
+                rc = staged ? group_start_stages(share, shares + count, &callers)
+                            : share_start(share, &callers);
+        }
     }
     if (!rc)
         rc = group_finish(&callers);
@@ -185,34 +229,6 @@ static int group_execute(struct share *shares, size_t count, struct tutti_host *
     }
     for (struct share *share = shares; rc && share < shares + count; share++)
         atomic_store(&share->comm->reported, atomic_load(&share->comm->member.failing));
-    return rc;
-}
-
-/* One stage of all shares at a time. Messages wait for the last, as any may be another's peer. */
-static int group_execute_stages(const struct group *group, size_t stages)
-{
-    const size_t shares = group->share_count;
-    struct share *left = calloc(2 * shares, sizeof(*left));
-    if (!left)
-        return tutti_fail_memory();
-    struct share *parts = left + shares;
-    int rc = TUTTI_OK;
-    memcpy(left, group->shares, shares * sizeof(*left));
-    while (stages-- > 0 && !rc) {
-        size_t count = 0;
-        for (struct share *share = left; share < parts; share++) {
-            const size_t taken = stages && !share->one_sided
-                                     ? tutti_batch_take_stage(share->calls, share->count)
-                                     : share->count;
-            parts[count] = *share;
-            parts[count].count = taken;
-            count += taken > 0;
-            share->calls += taken;
-            share->count -= taken;
-        }
-        rc = group_execute(parts, count, group->hosts, group->spans);
-    }
-    free(left);
     return rc;
 }
 
@@ -228,22 +244,17 @@ static int group_enter(const struct share *share)
 static int group_run_calls(struct group *group)
 {
     size_t entered = 0;
-    size_t stages = 1;
     int rc =
         group_reserve(&group->hosts, &group->host_capacity, group->share_count, sizeof(void *));
     if (!rc)
         rc =
             group_reserve(&group->spans, &group->span_capacity, group->share_count, sizeof(void *));
     while (!rc && entered < group->share_count) {
-        const struct share *share = &group->shares[entered];
-        stages = tutti_max(stages, tutti_batch_count_stages(share->calls, share->count));
-        rc = group_enter(share);
+        rc = group_enter(&group->shares[entered]);
         entered += !rc;
     }
     if (!rc)
-        rc = stages > 1
-                 ? group_execute_stages(group, stages)
-                 : group_execute(group->shares, group->share_count, group->hosts, group->spans);
+        rc = group_execute(group->shares, group->share_count, group->hosts, group->spans);
     while (entered > 0)
         tutti_comm_leave(group->shares[--entered].comm);
     return rc;

@@ -72,6 +72,7 @@ static void progress_fail(struct progress *progress, struct tutti_host *host, in
         tutti_error_save(status, &progress->error);
     host->collective.index = host->batch.collectives;
     host->chain_count = 0;
+    host->batch.next = NULL;
     progress->moved = true;
 }
 
@@ -84,6 +85,8 @@ static void progress_advance(struct progress *progress)
         int rc = tutti_host_advance_collectives(host);
         if (!rc && host->chain_count)
             rc = tutti_host_advance_transfers(host);
+        if (!rc && host->batch.next && !progress_is_busy(host))
+            tutti_host_start(host, host->batch.next);
         if (!rc && progress_is_busy(host))
             rc = tutti_member_check(host->member);
         if (rc)

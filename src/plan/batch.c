@@ -20,8 +20,7 @@ static int batch_compare(const void *left, const void *right)
     const struct tutti_call *b = right;
     if (batch_chain(a) != batch_chain(b))
         return batch_chain(a) < batch_chain(b) ? -1 : 1;
-    /* Ranks agree on the order of their collectives, but not on where a message stands among them.
-     */
+    /* Ranks agree on the order of collectives, but not on where a message stands among them. */
     if (tutti_kind_is_transfer(a->kind) && !a->guise != !b->guise)
         return a->guise ? -1 : 1;
     return (a->order > b->order) - (a->order < b->order);
@@ -102,7 +101,8 @@ size_t tutti_batch_count_stages(const struct tutti_call *calls, size_t count)
     return stages;
 }
 
-size_t tutti_batch_take_stage(struct tutti_call *calls, size_t count)
+/* Brings the first stage's collectives to the front, keeping all order, and counts their calls. */
+static size_t batch_take_stage(struct tutti_call *calls, size_t count)
 {
     size_t taken = 0;
     bool has_parts = false;
@@ -115,4 +115,20 @@ size_t tutti_batch_take_stage(struct tutti_call *calls, size_t count)
         calls[taken++] = call;
     }
     return taken;
+}
+
+int tutti_batch_arrange_stages(struct tutti_call *calls, size_t count, int rank,
+                               struct tutti_batch *batch, struct tutti_batch *later)
+{
+    for (size_t stages = tutti_batch_count_stages(calls, count); stages > 1; stages--) {
+        const size_t taken = batch_take_stage(calls, count);
+        const int rc = tutti_batch_arrange(calls, taken, rank, batch);
+        if (rc)
+            return rc;
+        batch->next = later++;
+        batch = batch->next;
+        calls += taken;
+        count -= taken;
+    }
+    return tutti_batch_arrange(calls, count, rank, batch);
 }

@@ -14,6 +14,7 @@ struct tutti_batch {
     struct tutti_call *calls;
     size_t collectives;
     size_t count;
+    struct tutti_batch *next; /* the stage that follows, or NULL */
 };
 
 /* Makes a batch of calls in place, joining each send to oneself with its receive. */
@@ -26,8 +27,9 @@ int tutti_batch_arrange(struct tutti_call *calls, size_t count, int rank,
  */
 size_t tutti_batch_count_stages(const struct tutti_call *calls, size_t count);
 
-/* Brings the first stage's collectives to the front, keeping all order, and counts their calls. */
-size_t tutti_batch_take_stage(struct tutti_call *calls, size_t count);
+/* Makes the first stage's batch, and the others in later. Messages are in the last. */
+int tutti_batch_arrange_stages(struct tutti_call *calls, size_t count, int rank,
+                               struct tutti_batch *batch, struct tutti_batch *later);
 
 /* Puts transfers back in chains. */
 void tutti_batch_sort(struct tutti_call *calls, size_t count);

@@ -30,8 +30,14 @@ static void doze_advance(struct doze *doze, uint64_t now)
     for (size_t i = 0; i < doze->count; i++) {
         struct tutti_span *span = doze->spans[i];
         int rc = tutti_span_is_busy(span) ? tutti_span_advance(span, &doze->moved) : TUTTI_OK;
+        if (!rc && span->batch.next && !tutti_span_is_busy(span)) {
+            tutti_span_start(span, span->batch.next, NULL);
+            doze->moved = true;
+        }
         if (!rc && now && !span->mail.moved && tutti_span_is_busy(span))
             rc = tutti_span_review(span, now);
+        if (rc)
+            span->batch.next = NULL;
         if (rc && !doze->error.status)
             tutti_error_save(rc, &doze->error);
         if (tutti_span_is_busy(span) && doze->busy++ == 0)

@@ -274,13 +274,14 @@ static void case_with_collectives(int unused)
     (void)unused;
     struct scene *scene = scene_open(MEMORY_PLAIN, 300 * KIB);
     struct batch *batch = batch_create();
+    batch_add(batch, (struct op){.kind = ALL_GATHER, .blocks = PACKED, .count = 70});
     batch_add(batch, (struct op){.type = ncclFloat32, .count = 70000});
     batch_load(batch);
     scene->puts[scene->count++] = (struct put){0, 1, 0, 0, scene->stripe, false};
     if (crew.index == 1)
         scene_issue_waits(scene);
     MUST(ncclGroupStart());
-    batch_issue(batch, 0, 1);
+    batch_issue(batch, 0, batch->count);
     scene_issue_puts(scene);
     MUST(ncclGroupEnd());
     batch_check(batch);

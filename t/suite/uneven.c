@@ -94,6 +94,41 @@ static void case_group(int unused)
     batch_finish(batch);
 }
 
+/* Only the first thread groups the calls, and each is behind another on its peers' stream. */
+static void case_grouped_by_one(int unused)
+{
+    (void)unused;
+    const bool joined = crew.index == 0;
+    const struct op uneven = {.kind = ALL_GATHER, .blocks = PACKED, .barrier = true, .count = 500};
+    struct batch *batch = batch_create();
+    team_join(1, NULL);
+    batch_add(batch, uneven);
+    batch_add(batch, (struct op){.count = 500, .seat = 1, .joined = joined});
+    batch_add(batch, (struct op){.kind = MESSAGE, .count = 500, .root = crew.team - 1, .seat = 1});
+    batch_add(batch, uneven);
+    batch->ops[batch->count - 1].joined = joined;
+    batch_finish(batch);
+}
+
+/* Each thread cuts one run of collectives on two communicators into groups of its own. */
+static void case_regrouped(int unused)
+{
+    (void)unused;
+    struct batch *batch = batch_create();
+    team_join(1, NULL);
+    for (uint64_t i = 0; i < 24 + 96 / suite.thinning; i++) {
+        const uint64_t dice = mix(crew.seed, i);
+        const int seat = (int)(dice % SEATS);
+        batch_add(batch, (struct op){.kind = (dice >> 8) % 3 ? ALL_TO_ALL : ALL_REDUCE,
+                                     .blocks = (dice >> 16) % BLOCK_FORMS,
+                                     .count = 1 + (dice >> 24) % 2000,
+                                     .seat = seat,
+                                     .stream = seat,
+                                     .joined = i && mix(dice, (uint64_t)crew.index) % 4});
+    }
+    batch_finish(batch);
+}
+
 /* Each rank in turn comes late, and finds that no other has got through. */
 static void case_barrier(int unused)
 {
@@ -205,6 +240,8 @@ void uneven_register(void)
     case_add((struct test_case){.run = case_blocks}, "tutti/blocks");
     case_add((struct test_case){.run = case_blocks, .ranks = 1}, "tutti/blocks-alone");
     case_add((struct test_case){.run = case_group}, "group/uneven");
+    case_add((struct test_case){.run = case_grouped_by_one}, "group/uneven-by-one");
+    case_add((struct test_case){.run = case_regrouped}, "group/regrouped");
     case_add((struct test_case){.run = case_barrier, .traits = NEEDS_THREADS}, "tutti/barrier");
     case_add((struct test_case){.run = case_arguments, .ranks = 2, .traits = NEEDS_PROCESSES},
              "tutti/arguments");
