@@ -18,6 +18,8 @@ libnccl_la_SOURCES += \
 	src/span/pieces.h \
 	src/span/rank.h \
 	src/span/run.c \
+	src/span/sheet.c \
+	src/span/sheet.h \
 	src/span/sided.c \
 	src/span/sided.h \
 	src/span/silence.c \

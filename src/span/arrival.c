@@ -2,7 +2,7 @@
 /*
  * The receiving side of puts and signals. A piece lands in its window if a link reaches that, and
  * else in a slot. Only this rank's kernels can copy from there to its GPU, as a CUDA call could
- * wait behind a kernel that waits for the piece. So between calls such pieces collect on the heap.
+ * wait behind a kernel that waits for the piece. So between calls such pieces collect on sheets.
  */
 #include "config.h"
 
@@ -10,6 +10,8 @@
 #include <stdlib.h>
 
 #include "span/pieces.h"
+
+_Static_assert((int)TUTTI_SHEET_BYTES <= (int)SIDED_PIECE, "a run of a sheet must fit a slot");
 
 /* A peer that is stopped keeps no more slots than this. */
 enum {
@@ -30,22 +32,54 @@ static int arrivals_find_slot(const struct tutti_sided *sided)
     return slot;
 }
 
-/* Gives the piece other memory, which holds its data already: a slot, the heap, or none. */
-static void arrival_rehouse(struct tutti_sided *sided, struct sided_arrival *piece, int slot,
-                            char *data)
+static void arrival_house(struct tutti_sided *sided, struct sided_arrival *piece, int slot)
 {
-    if (piece->slot >= 0) {
-        sided->slots[piece->slot] = NULL;
-    } else if (piece->data) {
-        free(piece->data);
-        sided->heaped--;
-    }
-    if (slot >= 0)
-        sided->slots[slot] = piece;
-    sided->heaped += slot < 0 && data;
+    sided->slots[slot] = piece;
     piece->slot = slot;
-    piece->data = data;
+    piece->data = arrivals_slot(sided, slot);
+}
+
+/* Gives up its slot or its sheet. */
+static void arrival_empty(struct tutti_sided *sided, struct sided_arrival *piece)
+{
+    if (piece->slot >= 0)
+        sided->slots[piece->slot] = NULL;
+    if (piece->sheet)
+        tutti_sheet_destroy(&sided->folder, piece->sheet);
+    sided->sheets -= piece->sheet != NULL;
+    piece->slot = -1;
+    piece->data = NULL;
+    piece->sheet = NULL;
     sided->unread = true;
+}
+
+/* Lets the line's marks move on from a piece. */
+static void arrivals_pass(struct tutti_sided *sided, const struct sided_arrival *piece)
+{
+    if (sided->unmoved == piece)
+        sided->unmoved = TAILQ_NEXT(piece, link);
+    if (sided->unspilled == piece)
+        sided->unspilled = TAILQ_NEXT(piece, link);
+}
+
+static void arrival_destroy(struct tutti_sided *sided, struct sided_arrival *piece)
+{
+    arrivals_pass(sided, piece);
+    arrival_empty(sided, piece);
+    TAILQ_REMOVE(&sided->landed, piece, link);
+    free(piece);
+}
+
+/* Puts an empty piece for the same window in line ahead of another. NULL if memory is short. */
+static struct sided_arrival *arrival_precede(struct sided_arrival *other)
+{
+    struct sided_arrival *piece = malloc(sizeof(*piece));
+    if (!piece)
+        return NULL;
+    *piece = (struct sided_arrival){
+        other->peer, {other->note.window, .signal = SIDED_NO_SIGNAL}, .slot = -1, .landed = true};
+    TAILQ_INSERT_BEFORE(other, piece, link);
+    return piece;
 }
 
 static bool arrival_overlaps(const struct sided_arrival *piece, const char *to, uint64_t bytes)
@@ -84,7 +118,7 @@ static bool arrival_can_land_in_place(const struct tutti_sided *sided,
     const struct tutti_span *span = sided->span;
     const struct sided_arrival *other;
     bool clear =
-        !sided->heaped && span->mail.contacts[piece->peer]->link != span->mail.near &&
+        !sided->sheets && span->mail.contacts[piece->peer]->link != span->mail.near &&
         tutti_sided_reaches(sided, piece->peer, piece->to, piece->note.bytes, piece->needs_mover);
     for (other = TAILQ_FIRST(&sided->landing); other && clear; other = TAILQ_NEXT(other, link))
         clear = !arrival_overlaps(other, piece->to, piece->note.bytes);
@@ -115,7 +149,7 @@ static int arrivals_admit(struct tutti_sided *sided, int peer, bool *admitted)
     from->landing++;
     sided->span->mail.moved = true;
     if (staged)
-        arrival_rehouse(sided, piece, slot, arrivals_slot(sided, slot));
+        arrival_house(sided, piece, slot);
     if (bytes)
         rc = tutti_sided_start(sided, peer, false, staged ? piece->data : piece->to, bytes,
                                &piece->body);
@@ -155,30 +189,90 @@ static void arrivals_line_up(struct tutti_sided *sided)
             continue;
         if (piece->data && !piece->needs_mover) {
             memcpy(piece->to, piece->data, piece->note.bytes);
-            arrival_rehouse(sided, piece, -1, NULL);
+            arrival_empty(sided, piece);
         }
         TAILQ_REMOVE(&sided->landing, piece, link);
         TAILQ_INSERT_TAIL(&sided->landed, piece, link);
         piece->landed = sided->unread = sided->span->mail.moved = true;
         sided->peers[piece->peer].landing--;
         sided->unmoved = sided->unmoved ? sided->unmoved : piece;
+        sided->unspilled = sided->unspilled ? sided->unspilled : piece;
     }
 }
 
-/* A slot is kept only by a piece whose turn at the mover is near. */
+static int arrival_open_sheet(struct tutti_sided *sided, struct sided_arrival *piece,
+                              const char *to)
+{
+    struct sided_arrival *holder = arrival_precede(piece);
+    const int rc = holder
+                       ? tutti_sheet_create(&sided->folder, piece->note.window, to, &holder->sheet)
+                       : tutti_fail_memory();
+    sided->sheets += !rc;
+    return rc;
+}
+
+/*
+ * A sheet may be ahead of earlier signals, which is as if the put had been quick. Windows may
+ * overlap, so no other one's sheet must keep older bytes.
+ */
+static int arrival_spill(struct tutti_sided *sided, struct sided_arrival *piece)
+{
+    for (uint64_t at = 0, bytes; at < piece->note.bytes; at += bytes) {
+        const char *to = piece->to + at;
+        bytes = tutti_min(piece->note.bytes - at,
+                          TUTTI_SHEET_BYTES - (uintptr_t)to % TUTTI_SHEET_BYTES);
+        const int rc = tutti_sheet_find(&sided->folder, piece->note.window, to)
+                           ? TUTTI_OK
+                           : arrival_open_sheet(sided, piece, to);
+        if (rc)
+            return rc;
+        for (const struct tutti_window *window = LIST_FIRST(&sided->windows); window;
+             window = LIST_NEXT(window, link)) {
+            struct tutti_sheet *sheet = tutti_sheet_find(&sided->folder, window->number, to);
+            if (sheet)
+                tutti_sheet_write(sheet, to, piece->data + at, bytes,
+                                  window->number == piece->note.window);
+        }
+    }
+    arrival_empty(sided, piece);
+    return TUTTI_OK;
+}
+
+/* The latest of equal signals stands for all, so the line does not grow with them either. */
+static int arrival_take_over(struct tutti_sided *sided, struct sided_arrival *piece)
+{
+    struct sided_tally *tally;
+    const int rc = tutti_sided_tally(sided, piece->peer, piece->note.signal, &tally);
+    if (rc)
+        return rc;
+    if (tally->bearer) {
+        piece->repeats = tally->bearer->repeats + 1;
+        arrival_destroy(sided, tally->bearer);
+    }
+    tally->bearer = piece;
+    return TUTTI_OK;
+}
+
+/*
+ * A slot is kept only by a piece whose turn at the mover is near. While that is fed, a signal keeps
+ * its place, or a busy peer could put it off for ever.
+ */
 static int arrivals_spill(struct tutti_sided *sided, bool feeds)
 {
-    for (int slot = 0; slot < SIDED_SLOTS && (!feeds || sided->heaped); slot++) {
-        struct sided_arrival *piece = sided->slots[slot];
-        if (!piece || !piece->landed || piece->ticket || (feeds && piece == sided->unmoved))
+    int rc = TUTTI_OK;
+    for (struct sided_arrival *piece;
+         !rc && (piece = sided->unspilled) && (!feeds || sided->sheets);) {
+        sided->unspilled = TAILQ_NEXT(piece, link);
+        if (piece == sided->unmoved)
             continue;
-        char *heap = malloc(piece->note.bytes);
-        if (!heap)
-            return tutti_fail(TUTTI_ERR_SYSTEM, "out of host memory for puts that await a "
-                                                "ncclWaitSignal");
-        arrival_rehouse(sided, piece, -1, memcpy(heap, piece->data, piece->note.bytes));
+        if (piece->data)
+            rc = arrival_spill(sided, piece);
+        if (!rc && piece->note.signal == SIDED_NO_SIGNAL)
+            arrival_destroy(sided, piece);
+        else if (!rc && !feeds)
+            rc = arrival_take_over(sided, piece);
     }
-    return TUTTI_OK;
+    return rc;
 }
 
 /* Says whether the mover has taken it. Two of its works must not write the same bytes. */
@@ -189,37 +283,64 @@ static bool arrival_submit(struct tutti_sided *sided, struct sided_arrival *piec
         if (other && other->ticket && arrival_overlaps(other, piece->to, piece->note.bytes))
             return false;
     }
-    const int slot = piece->slot >= 0 ? piece->slot : arrivals_find_slot(sided);
-    if (slot < 0)
-        return false;
-    if (piece->slot < 0)
-        arrival_rehouse(sided, piece, slot,
-                        memcpy(arrivals_slot(sided, slot), piece->data, piece->note.bytes));
     const struct tutti_work copy = {
         .rows = 1, .bytes = piece->note.bytes, .from = piece->data, .to = piece->to};
     piece->ticket = sided->mover->submit(sided->mover, &copy);
     return piece->ticket != 0;
 }
 
+/* Makes a piece of the next run of the sheet whose turn it is. */
+static int arrivals_peel(struct tutti_sided *sided, int slot)
+{
+    struct sided_arrival *holder = sided->unmoved;
+    char *to;
+    const uint64_t bytes =
+        tutti_sheet_take(&sided->folder, holder->sheet, arrivals_slot(sided, slot), &to);
+    if (!bytes) {
+        arrival_destroy(sided, holder);
+        return TUTTI_OK;
+    }
+    struct sided_arrival *piece = arrival_precede(holder);
+    if (!piece)
+        return tutti_fail_memory();
+    piece->to = to;
+    piece->note.bytes = bytes;
+    arrival_house(sided, piece, slot);
+    sided->unmoved = piece;
+    return TUTTI_OK;
+}
+
+static int arrivals_feed(struct tutti_sided *sided, bool feeds)
+{
+    int rc = TUTTI_OK;
+    for (struct sided_arrival *piece; !rc && (piece = sided->unmoved);) {
+        const int slot = feeds && piece->sheet ? arrivals_find_slot(sided) : -1;
+        if (slot >= 0)
+            rc = arrivals_peel(sided, slot);
+        else if (!piece->sheet && (!piece->data || (feeds && arrival_submit(sided, piece))))
+            arrivals_pass(sided, piece);
+        else
+            break;
+    }
+    return rc;
+}
+
 static int arrivals_deliver(struct tutti_sided *sided, bool feeds)
 {
-    struct sided_arrival *piece;
-    int rc = TUTTI_OK;
-    while ((piece = sided->unmoved) && (!piece->data || (feeds && arrival_submit(sided, piece))))
-        sided->unmoved = TAILQ_NEXT(piece, link);
+    int rc = arrivals_feed(sided, feeds);
     for (struct sided_arrival *next = TAILQ_FIRST(&sided->landed); !rc && next != sided->unmoved;) {
-        uint64_t *count = NULL;
-        piece = next;
+        struct sided_arrival *piece = next;
+        struct sided_tally *tally = NULL;
         if (piece->ticket && piece->ticket > sided->mover->finished)
             break;
         if (piece->note.signal != SIDED_NO_SIGNAL)
-            rc = tutti_sided_tally(sided, piece->peer, piece->note.signal, &count);
-        if (count)
-            ++*count;
+            rc = tutti_sided_tally(sided, piece->peer, piece->note.signal, &tally);
+        if (tally) {
+            tally->count += 1 + piece->repeats;
+            tally->bearer = tally->bearer == piece ? NULL : tally->bearer;
+        }
         next = TAILQ_NEXT(piece, link);
-        arrival_rehouse(sided, piece, -1, NULL);
-        TAILQ_REMOVE(&sided->landed, piece, link);
-        free(piece);
+        arrival_destroy(sided, piece);
         sided->span->mail.moved = true;
     }
     return rc;
@@ -227,7 +348,7 @@ static int arrivals_deliver(struct tutti_sided *sided, bool feeds)
 
 int tutti_arrivals_advance(struct tutti_sided *sided, bool feeds)
 {
-    /* The heap gets its slots before new pieces do. */
+    /* Sheets get their slots before new pieces do. */
     int rc = arrivals_spill(sided, feeds);
     if (!rc)
         rc = arrivals_deliver(sided, feeds);
@@ -246,10 +367,10 @@ bool tutti_arrivals_abandon(struct tutti_sided *sided, uint64_t window)
     for (int i = 0; i < 2; i++) {
         for (struct sided_arrival *piece = TAILQ_FIRST(lines[i]); piece;
              piece = TAILQ_NEXT(piece, link)) {
-            if (!piece->note.bytes || piece->note.window != window)
+            if (!(piece->note.bytes || piece->sheet) || piece->note.window != window)
                 continue;
             if (piece->landed && !piece->ticket)
-                arrival_rehouse(sided, piece, -1, NULL);
+                arrival_empty(sided, piece);
             else
                 quiet = false;
         }
@@ -262,7 +383,6 @@ void tutti_arrivals_clear(struct tutti_sided *sided)
     TAILQ_CONCAT(&sided->landed, &sided->landing, link);
     for (struct sided_arrival *piece = TAILQ_FIRST(&sided->landed), *next; piece; piece = next) {
         next = TAILQ_NEXT(piece, link);
-        arrival_rehouse(sided, piece, -1, NULL);
-        free(piece);
+        arrival_destroy(sided, piece);
     }
 }

@@ -126,7 +126,7 @@ static void departures_copy(struct tutti_sided *sided)
 static int departure_keep(struct tutti_sided *sided, const struct sided_departure *piece)
 {
     const int rank = piece->call->peer;
-    uint64_t *count = NULL;
+    struct sided_tally *tally = NULL;
     bool needs_mover;
     char *to = NULL;
     int rc = piece->note.bytes ? tutti_arrivals_locate(sided, rank, &piece->note, &to, &needs_mover)
@@ -134,9 +134,9 @@ static int departure_keep(struct tutti_sided *sided, const struct sided_departur
     if (!rc && to)
         memmove(to, piece->data, piece->note.bytes);
     if (!rc && piece->note.signal != SIDED_NO_SIGNAL)
-        rc = tutti_sided_tally(sided, rank, piece->note.signal, &count);
-    if (count)
-        ++*count;
+        rc = tutti_sided_tally(sided, rank, piece->note.signal, &tally);
+    if (tally)
+        tally->count++;
     return rc;
 }
 

@@ -6,6 +6,7 @@
 #include <pthread.h>
 
 #include "span/rank.h"
+#include "span/sheet.h"
 #include "span/sided.h"
 
 /* The working memory has this many slots for each direction. */
@@ -40,8 +41,10 @@ struct sided_arrival {
     struct sided_note note;
     struct tutti_request body;
     char *to;
-    char *data; /* in a slot or on the heap; NULL once nothing is left to copy */
-    int slot;   /* or -1 */
+    char *data;                /* in its slot; NULL once nothing is left to copy */
+    int slot;                  /* or -1 */
+    struct tutti_sheet *sheet; /* whose place in the line it keeps */
+    uint64_t repeats;          /* of its signal, which it bears for earlier pieces */
     bool needs_mover;
     bool landed;
     uint64_t ticket;
@@ -54,6 +57,7 @@ TAILQ_HEAD(sided_line, sided_arrival);
 struct sided_tally {
     uint64_t signal;
     uint64_t count;
+    struct sided_arrival *bearer; /* of those that wait in line behind a sheet, or NULL */
     SLIST_ENTRY(sided_tally) link;
 };
 
@@ -99,8 +103,10 @@ struct tutti_sided {
     struct sided_line landing;
     struct sided_line landed;
     struct sided_arrival *unmoved;            /* the first of those that the mover has not got */
+    struct sided_arrival *unspilled;          /* the first of those that may yet go to a sheet */
     struct sided_arrival *slots[SIDED_SLOTS]; /* what is in each */
-    size_t heaped;
+    void *folder;
+    size_t sheets;
     uint64_t readings;
     bool unread; /* some note may be waiting */
 };
@@ -118,7 +124,8 @@ void tutti_sided_destroy(struct tutti_sided *sided);
 /* The rest needs the lock. */
 struct tutti_window *tutti_sided_find(const struct tutti_sided *sided, uint64_t number);
 struct sided_gate *tutti_sided_gate(const struct tutti_sided *sided, int rank);
-int tutti_sided_tally(struct tutti_sided *sided, int peer, uint64_t signal, uint64_t **count);
+int tutti_sided_tally(struct tutti_sided *sided, int peer, uint64_t signal,
+                      struct sided_tally **tallyp);
 /* Numbers and starts the next message to or from a peer. */
 int tutti_sided_start(struct tutti_sided *sided, int peer, bool sends, const void *address,
                       uint64_t bytes, struct tutti_request *request);
@@ -130,7 +137,7 @@ bool tutti_sided_reaches(const struct tutti_sided *sided, int peer, const char *
 bool tutti_departures_cut(struct tutti_sided *sided, const struct tutti_call *call);
 int tutti_departures_advance(struct tutti_sided *sided);
 
-/* arrival.c. Unless it feeds the mover, what needs that goes to the heap. */
+/* arrival.c. Unless it feeds the mover, what needs that goes to sheets. */
 int tutti_arrivals_listen(struct tutti_sided *sided, int peer);
 int tutti_arrivals_advance(struct tutti_sided *sided, bool feeds);
 /* Where a note's body belongs. Fails unless that is inside a window of this rank. */

@@ -39,7 +39,8 @@ struct sided_gate *tutti_sided_gate(const struct tutti_sided *sided, int rank)
                                  SPAN_SIDED_BYTES);
 }
 
-int tutti_sided_tally(struct tutti_sided *sided, int peer, uint64_t signal, uint64_t **count)
+int tutti_sided_tally(struct tutti_sided *sided, int peer, uint64_t signal,
+                      struct sided_tally **tallyp)
 {
     struct sided_tally *tally = SLIST_FIRST(&sided->peers[peer].tallies);
     while (tally && tally->signal != signal)
@@ -51,7 +52,7 @@ int tutti_sided_tally(struct tutti_sided *sided, int peer, uint64_t signal, uint
         *tally = (struct sided_tally){.signal = signal};
         SLIST_INSERT_HEAD(&sided->peers[peer].tallies, tally, link);
     }
-    *count = &tally->count;
+    *tallyp = tally;
     return TUTTI_OK;
 }
 
@@ -125,16 +126,16 @@ static int sided_call(struct tutti_sided *sided)
     const struct tutti_batch *batch = &sided->span->batch;
     for (; sided->called < batch->count; sided->called++) {
         const struct tutti_call *call = &batch->calls[sided->called];
-        uint64_t *count;
+        struct sided_tally *tally;
         if (call->kind != TUTTI_WAIT) {
             if (!tutti_departures_cut(sided, call))
                 break;
             continue;
         }
-        const int rc = tutti_sided_tally(sided, call->peer, call->signal, &count);
-        if (rc || *count < call->bytes)
+        const int rc = tutti_sided_tally(sided, call->peer, call->signal, &tally);
+        if (rc || tally->count < call->bytes)
             return rc;
-        *count -= call->bytes;
+        tally->count -= call->bytes;
         sided->span->mail.moved = true;
     }
     return TUTTI_OK;
