@@ -6,15 +6,16 @@ t_suite_suite_SOURCES = t/tap.h t/suite/suite.h t/suite/main.c t/suite/world.h t
 	t/suite/reference.h t/suite/reference.c t/suite/batch.h t/suite/batch.c t/suite/op.c \
 	t/suite/issue.c t/suite/collectives.c t/suite/arithmetic.c t/suite/groups.c t/suite/random.c \
 	t/suite/vast.c t/suite/memory.c t/suite/arguments.c t/suite/configs.c t/suite/names.c \
-	t/suite/lifecycle.c t/suite/settings.c t/suite/failure.c t/suite/hosts.c
-t_suite_suite_SOURCES += t/suite/params.c t/suite/estimates.c t/suite/membership.c
-t_suite_suite_SOURCES += t/suite/sided.c
+	t/suite/lifecycle.c t/suite/membership.c t/suite/suspension.c t/suite/states.c \
+	t/suite/settings.c t/suite/params.c t/suite/estimates.c t/suite/uneven.c t/suite/hosts.c \
+	t/suite/failure.h t/suite/failure.c t/suite/campaign.c t/suite/processes.c \
+	t/suite/consumers.c t/suite/scene.h t/suite/scene.c t/suite/sided.c t/suite/sided-errors.c
 t_suite_suite_LDADD = libnccl.la -lm
 t_suite_suite_LDFLAGS = -no-install
 
 if HAVE_CUDA
 t_suite_suite_SOURCES += t/suite/gpu.h t/suite/backend-gpu.c t/suite/streams.c t/suite/graphs.c \
-	t/suite/model.c t/suite/registered.c
+	t/suite/model.c t/suite/registered.c t/suite/grids.c
 t_suite_suite_LDADD += libtutti-driver.la
 endif
 

@@ -17,8 +17,3 @@ t_frameworks_old_2_18_SOURCES = t/frameworks/old-program.c
 t_frameworks_old_2_18_CPPFLAGS = -D_DEFAULT_SOURCE -DRELEASE=21805
 t_frameworks_old_2_18_LDADD = libnccl.la
 t_frameworks_old_2_18_LDFLAGS = -no-install
-
-t_suite_suite_SOURCES += t/suite/uneven.c t/suite/consumers.c t/suite/states.c
-if HAVE_CUDA
-t_suite_suite_SOURCES += t/suite/grids.c
-endif

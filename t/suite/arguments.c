@@ -168,8 +168,68 @@ static void case_arguments(int index)
     batch_exercise(0);
 }
 
+static void member_shrink_wrongly(const struct member *m)
+{
+    ncclComm_t comm = m->seats[0].comm;
+    ncclComm_t child = comm;
+    int other = 1 - m->rank;
+    const ncclResult_t bad = ncclInvalidArgument;
+    DENIED(ncclCommShrink(NULL, &other, 1, &child, NULL, 0), bad, "comm");
+    EXPECT(!child);
+    DENIED(ncclCommShrink(comm, &other, 1, NULL, NULL, 0), bad, "newcomm");
+    DENIED(ncclCommShrink(comm, NULL, 1, &child, NULL, 0), bad, "excludeRanksList");
+    DENIED(ncclCommShrink(comm, &other, 0, &child, NULL, 0), bad, "excludeRanksCount");
+    DENIED(ncclCommShrink(comm, &(int){2}, 1, &child, NULL, 1), bad, "excludeRanksList");
+    DENIED(ncclCommShrink(comm, &(int){-1}, 1, &child, NULL, 1), bad, "excludeRanksList");
+    DENIED(ncclCommShrink(comm, &(int){m->rank}, 1, &child, NULL, 1), bad, "caller");
+    DENIED(ncclCommShrink(comm, &other, 1, &child, NULL, 2), bad, "shrinkFlags");
+}
+
+static void member_grow_wrongly(const struct member *m)
+{
+    ncclComm_t comm = m->seats[0].comm;
+    ncclComm_t child = NULL;
+    ncclUniqueId id = {0};
+    const ncclResult_t bad = ncclInvalidArgument;
+    DENIED(ncclCommGetUniqueId(NULL, &id), bad, "comm");
+    DENIED(ncclCommGetUniqueId(comm, NULL), bad, "uniqueId");
+    DENIED(ncclCommGrow(comm, 3, NULL, 0, &child, NULL), bad, "rank");
+    DENIED(ncclCommGrow(comm, 2, NULL, -1, &child, NULL), bad, "nRanks");
+    DENIED(ncclCommGrow(comm, 3, &id, -1, &child, NULL), bad, "commId");
+    DENIED(ncclCommGrow(NULL, 3, NULL, 2, &child, NULL), bad, "uniqueId");
+    DENIED(ncclCommGrow(NULL, 3, &id, -1, &child, NULL), bad, "rank");
+    DENIED(ncclCommGrow(NULL, 3, &id, 3, &child, NULL), bad, "rank");
+    DENIED(ncclCommGrow(comm, 3, NULL, -1, &child, NULL), bad, "uniqueId");
+    EXPECT(!child);
+}
+
+/* No refusal harms the communicator. */
+static void case_membership(int unused)
+{
+    (void)unused;
+    FOR_MEMBERS (m) {
+        ncclComm_t comm = m->seats[0].comm;
+        uint64_t value;
+        member_shrink_wrongly(m);
+        member_grow_wrongly(m);
+        MUST(ncclCommRevoke(NULL, 0));
+        DENIED(ncclCommRevoke(comm, 1), ncclInvalidArgument, "revokeFlags");
+        MUST(ncclCommSuspend(comm, 0));
+        DENIED(ncclCommSuspend(comm, 2), ncclInvalidArgument, "flags");
+        DENIED(ncclCommMemStats(comm, (ncclCommMemStat_t)4, &value), ncclInvalidArgument, "stat");
+        DENIED(ncclCommMemStats(comm, ncclStatGpuMemTotal, NULL), ncclInvalidArgument, "value");
+    }
+    team_verify(0);
+    FOR_MEMBERS (m) {
+        MUST(ncclCommFinalize(m->seats[0].comm));
+        DENIED(ncclCommRevoke(m->seats[0].comm, 0), ncclInvalidArgument, "finalized");
+    }
+}
+
 void arguments_register(void)
 {
+    case_add((struct test_case){.run = case_membership, .ranks = 2, .traits = NEEDS_THREADS},
+             "members/arguments");
     for (int i = 0; i < LENGTH(checks); i++)
         case_add((struct test_case){.run = case_arguments, .parameter = i, .ranks = 2},
                  "arguments/%s", checks[i].name);

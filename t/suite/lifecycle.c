@@ -5,7 +5,6 @@
 #include "batch.h"
 
 #include <dirent.h>
-#include <malloc.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -299,12 +298,7 @@ struct memory_use {
 
 static struct memory_use process_memory(void)
 {
-#if __GLIBC_PREREQ(2, 33)
-    const struct mallinfo2 heap = mallinfo2();
-#else
-    const struct mallinfo heap = mallinfo();
-#endif
-    struct memory_use use = {.heap = (long)(heap.uordblks + heap.hblkhd)};
+    struct memory_use use = {.heap = process_heap()};
     char line[512];
     FILE *maps = fopen("/proc/self/maps", "r");
     if (!maps)

@@ -77,6 +77,7 @@ static void cases_register(void)
     names_register();
     lifecycle_register();
     membership_register();
+    suspension_register();
     settings_register();
     params_register();
     estimates_register();
@@ -88,6 +89,7 @@ static void cases_register(void)
     processes_register();
     hosts_register();
     sided_register();
+    sided_errors_register();
     memory_register();
 }
 

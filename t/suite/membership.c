@@ -1,15 +1,11 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Communicators that lose ranks, gain ranks, are revoked or give back their memory. */
+/* Communicators that lose ranks, gain ranks or are revoked. */
 #include "config.h"
 
 #include "batch.h"
 
 #include <pthread.h>
 #include <signal.h>
-
-/* A process has one last error, so its words are known only if there is one thread. */
-#define DENIED(call, want, words) \
-    result_expect(call, want, suite.layout.threads > 1 ? "" : (words), #call)
 
 /* A parameter is a set of ranks, with a bit for each, and these. */
 enum {
@@ -61,22 +57,6 @@ static void team_shrink(int how)
     crew_group_end();
 }
 
-/* From seat 0 to seat 1, with the ranks backwards. */
-static ncclResult_t member_mirror(struct member *m)
-{
-    doing("splitting");
-    m->seats[1] = seat_among(m->rank, crew.team, true);
-    return ncclCommSplit(m->seats[0].comm, 0, -m->rank, &m->seats[1].comm, NULL);
-}
-
-static void team_mirror(void)
-{
-    crew_group_start();
-    FOR_MEMBERS (m)
-        MUST(member_mirror(m));
-    crew_group_end();
-}
-
 static void team_vacate(int seat)
 {
     crew_barrier();
@@ -85,11 +65,6 @@ static void team_vacate(int seat)
         m->seats[seat] = (struct seat){0};
     }
     crew_barrier();
-}
-
-static ncclResult_t member_call_idly(const struct member *m)
-{
-    return ncclAllReduce(NULL, NULL, 0, ncclInt32, ncclSum, m->seats[0].comm, m->streams[0]);
 }
 
 static void member_expect_revoked(const struct member *m)
@@ -451,123 +426,6 @@ static void case_one_group(int unused)
     team_verify(1);
 }
 
-static void member_expect_stats(const struct member *m, bool suspended)
-{
-    ncclComm_t comm = m->seats[0].comm;
-    const uint64_t total = comm_stat(comm, ncclStatGpuMemTotal);
-    EXPECT(comm_stat(comm, ncclStatGpuMemSuspended) == suspended);
-    EXPECT(total ==
-           comm_stat(comm, ncclStatGpuMemSuspend) + comm_stat(comm, ncclStatGpuMemPersist));
-    EXPECT((total > 0) == (suite.backend->gpu && crew.team > 1));
-    RETURNS(member_call_idly(m), suspended ? ncclInvalidUsage : ncclSuccess);
-    DENIED(suspended ? ncclCommSuspend(comm, NCCL_SUSPEND_MEM) : ncclCommResume(comm),
-           ncclInvalidUsage, "suspended");
-}
-
-/* The calls are still queued when it begins. It can be split, and destroyed, while suspended. */
-static void case_suspend(int unused)
-{
-    (void)unused;
-    struct batch *batch = batch_create();
-    batch_add_sample(batch, 0);
-    batch_load(batch);
-    batch_issue(batch, 0, batch->count);
-    crew_barrier();
-    team_suspend(0);
-    batch_check(batch);
-    batch_destroy(batch);
-    FOR_MEMBERS (m)
-        member_expect_stats(m, true);
-    team_resume(0);
-    FOR_MEMBERS (m)
-        member_expect_stats(m, false);
-    team_verify(0);
-    team_suspend(0);
-    team_mirror();
-    team_verify(1);
-}
-
-/* Suspending is refused if that would lose the message, which arrives either way. */
-static void case_suspend_unread(int unused)
-{
-    (void)unused;
-    struct batch *batch = batch_create();
-    batch_add(batch, (struct op){.kind = MESSAGE, .type = ncclInt32, .count = 9, .peer = 1});
-    batch_load(batch);
-    FOR_MEMBERS (m) {
-        ncclComm_t comm = m->seats[0].comm;
-        const bool loses = comm_stat(comm, ncclStatGpuMemSuspend) > 0;
-        if (m->rank == 0)
-            batch_issue(batch, 0, 1);
-        DENIED(ncclCommSuspend(comm, NCCL_SUSPEND_MEM), loses ? ncclInvalidUsage : ncclSuccess,
-               loses ? "ncclRecv" : "");
-        if (!loses)
-            MUST(ncclCommResume(comm));
-        if (m->rank == 1)
-            batch_issue(batch, 0, 1);
-    }
-    batch_check(batch);
-    batch_destroy(batch);
-}
-
-static void member_shrink_wrongly(const struct member *m)
-{
-    ncclComm_t comm = m->seats[0].comm;
-    ncclComm_t child = comm;
-    int other = 1 - m->rank;
-    const ncclResult_t bad = ncclInvalidArgument;
-    DENIED(ncclCommShrink(NULL, &other, 1, &child, NULL, 0), bad, "comm");
-    EXPECT(!child);
-    DENIED(ncclCommShrink(comm, &other, 1, NULL, NULL, 0), bad, "newcomm");
-    DENIED(ncclCommShrink(comm, NULL, 1, &child, NULL, 0), bad, "excludeRanksList");
-    DENIED(ncclCommShrink(comm, &other, 0, &child, NULL, 0), bad, "excludeRanksCount");
-    DENIED(ncclCommShrink(comm, &(int){2}, 1, &child, NULL, 1), bad, "excludeRanksList");
-    DENIED(ncclCommShrink(comm, &(int){-1}, 1, &child, NULL, 1), bad, "excludeRanksList");
-    DENIED(ncclCommShrink(comm, &(int){m->rank}, 1, &child, NULL, 1), bad, "caller");
-    DENIED(ncclCommShrink(comm, &other, 1, &child, NULL, 2), bad, "shrinkFlags");
-}
-
-static void member_grow_wrongly(const struct member *m)
-{
-    ncclComm_t comm = m->seats[0].comm;
-    ncclComm_t child = NULL;
-    ncclUniqueId id = {0};
-    const ncclResult_t bad = ncclInvalidArgument;
-    DENIED(ncclCommGetUniqueId(NULL, &id), bad, "comm");
-    DENIED(ncclCommGetUniqueId(comm, NULL), bad, "uniqueId");
-    DENIED(ncclCommGrow(comm, 3, NULL, 0, &child, NULL), bad, "rank");
-    DENIED(ncclCommGrow(comm, 2, NULL, -1, &child, NULL), bad, "nRanks");
-    DENIED(ncclCommGrow(comm, 3, &id, -1, &child, NULL), bad, "commId");
-    DENIED(ncclCommGrow(NULL, 3, NULL, 2, &child, NULL), bad, "uniqueId");
-    DENIED(ncclCommGrow(NULL, 3, &id, -1, &child, NULL), bad, "rank");
-    DENIED(ncclCommGrow(NULL, 3, &id, 3, &child, NULL), bad, "rank");
-    DENIED(ncclCommGrow(comm, 3, NULL, -1, &child, NULL), bad, "uniqueId");
-    EXPECT(!child);
-}
-
-/* No refusal harms the communicator. */
-static void case_arguments(int unused)
-{
-    (void)unused;
-    FOR_MEMBERS (m) {
-        ncclComm_t comm = m->seats[0].comm;
-        uint64_t value;
-        member_shrink_wrongly(m);
-        member_grow_wrongly(m);
-        MUST(ncclCommRevoke(NULL, 0));
-        DENIED(ncclCommRevoke(comm, 1), ncclInvalidArgument, "revokeFlags");
-        MUST(ncclCommSuspend(comm, 0));
-        DENIED(ncclCommSuspend(comm, 2), ncclInvalidArgument, "flags");
-        DENIED(ncclCommMemStats(comm, (ncclCommMemStat_t)4, &value), ncclInvalidArgument, "stat");
-        DENIED(ncclCommMemStats(comm, ncclStatGpuMemTotal, NULL), ncclInvalidArgument, "value");
-    }
-    team_verify(0);
-    FOR_MEMBERS (m) {
-        MUST(ncclCommFinalize(m->seats[0].comm));
-        DENIED(ncclCommRevoke(m->seats[0].comm, 0), ncclInvalidArgument, "finalized");
-    }
-}
-
 static void membership_add(void (*run)(int), int parameter, int ranks, unsigned traits,
                            const char *name)
 {
@@ -597,11 +455,6 @@ void membership_register(void)
     membership_add(case_abort_parent, IN_SHRINK, 3, NO_COMM, "abort-in-shrink");
     membership_add(case_abort_parent, IN_GROW, 2, NO_COMM, "abort-in-grow");
     membership_add(case_one_group, 0, 4, 0, "one-group");
-    membership_add(case_suspend, 0, 0, 0, "suspend");
-    membership_add(case_suspend, 0, 1, 0, "suspend-alone");
-    membership_add(case_suspend_unread, 0, 2, NEEDS_GPU | NEEDS_THREADS | NEEDS_ONE_HOST,
-                   "suspend-unread");
-    membership_add(case_arguments, 0, 2, NEEDS_THREADS, "arguments");
     membership_add(case_outlive, 1 << 0 | KILLS | ABORTS, 3, fatal, "shrink-first-killed");
     membership_add(case_outlive, 1 << 2 | KILLS, 4, fatal, "shrink-inner-killed");
     membership_add(case_outlive, 1 << 0 | 1 << 4 | KILLS | ABORTS, 7, fatal, "shrink-two-killed");

@@ -66,6 +66,7 @@ void configs_register(void);
 void names_register(void);
 void lifecycle_register(void);
 void membership_register(void);
+void suspension_register(void);
 void settings_register(void);
 void params_register(void);
 void estimates_register(void);
@@ -77,6 +78,7 @@ void states_register(void);
 void processes_register(void);
 void hosts_register(void);
 void sided_register(void);
+void sided_errors_register(void);
 void model_register(void);
 void registered_register(void);
 void grids_register(void);
@@ -195,6 +197,13 @@ void team_cycle(bool abort); /* makes, uses and ends a communicator */
 /* Checks what the communicators of a seat say of themselves, and runs calls on them. */
 void team_verify(int seat);
 
+/* Splits seat 0 into seat 1, with the ranks backwards. */
+ncclResult_t member_mirror(struct member *m);
+void team_mirror(void);
+
+/* An empty collective on seat 0, which needs no peer. */
+ncclResult_t member_call_idly(const struct member *m);
+
 /* Collective calls that change what the communicators of a seat hold. */
 void team_suspend(int seat);
 void team_resume(int seat);
@@ -237,6 +246,9 @@ bool text_mentions(const char *text, const char *words);
 #define MUST(call) result_require(call, #call, __FILE__, __LINE__)
 #define RETURNS(call, want) result_expect(call, want, "", #call)
 #define REFUSED(call, want, words) result_expect(call, want, words, #call)
+/* A process has one last error, so its words are known only if there is one thread. */
+#define DENIED(call, want, words) \
+    result_expect(call, want, suite.layout.threads > 1 ? "" : (words), #call)
 #define EXPECT(condition) \
     ((condition) ? (void)0 : fail("%s:%d: not true: %s", __FILE__, __LINE__, #condition))
 
@@ -263,6 +275,7 @@ extern const struct backend backend_host, backend_model, backend_gpu;
 /* Odds and ends */
 
 void *allocate(size_t size); /* zeroed, or gives up */
+long process_heap(void);     /* the bytes that malloc has given out */
 void sleep_ms(unsigned milliseconds);
 
 /* Hashes two numbers into one that looks random. */

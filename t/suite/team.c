@@ -100,6 +100,26 @@ void team_verify(int seat)
     batch_exercise(seat);
 }
 
+ncclResult_t member_mirror(struct member *m)
+{
+    doing("splitting");
+    m->seats[1] = seat_among(m->rank, crew.team, true);
+    return ncclCommSplit(m->seats[0].comm, 0, -m->rank, &m->seats[1].comm, NULL);
+}
+
+void team_mirror(void)
+{
+    crew_group_start();
+    FOR_MEMBERS (m)
+        MUST(member_mirror(m));
+    crew_group_end();
+}
+
+ncclResult_t member_call_idly(const struct member *m)
+{
+    return ncclAllReduce(NULL, NULL, 0, ncclInt32, ncclSum, m->seats[0].comm, m->streams[0]);
+}
+
 void team_suspend(int seat)
 {
     doing("suspending");

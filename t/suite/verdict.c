@@ -5,6 +5,7 @@
 #include "world.h"
 
 #include <ctype.h>
+#include <malloc.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -105,6 +106,16 @@ void *allocate(size_t size)
     if (!memory)
         give_up("cannot allocate %zu bytes", size);
     return memory;
+}
+
+long process_heap(void)
+{
+#if __GLIBC_PREREQ(2, 33)
+    const struct mallinfo2 heap = mallinfo2();
+#else
+    const struct mallinfo heap = mallinfo();
+#endif
+    return (long)(heap.uordblks + heap.hblkhd);
 }
 
 void sleep_ms(unsigned milliseconds)
