@@ -122,11 +122,12 @@ tutti.fatbin.flags: config.status
 	@echo $(CUDA_VERSION) $(NVCC) $(NVCCFLAGS) $(NVCC_GENCODE) >$@.new
 	@if cmp -s $@.new $@; then rm $@.new; else mv $@.new $@; fi
 
+NVCC_FATBIN = $(NVCC) $(NVCCFLAGS) $(NVCC_GENCODE) -std=c++17 -I$(top_srcdir)/src -fatbin -t 0 \
+	-Xfatbin -compress-all
 FATBIN_INPUTS = $(KERNEL_FILES) src/plan/call.h src/plan/element.h src/plan/plan.h \
 	src/plan/steps.h src/util/number.h
 tutti.fatbin: $(FATBIN_INPUTS) tutti.fatbin.flags
-	$(AM_V_GEN)$(NVCC) $(NVCCFLAGS) $(NVCC_GENCODE) -std=c++17 -I$(top_srcdir)/src -fatbin \
-		-t 0 -Xfatbin -compress-all -o $@ $(top_srcdir)/src/cuda/kernel/kernels.cu
+	$(AM_V_GEN)$(NVCC_FATBIN) -o $@ $(top_srcdir)/src/cuda/kernel/kernels.cu
 else
 libnccl_la_SOURCES += src/cuda/absent.c
 endif

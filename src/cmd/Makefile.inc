@@ -4,6 +4,9 @@
 bin_PROGRAMS += src/cmd/tutti
 src_cmd_tutti_SOURCES = \
 	src/cmd/bench/bench.c \
+	src/cmd/bench/check.c \
+	src/cmd/bench/corners.c \
+	src/cmd/bench/corners.h \
 	src/cmd/bench/courier.c \
 	src/cmd/bench/courier.h \
 	src/cmd/bench/data.c \
@@ -18,15 +21,20 @@ src_cmd_tutti_SOURCES = \
 	src/cmd/bench/library.h \
 	src/cmd/bench/machine.c \
 	src/cmd/bench/machine.h \
+	src/cmd/bench/meet.c \
 	src/cmd/bench/options.c \
 	src/cmd/bench/options.h \
 	src/cmd/bench/pmi.c \
 	src/cmd/bench/point.c \
 	src/cmd/bench/point.h \
 	src/cmd/bench/rank.c \
+	src/cmd/bench/rank.h \
 	src/cmd/bench/report.h \
 	src/cmd/bench/score.c \
+	src/cmd/bench/suite.c \
+	src/cmd/bench/sweep.c \
 	src/cmd/bench/table.c \
+	src/cmd/bench/timing.c \
 	src/cmd/command.c \
 	src/cmd/command.h \
 	src/cmd/crew.c \
@@ -62,9 +70,17 @@ src_cmd_tutti_CPPFLAGS = $(AM_CPPFLAGS) $(JANSSON_CFLAGS) \
 src_cmd_tutti_LDADD = $(JANSSON_LIBS) -ldl -lm
 
 if HAVE_CUDA
-src_cmd_tutti_SOURCES += src/cmd/bench/gpu.c
+src_cmd_tutti_SOURCES += src/cmd/bench/fatbin.S src/cmd/bench/gpu.c src/cmd/bench/kernels.h
 src_cmd_tutti_LDADD += libtutti-driver.la
+
+src/cmd/bench/tutti-fatbin.$(OBJEXT): bench.fatbin
+
+CLEANFILES += bench.fatbin
+bench.fatbin: src/cmd/bench/kernels.cu src/cmd/bench/kernels.h src/cuda/kernel/device.cuh \
+		tutti.fatbin.flags
+	$(AM_V_GEN)$(NVCC_FATBIN) -o $@ $(top_srcdir)/src/cmd/bench/kernels.cu
 endif
+EXTRA_DIST += src/cmd/bench/kernels.cu
 if HAVE_JANSSON
 src_cmd_tutti_SOURCES += src/cmd/bench/json.c src/cmd/json.c src/cmd/json.h src/cmd/status/json.c
 endif

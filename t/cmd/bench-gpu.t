@@ -7,6 +7,7 @@
 configured HAVE_CUDA || skip_all "built without CUDA"
 unset TUTTI_DEVICE
 export LD_LIBRARY_PATH=$TUTTI_BUILDDIR/t/cuda/.libs FAKE_CUDA_GPUS=3
+spoiler=$TUTTI_BUILDDIR/t/cmd/.libs/spoiler.so
 small=(-b 1000 -e 1000 "${quick[@]}")
 
 one_rank_a_gpu() {
@@ -38,6 +39,33 @@ copies() {
         same "$(awk '!/^#/ && $12 > 0' "$out" | wc -l)" 2
 }
 
+# Only sizes up to 1 MiB have a score, and only those from 16 MiB a share.
+p2p_scores() {
+    exits 0 "$tutti" bench sendrecv --suite p2p -n 1 --threads --ordinary -d double \
+        --sizes 1K,2M,16M --against "$library" "${quick[@]}" &&
+        has "$out" "over ours, up to 1 MiB" "# Floors: an empty launch" "from 16 MiB" &&
+        same "$(awk '$2 == "all" { print $4, $10 }' "$out" | xargs)" "1 1024 1 16777216"
+}
+
+enqueue() {
+    all_right 2 -n 2 --enqueue --ordinary --graph "${small[@]}" && has "$out" "slowest enqueue" &&
+        awk '/ ordinary / && !/^#/ { good += $12 > 0 && $13 > 0 } / graph / { good += $12 == "-" }
+            END { exit good != 2 }' "$out"
+}
+
+corners() {
+    FAKE_CUDA_GPUS=1 exits 0 "$tutti" bench alltoall,gather --suite corners -n 3 --processes -e 2K \
+        "${quick[@]}" && has "$out" NCCL_P2P_DISABLE=1 "through host memory" "ragged alltoall of" &&
+        same "$(cells 15 | xargs -n 1 | sort -u | xargs)" \
+            "enqueue group host-memory misaligned none odd ragged ranks registered rooted"
+}
+
+# The GPU compares later periods of the output with the first. This spoils one of their bytes.
+late_wrong_byte() {
+    exits 1 "$tutti" bench --library "$spoiler" -n 1 -d int8,half,double \
+        --sizes 270000 "${quick[@]}" && same "$(cells 11)" "1 1 1"
+}
+
 # The mock prints its environment and fails, since it cannot use GPU memory.
 peer_settings() {
     FAKE_CUDA_GPUS=1 NCCL_MAX_CTAS=4 MOCK_FAULT=settings \
@@ -65,6 +93,10 @@ check "adapted iterations, past a period of the data" all_right 2 broadcast -n 2
 check "a narrowed suite" suite
 check "the network suite" network
 check "the p2p suite times a copy too" copies
+check "the p2p suite's score and share of a copy" p2p_scores
+check "the host's time for a call, beside that for an empty launch" enqueue
+check "the corners" corners
+check "a wrong byte after the first period is caught on the GPU" late_wrong_byte
 check "the other library gets the settings, and the user's value wins" peer_settings
 check "without a GPU the default is the host, but a GPU suite fails" no_gpu
 FAKE_CUDA_FAIL=cuInit:0:803 check "a broken driver is an error" refuses "cuInit gave" "$tutti" bench

@@ -43,6 +43,19 @@ caught() {
         awk '!/^#/ { rows++; bad += ($1 > 64) != ($11 > 0) } END { exit bad || !rows }' "$out"
 }
 
+ragged() {
+    MOCK_FAULT=tell all_right 1 alltoall --ragged --library "$mock" -n 5 -d int8 --sizes 5000 \
+        "${quick[@]}" && sort -u "$err" | awk '/^mock send/ { sent[$3] += $5; got[$4] += $5; sizes[$5] }
+            END { for (rank = 0; rank < 5; rank++) bad += sent[rank] != 5000 || got[rank] != 5000
+                  for (size in sizes) kinds++
+                  exit bad || kinds != 5 }'
+}
+
+whole_group() {
+    MOCK_FAULT=flip exits 1 "$tutti" bench --library "$mock" --group 7 --sizes 4K "${quick[@]}" &&
+        same "$(cells 11)" 7
+}
+
 last_element() {
     MOCK_FAULT=flip exits 1 "$tutti" bench broadcast --library "$mock" -b 9000001 -e 9000001 \
         -d uint8 "${quick[@]}" && same "$(cells 11)" 1
@@ -148,6 +161,13 @@ json_output() {
         perl "$TUTTI_SRCDIR/t/cmd/check-json.pl" "$library" "$scratch/?.so" <"$out"
 }
 
+json_corners() {
+    exits 0 "$tutti" bench all_reduce --suite corners \
+        --device host --library "$mock" --against "$library" -n 3,4 --threads -e 28K \
+        --corner ranks,odd,misaligned,types,group,sizes "${quick[@]}" --json - &&
+        perl "$TUTTI_SRCDIR/t/cmd/check-corners.pl" <"$out"
+}
+
 json_failure() {
     MOCK_FAULT=crash exits 1 "$tutti" bench --library "$mock" -e 4K "${quick[@]}" --json - &&
         has "$out" '"ok": false' '"complete": false' '"size": 512'
@@ -155,12 +175,14 @@ json_failure() {
 
 check "the header proves that Tutti served, whatever the loader would find" names_tutti
 check "a moved installation uses its own library" moved
-check "every collective, type and operator, as threads" all_right 480 all -d all -o all -n 3 -r 1 \
+check "every collective, type and operator, as threads" all_right 552 all -d all -o all -n 3 -r 1 \
     -b 3001 -e 3001 --offset 1 --threads "${both_places[@]}" "${quick[@]}"
 check "every collective past a period of the data, as processes" all_right 32 all -n 1,2 \
     -b 600001 -e 600001 "${both_places[@]}" "${quick[@]}"
+check "groups of every collective, also ragged" all_right 32 all -n 3,4 --group 3 --ragged \
+    --sizes 1001 --offset 1 "${both_places[@]}" "${quick[@]}"
 check "adapted iterations, in both modes" all_right 4 -n 2 -e 64K -f 8192 --threads --processes
-check "a library that rounds at every hop passes" all_right 180 -d all -o all -n 3,8,11 \
+check "a library that rounds at every hop passes" all_right 216 -d all -o all -n 3,8,11 \
     -b 4K -e 4K --threads --library "$mock" "${quick[@]}"
 check "a library without the newer collectives passes" all_right 16 all -n 3 -r 2 -b 4K -e 4K \
     --library "$mock" "${both_places[@]}" "${quick[@]}"
@@ -173,6 +195,8 @@ check "the operator and root columns" gives 4,5 "max -1 max 1 none 1" reduce,sca
     -o max -r 1 -e 8
 check "options narrow a suite" gives 1,3,7 "8 float ordinary 16 float ordinary \
 8 bfloat16 ordinary 16 bfloat16 ordinary" -e 16 broadcast --suite host -n 2
+check "a list of sizes" gives 1 "4096 12 1048576" --sizes 4K,12,1M
+check "a ragged all-to-all is uneven, and moves as much as an even one" ragged
 check "the library gets the offset and the placement" buffers
 
 check "one wrong bit is caught in every collective" caught flip all "${both_places[@]}"
@@ -180,6 +204,8 @@ check "one wrong bit is caught in every type and operator" caught flip -d all -o
 check "a byte left unwritten is caught" caught short all -d int8,float
 check "data from an earlier call is caught" caught stale all_reduce,all_gather -d float,int32
 check "a fault in the timed calls alone is caught" caught later -d float
+check "a wrong bit is caught in a ragged all-to-all" caught flip alltoall --ragged
+check "every call of a group is checked" whole_group
 check "the last element of a large buffer is checked" last_element
 check "a wrong peer fails the run, and gets no ratio" wrong_peer
 
@@ -199,7 +225,7 @@ check "a library of another kind" refuses "libm.so.6 is no libnccl" \
 check "a slow rank sets the time" slowest_rank_counts
 
 check "ranks are dealt to hosts in blocks" hosts "0:0 1:0 2:0 3:1 4:1" -n 5 --hosts 2
-check "every type and operator, on uneven hosts" all_right 120 all_reduce -d all -o all -n 4,5 \
+check "every type and operator, on uneven hosts" all_right 144 all_reduce -d all -o all -n 4,5 \
     --hosts 3 -b 3001 -e 3001 "${quick[@]}"
 check "a host for each rank" hosts "0:0 1:1 2:2" -n 3 --hosts each
 check "each variant of the other library gets its own variables" variants
@@ -210,6 +236,7 @@ if configured HAVE_JANSSON; then
     check "JSON beside the table: bandwidths, ratios and scores" json_file
     check "JSON on standard output, with a path that is not UTF-8" json_output
     check "JSON with hosts and a variant" json_variants
+    check "JSON with corners and their neighbours" json_corners
     check "JSON after a failure" json_failure
     check "an unwritable JSON file" refuses "cannot write $scratch/no/json" \
         "$tutti" bench --json "$scratch/no/json"

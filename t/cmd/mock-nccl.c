@@ -25,6 +25,7 @@ struct board {
     pthread_barrier_t barrier;
     _Atomic int ready;
     char slots[MOST_RANKS][MOST_RANKS][SLOT_BYTES]; /* by sender and receiver */
+    uint64_t scalars[MOST_RANKS];
 };
 
 struct ncclComm {
@@ -208,6 +209,23 @@ static uint64_t hop(enum tutti_type type, ncclRedOp_t op, uint64_t a, uint64_t b
     return real ? from_real(type, to_real(type, a) + to_real(type, b)) : a + b;
 }
 
+/* There is one such operator at a time. */
+ncclResult_t ncclRedOpCreatePreMulSum(ncclRedOp_t *op, void *scalar, ncclDataType_t datatype,
+                                      ncclScalarResidence_t residence, ncclComm_t comm)
+{
+    uint64_t bits = 0;
+    memcpy(&bits, scalar, bytes_of(1, datatype));
+    comm->board->scalars[comm->rank] = bits;
+    *op = ncclNumOps;
+    return residence == ncclScalarHostImmediate ? ncclSuccess : ncclInvalidArgument;
+}
+
+ncclResult_t ncclRedOpDestroy(ncclRedOp_t op, ncclComm_t comm)
+{
+    (void)comm;
+    return op == ncclNumOps ? ncclSuccess : ncclInvalidArgument;
+}
+
 static uint64_t reduce_element(ncclComm_t comm, enum tutti_type type, ncclRedOp_t op, size_t index)
 {
     const size_t size = tutti_type_size(type);
@@ -215,7 +233,10 @@ static uint64_t reduce_element(ncclComm_t comm, enum tutti_type type, ncclRedOp_
     uint64_t result = 0;
     for (int step = 0; step < comm->ranks; step++) {
         uint64_t input = 0;
-        memcpy(&input, comm->board->slots[(index + step) % comm->ranks][0] + index * size, size);
+        const size_t rank = (index + step) % comm->ranks;
+        memcpy(&input, comm->board->slots[rank][0] + index * size, size);
+        if (op == ncclNumOps)
+            input = hop(type, ncclProd, input, comm->board->scalars[rank]);
         if (scaled)
             input = from_real(type, to_real(type, input) *
                                         to_real(type, from_real(type, 1.0 / comm->ranks)));
@@ -290,6 +311,7 @@ ncclResult_t ncclAllGather(const void *sendbuff, void *recvbuff, size_t sendcoun
 ncclResult_t ncclGroupStart(void)
 {
     group.count = 0;
+    group.comm = NULL;
     return ncclSuccess;
 }
 
@@ -298,6 +320,8 @@ ncclResult_t ncclSend(const void *sendbuff, size_t count, ncclDataType_t datatyp
 {
     (void)stream;
     group.comm = comm;
+    if (fault_is("tell"))
+        printf("mock send: %d %d %zu\n", comm->rank, peer, count);
     memcpy(comm->board->slots[comm->rank][peer], sendbuff, bytes_of(count, datatype));
     return ncclSuccess;
 }
@@ -311,10 +335,12 @@ ncclResult_t ncclRecv(void *recvbuff, size_t count, ncclDataType_t datatype, int
     return ncclSuccess;
 }
 
-/* Every rank takes part in every group of the benchmark. */
+/* Every rank takes part in every group of the benchmark. Its collectives are over already. */
 ncclResult_t ncclGroupEnd(void)
 {
     ncclComm_t comm = group.comm;
+    if (!comm)
+        return ncclSuccess;
     pthread_barrier_wait(&comm->board->barrier);
     for (int i = 0; i < group.count; i++) {
         const struct receipt *receipt = &group.receipts[i];

@@ -57,6 +57,14 @@ bench -b 0|--min-bytes takes a size
 bench -b 4Q|not '4Q'
 bench -e 1e300|--max-bytes takes a size
 bench -b 2M -e 1M|--min-bytes (2097152) is above --max-bytes (1048576)
+bench --sizes 1K,|--sizes takes a size
+bench --sizes 1K -e 2K|--sizes takes the place of
+bench --group 0|--group takes a whole number from 1
+bench --ragged|--ragged needs alltoall
+bench --enqueue|--enqueue needs GPU ranks
+bench --corner odd|--corner needs --suite corners
+bench --suite corners --offset 1|the corners suite chooses its own
+bench --suite corners --device host --corner huge -e 1M|leave none of the suite's points
 bench -f 1|--factor takes
 bench -f nan|--factor takes
 bench -i 0|--iterations takes

@@ -22,7 +22,7 @@ cd "$scratch" && mkdir repo || exit
 borrow_objects() {
     export TUTTI_OBJECTS=$scratch/objects
     mkdir objects && (cd "$TUTTI_BUILDDIR" &&
-        find src tutti.fatbin* \( -name '*.o' -o -name '*.lo' -o -name .dirstamp -o -name '*.fatbin*' \) \
+        find src ./*.fatbin* \( -name '*.o' -o -name '*.lo' -o -name .dirstamp -o -name '*.fatbin*' \) \
             ! -name '*-locate.o' -exec cp -p --parents -t "$TUTTI_OBJECTS" {} + 2>/dev/null)
     [ -d objects/src ]
 }

@@ -24,16 +24,13 @@ static FILE *open_json(const char *name)
 static void run_rounds(struct bench_report *report, const struct bench_options *options,
                        const struct bench_machine *machine, bool table)
 {
-    for (size_t i = 0; i < options->rank_counts * BENCH_MODES && report->complete; i++) {
-        const enum bench_mode mode = i / options->rank_counts;
-        if (!(options->modes & BENCH_BIT(mode)))
-            continue;
+    for (size_t i = 0; i < options->layout_count && report->complete; i++) {
         struct bench_round *round = &report->rounds[report->round_count++];
-        bench_round_open(round, options, machine, options->ranks[i % options->rank_counts], mode);
+        bench_round_open(round, options, machine, &options->layouts[i]);
         for (unsigned side = 0; side < options->sides && report->complete; side++)
             report->complete = bench_round_run(round, side);
         if (table)
-            bench_table_print_round(round);
+            bench_table_print_round(report, round);
     }
 }
 
@@ -44,14 +41,14 @@ static bool run_and_report(struct bench_options *options)
     struct bench_courier *courier =
         launcher->ranks ? bench_courier_open(launcher, options->timeout) : NULL;
     bench_machine_probe(&machine, options->memory, launcher, courier);
-    bench_options_complete(options, &machine);
+    bench_suite_complete(options, &machine);
     const bool reports = launcher->rank == 0;
     FILE *json = reports ? open_json(options->json) : NULL;
     const bool table = reports && json != stdout;
     if (table)
         bench_table_print_machine(&machine);
     struct bench_report report = {
-        .rounds = command_resize(NULL, options->rank_counts * BENCH_MODES, sizeof(*report.rounds)),
+        .rounds = command_resize(NULL, options->layout_count, sizeof(*report.rounds)),
         .complete = true,
     };
     run_rounds(&report, options, &machine, table);
@@ -93,6 +90,6 @@ int bench_main(int argc, char **argv)
     escape_redirection(argc, argv);
     struct bench_options options;
     const bool good = !bench_options_parse(&options, argc, argv) || run_and_report(&options);
-    free(options.ranks);
+    bench_options_free(&options);
     return good ? EXIT_SUCCESS : EXIT_FAILURE;
 }

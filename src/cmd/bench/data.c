@@ -7,15 +7,6 @@
 #include <math.h>
 #include <sys/param.h>
 
-/* Each bit of the result depends on every bit of both arguments. */
-static uint64_t scramble(uint64_t key, uint64_t value)
-{
-    uint64_t bits = key + (value + 1) * 0x9e3779b97f4a7c15;
-    bits = (bits ^ bits >> 32) * 0xd6e8feb86659fd93;
-    bits = (bits ^ bits >> 32) * 0xd6e8feb86659fd93;
-    return bits ^ bits >> 32;
-}
-
 /* From 0 to bound - 1, for a bound of up to 2^32. */
 static int64_t pick(uint64_t random, int64_t bound)
 {
@@ -44,7 +35,7 @@ static int64_t exact_limit(enum tutti_type type)
  */
 static int64_t small_input(const struct bench_point *point, uint64_t key, int rank)
 {
-    const uint64_t random = scramble(key, (uint64_t)rank);
+    const uint64_t random = bench_scramble(key, (uint64_t)rank);
     const int64_t limit = exact_limit(point->type);
     const int64_t sign = point->op != TUTTI_AVG && random & 1 ? -1 : 1;
     if (point->op == TUTTI_MAX || point->op == TUTTI_MIN)
@@ -86,7 +77,8 @@ static double decode_float(enum tutti_type type, uint64_t bits)
 static uint64_t integer_input(const struct bench_point *point, uint64_t key, int rank)
 {
     const unsigned width = 8 * tutti_type_size(point->type);
-    const uint64_t bits = scramble(key, (uint64_t)rank) >> (64 - width) | (point->op == TUTTI_PROD);
+    const uint64_t bits =
+        bench_scramble(key, (uint64_t)rank) >> (64 - width) | (point->op == TUTTI_PROD);
     const uint64_t sign = (uint64_t)tutti_type_is_signed(point->type) << (width - 1);
     return (bits ^ sign) - sign;
 }
@@ -99,6 +91,18 @@ static uint64_t combine(enum tutti_operator op, bool is_signed, uint64_t a, uint
     return op == TUTTI_PROD ? a * b : a + b;
 }
 
+/* Ranks differ, so that one's scalar cannot pass for all. Doubling rounds no float. */
+static int64_t scalar(enum tutti_type type, int rank)
+{
+    const int64_t size = tutti_type_is_float(type) ? 2 : 3;
+    return rank % 2 ? -size : size;
+}
+
+uint64_t bench_data_scalar(enum tutti_type type, int rank)
+{
+    return encode(type, (double)scalar(type, rank));
+}
+
 static uint64_t element(const struct bench_data *data, uint64_t key)
 {
     const struct bench_point *point = data->point;
@@ -109,8 +113,10 @@ static uint64_t element(const struct bench_data *data, uint64_t key)
     const int last = all ? point->ranks - 1 : data->source;
     uint64_t result = 0;
     for (int rank = first; rank <= last; rank++) {
-        const uint64_t input =
+        uint64_t input =
             small ? (uint64_t)small_input(point, key, rank) : integer_input(point, key, rank);
+        if (all && point->op == TUTTI_PREMULSUM)
+            input *= (uint64_t)scalar(point->type, rank);
         const bool is_signed = small || tutti_type_is_signed(point->type);
         result = rank == first ? input : combine(point->op, is_signed, result, input);
     }
@@ -124,9 +130,9 @@ static uint64_t element(const struct bench_data *data, uint64_t key)
 void bench_data_generate(const struct bench_data *data, void *elements, size_t count)
 {
     const size_t size = tutti_type_size(data->point->type);
-    const uint64_t seed = scramble(0, data->seed);
+    const uint64_t seed = bench_scramble(0, data->seed);
     for (size_t i = 0; i < count; i++) {
-        const uint64_t bits = element(data, scramble(seed, (data->first + i) % BENCH_PERIOD));
+        const uint64_t bits = element(data, bench_scramble(seed, (data->first + i) % BENCH_PERIOD));
         memcpy((char *)elements + i * size, &bits, size);
     }
 }

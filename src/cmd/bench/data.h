@@ -20,6 +20,8 @@ struct bench_data {
 };
 
 void bench_data_generate(const struct bench_data *data, void *elements, size_t count);
+/* A rank's factor in a PreMulSum, with the element in the low bytes. */
+uint64_t bench_data_scalar(enum tutti_type type, int rank);
 size_t bench_data_count_wrong(const struct bench_point *point, const void *got,
                               const void *expected, size_t count);
 

@@ -13,7 +13,8 @@ struct bench_device {
     char *buffers[2];
     char *window; /* host memory that copies reach without synchronising the context */
     void *stream;
-    void *events[2];
+    void *events[3]; /* the marks, and one that keeps no time */
+    void *kernels[2];
     double times[2];
     int gpu;
 };
@@ -30,10 +31,14 @@ struct bench_device_ops {
     void (*mark)(struct bench_device *device, int which);
 
     void (*wait)(struct bench_device *device);
+    /* Waits, and spoils the window. */
+    bool (*equal)(struct bench_device *device, const void *left, const void *right, size_t count,
+                  size_t size);
     /* Seconds from mark 0 to mark 1, after a wait. */
     double (*elapsed)(struct bench_device *device);
 
     /* The rest is for GPUs only. */
+    void (*launch_nothing)(struct bench_device *device, bool record_event);
     size_t (*free_bytes)(struct bench_device *device);
     void (*begin_capture)(struct bench_device *device);
     void *(*end_capture)(struct bench_device *device);

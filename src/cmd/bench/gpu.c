@@ -6,8 +6,10 @@
 #include <stdint.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "cmd/bench/device.h"
+#include "cmd/bench/kernels.h"
 #include "cmd/command.h"
 #include "cuda/driver.h"
 
@@ -33,8 +35,20 @@ static struct {
 #define CHECK(rank, table, call, ...) check(rank, #call, (table).call(__VA_ARGS__))
 
 enum {
-    NO_RANK = -1
+    NO_RANK = -1,
+    UNTIMED_EVENT = 2,
+    COMPARING_THREADS = 512,
+    MOST_COMPARING_BLOCKS = 1024,
+    COMPARED_BY_A_THREAD = 64, /* at least */
 };
+
+enum kernel {
+    COMPARE,
+    NOTHING
+};
+
+extern const char bench_fatbin[];
+static void *kernel_library;
 
 static void check(int rank, const char *call, CUresult result)
 {
@@ -93,10 +107,39 @@ static CUdeviceptr address_of(const void *pointer)
     return (uintptr_t)pointer;
 }
 
+static void load_kernels(void)
+{
+    load_driver();
+    CHECK(NO_RANK, cu, library_load, &kernel_library, bench_fatbin, NULL, NULL, 0, NULL, NULL, 0);
+}
+
+/* This loads it into the context too, which could not wait for a time when kernels spin. */
+static CUfunction find_kernel(int rank, const char *name)
+{
+    void *kernel = NULL;
+    CUfunction function = NULL;
+    CHECK(rank, cu, library_kernel, &kernel, kernel_library, name);
+    CHECK(rank, cu, kernel_function, &function, kernel);
+    return function;
+}
+
+static void launch(struct bench_device *device, enum kernel kernel, unsigned blocks,
+                   unsigned threads, void *parameter)
+{
+    const CUlaunchConfig config = {.gridDimX = blocks,
+                                   .gridDimY = 1,
+                                   .gridDimZ = 1,
+                                   .blockDimX = threads,
+                                   .blockDimY = 1,
+                                   .blockDimZ = 1,
+                                   .hStream = device->stream};
+    CHECK(device->rank, cu, cuLaunchKernelEx, &config, device->kernels[kernel], &parameter, NULL);
+}
+
 static void gpu_open(struct bench_device *device, size_t bytes)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, load_driver);
+    pthread_once(&once, load_kernels);
     const int rank = device->rank;
     CUcontext context = NULL;
     CHECK(rank, cu, cuDeviceGet, &device->gpu, device->gpu);
@@ -105,12 +148,17 @@ static void gpu_open(struct bench_device *device, size_t bytes)
     CUstream stream = NULL;
     CHECK(rank, cu, cuStreamCreate, &stream, CU_STREAM_NON_BLOCKING);
     device->stream = stream;
+    device->kernels[COMPARE] = find_kernel(rank, "bench_compare");
+    device->kernels[NOTHING] = find_kernel(rank, "bench_nothing");
     for (int i = 0; i < 2; i++) {
         CUdeviceptr buffer = 0;
-        CUevent event = NULL;
         CHECK(rank, cu, cuMemAlloc, &buffer, bytes);
-        CHECK(rank, cu, cuEventCreate, &event, CU_EVENT_DEFAULT);
         memcpy((void *)&device->buffers[i], &buffer, sizeof(buffer));
+    }
+    for (int i = 0; i <= UNTIMED_EVENT; i++) {
+        CUevent event = NULL;
+        CHECK(rank, cu, cuEventCreate, &event,
+              i == UNTIMED_EVENT ? CU_EVENT_DISABLE_TIMING : CU_EVENT_DEFAULT);
         device->events[i] = event;
     }
     void *window = NULL;
@@ -120,10 +168,10 @@ static void gpu_open(struct bench_device *device, size_t bytes)
 
 static void gpu_close(struct bench_device *device)
 {
-    for (int i = 0; i < 2; i++) {
+    for (int i = 0; i <= UNTIMED_EVENT; i++)
         CHECK(device->rank, cu, cuEventDestroy, device->events[i]);
+    for (int i = 0; i < 2; i++)
         CHECK(device->rank, cu, cuMemFree, address_of(device->buffers[i]));
-    }
     CHECK(device->rank, cu, cuMemFreeHost, device->window);
     CHECK(device->rank, cu, cuStreamDestroy, device->stream);
     /* The context stays, as it does under the CUDA runtime: a library's exit handlers may use it.
@@ -148,6 +196,27 @@ static void gpu_mark(struct bench_device *device, int which)
 static void gpu_wait(struct bench_device *device)
 {
     CHECK(device->rank, cu, cuStreamSynchronize, device->stream);
+}
+
+static bool gpu_equal(struct bench_device *device, const void *left, const void *right,
+                      size_t count, size_t size)
+{
+    struct bench_comparison comparison = {left, right, count * size, (void *)device->window,
+                                          (unsigned)size};
+    const size_t blocks = howmany(count, (size_t)COMPARING_THREADS * COMPARED_BY_A_THREAD);
+    gpu_wait(device);
+    *comparison.differs = 0;
+    launch(device, COMPARE, (unsigned)MIN(blocks, MOST_COMPARING_BLOCKS), COMPARING_THREADS,
+           &comparison);
+    gpu_wait(device);
+    return !*comparison.differs;
+}
+
+static void gpu_launch_nothing(struct bench_device *device, bool record_event)
+{
+    launch(device, NOTHING, 1, 1, &(uint64_t){0});
+    if (record_event)
+        gpu_mark(device, UNTIMED_EVENT);
 }
 
 static double gpu_elapsed(struct bench_device *device)
@@ -208,7 +277,9 @@ const struct bench_device_ops bench_gpu_ops = {
     .set = gpu_set,
     .mark = gpu_mark,
     .wait = gpu_wait,
+    .equal = gpu_equal,
     .elapsed = gpu_elapsed,
+    .launch_nothing = gpu_launch_nothing,
     .free_bytes = gpu_free_bytes,
     .begin_capture = gpu_begin_capture,
     .end_capture = gpu_end_capture,

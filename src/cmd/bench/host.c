@@ -72,6 +72,13 @@ static void host_wait(struct bench_device *device)
     (void)device;
 }
 
+static bool host_equal(struct bench_device *device, const void *left, const void *right,
+                       size_t count, size_t size)
+{
+    (void)device;
+    return !memcmp(left, right, count * size);
+}
+
 static double host_elapsed(struct bench_device *device)
 {
     return device->times[1] - device->times[0];
@@ -85,5 +92,6 @@ const struct bench_device_ops bench_host_ops = {
     .set = host_set,
     .mark = host_mark,
     .wait = host_wait,
+    .equal = host_equal,
     .elapsed = host_elapsed,
 };

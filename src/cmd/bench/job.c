@@ -45,6 +45,8 @@ static void choose_settings(struct bench_round *round)
     const int sharers = bench_machine_sharers(round->machine, round->ranks, 0);
     if (sharers > 1)
         choose_gpu_settings(round, sharers, foreign);
+    if (round->host_memory)
+        add_setting(round, "NCCL_P2P_DISABLE", "1");
     if (round->machine->hosts > 1)
         return;
     if (round->hosts > 1 || (sharers > 1 && foreign))
@@ -54,12 +56,20 @@ static void choose_settings(struct bench_round *round)
 }
 
 void bench_round_open(struct bench_round *round, const struct bench_options *options,
-                      const struct bench_machine *machine, int ranks, enum bench_mode mode)
+                      const struct bench_machine *machine, const struct bench_layout *layout)
 {
-    *round =
-        (struct bench_round){.options = options, .machine = machine, .ranks = ranks, .mode = mode};
-    round->hosts = options->hosts == BENCH_HOST_EACH ? ranks : MAX(options->hosts, machine->hosts);
-    round->points = bench_options_points(options, ranks, &round->point_count);
+    const struct bench_points points = bench_sweep_points(options, layout);
+    *round = (struct bench_round){
+        .options = options,
+        .machine = machine,
+        .ranks = layout->ranks,
+        .hosts =
+            options->hosts == BENCH_HOST_EACH ? layout->ranks : MAX(options->hosts, machine->hosts),
+        .mode = layout->mode,
+        .host_memory = layout->corners & BENCH_BIT(BENCH_CORNER_HOST_MEMORY),
+        .points = points.points,
+        .point_count = points.count,
+    };
     choose_settings(round);
 }
 

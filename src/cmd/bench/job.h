@@ -18,15 +18,23 @@ enum bench_birth {
 };
 
 enum {
-    BENCH_MOST_SETTINGS = 6,
+    BENCH_MOST_SETTINGS = 8,
     BENCH_IDLE_SECONDS = 1,
 };
 
 struct bench_result {
-    double seconds;      /* a call */
-    double copy_seconds; /* 0 if not timed */
-    uint64_t wrong;      /* elements, over all ranks */
+    double seconds;         /* a call */
+    double copy_seconds;    /* 0 if not timed */
+    double enqueue_seconds; /* the host's part of a call; 0 except for ordinary launches on a GPU */
+    double empty_seconds;   /* the same for an empty launch and an event; 0 if not timed */
+    uint64_t wrong;         /* elements, over all ranks */
     unsigned iterations;
+};
+
+/* Of the GPU, with every rank at work. What was not measured is 0. */
+struct bench_limits {
+    double launch_seconds[BENCH_LAUNCHES];
+    double bandwidth; /* bytes a second that a rank's copy reads and writes */
 };
 
 /* Of creating a communicator and making its first call. */
@@ -45,8 +53,9 @@ struct bench_record {
     ncclUniqueId id;
     bool started; /* the identity and the costs are valid */
     struct bench_identity identity;
-    struct bench_cost costs[BENCH_COSTS]; /* zeros for a split that the library lacks */
-    size_t finished;                      /* points */
+    struct bench_cost costs[BENCH_COSTS]; /* zeros for what was not made */
+    struct bench_limits limits;
+    size_t finished; /* points */
     struct bench_result results[];
 };
 
@@ -62,6 +71,7 @@ struct bench_round {
     int ranks;
     int hosts;
     enum bench_mode mode;
+    bool host_memory; /* peer access is switched off */
     struct bench_point *points;
     size_t point_count;
     struct bench_setting settings[BENCH_MOST_SETTINGS];
@@ -77,7 +87,7 @@ struct bench_job {
 };
 
 void bench_round_open(struct bench_round *round, const struct bench_options *options,
-                      const struct bench_machine *machine, int ranks, enum bench_mode mode);
+                      const struct bench_machine *machine, const struct bench_layout *layout);
 /* Returns false, having said why, if a rank failed or stalled. */
 bool bench_round_run(struct bench_round *round, enum bench_side side);
 /* NULL if that job did not get so far. */

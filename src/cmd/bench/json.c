@@ -48,6 +48,12 @@ static json_t *describe_library(const struct bench_round *round, const struct be
                      describe_cost(round, &record->costs[BENCH_SPLIT]));
 }
 
+static void set_if_known(json_t *object, const char *key, double value)
+{
+    if (value > 0)
+        command_json_set(object, key, json_real(value));
+}
+
 static void add_result(json_t *object, const struct bench_result *result,
                        const struct bench_point *point)
 {
@@ -57,8 +63,9 @@ static void add_result(json_t *object, const struct bench_result *result,
     command_json_set(object, "busbw", json_real(bandwidth * bench_point_bus_factor(point)));
     command_json_set(object, "wrong", json_integer((json_int_t)result->wrong));
     command_json_set(object, "iterations", json_integer(result->iterations));
-    if (result->copy_seconds > 0)
-        command_json_set(object, "copy_us", json_real(result->copy_seconds * 1e6));
+    set_if_known(object, "copy_us", result->copy_seconds * 1e6);
+    set_if_known(object, "enqueue_us", result->enqueue_seconds * 1e6);
+    set_if_known(object, "empty_us", result->empty_seconds * 1e6);
 }
 
 static void add_comparison(json_t *object, const struct bench_round *round, enum bench_side side,
@@ -71,11 +78,11 @@ static void add_comparison(json_t *object, const struct bench_round *round, enum
     json_t *theirs = json_object();
     add_result(theirs, result, &round->points[index]);
     set_side(object, side, theirs);
-    if (ratio > 0)
-        command_json_set(side == BENCH_THEIRS ? object : theirs, "ratio", json_real(ratio));
+    set_if_known(side == BENCH_THEIRS ? object : theirs, "ratio", ratio);
 }
 
-static json_t *describe_point(const struct bench_round *round, size_t index)
+static json_t *describe_point(const struct bench_report *report, const struct bench_round *round,
+                              size_t index)
 {
     const struct bench_point *point = &round->points[index];
     json_t *object = json_object();
@@ -88,6 +95,14 @@ static json_t *describe_point(const struct bench_round *round, size_t index)
     command_json_set(object, "root", json_integer(bench_point_root(point)));
     command_json_set(object, "place", command_json_text(bench_place_names[point->place]));
     command_json_set(object, "launch", command_json_text(bench_launch_names[point->launch]));
+    if (point->group)
+        command_json_set(object, "group", json_integer(point->group));
+    if (point->ragged)
+        command_json_set(object, "ragged", json_true());
+    if (point->corner)
+        command_json_set(object, "corner", command_json_text(bench_corner_names[point->corner]));
+    set_if_known(object, "over_neighbour", bench_report_slowdown(report, round, index));
+    set_if_known(object, "floor_us", bench_round_floor(round, index) * 1e6);
     add_result(object, bench_round_result(round, BENCH_OURS, index), point);
     for (unsigned side = BENCH_THEIRS; side < round->options->sides; side++)
         add_comparison(object, round, side, index);
@@ -101,7 +116,7 @@ static void add_placement(json_t *object, const struct bench_round *round)
     command_json_set(object, "mode", command_json_text(bench_mode_names[round->mode]));
 }
 
-static json_t *describe_round(const struct bench_round *round)
+static json_t *describe_round(const struct bench_report *report, const struct bench_round *round)
 {
     json_t *object = json_object();
     add_placement(object, round);
@@ -117,25 +132,34 @@ static json_t *describe_round(const struct bench_round *round)
             set_side(object, side, describe_library(round, round->records[side]));
     json_t *points = json_array();
     for (size_t i = 0; bench_round_result(round, BENCH_OURS, i); i++)
-        command_json_append(points, describe_point(round, i));
+        command_json_append(points, describe_point(report, round, i));
     command_json_set(object, "points", points);
     return object;
 }
 
-static json_t *describe_score(const struct bench_score *score)
+static json_t *describe_spot(const struct bench_report *report, const struct bench_spot *spot)
 {
-    json_t *worst = describe_point(score->worst_round, score->worst_point);
-    add_placement(worst, score->worst_round);
-    return json_pack("{s:s, s:s, s:I, s:f, s:o}", "collective", score->collective, "mode",
-                     score->mode, "points", (json_int_t)score->points, "score", score->mean,
-                     "worst", worst);
+    if (!spot->round)
+        return json_null();
+    json_t *object = describe_point(report, spot->round, spot->point);
+    add_placement(object, spot->round);
+    return object;
 }
 
-static json_t *describe_scores(const struct bench_scores *scores)
+static json_t *describe_score(const struct bench_report *report, const struct bench_score *score)
+{
+    return json_pack("{s:s, s:s, s:I, s:f, s:o, s:o}",
+                     report->rounds[0].options->corners ? "corner" : "collective", score->part,
+                     "mode", score->mode, "points", (json_int_t)score->points, "score", score->mean,
+                     "worst", describe_spot(report, &score->worst), "worst_off_floor",
+                     describe_spot(report, &score->worst_off_floor));
+}
+
+static json_t *describe_scores(const struct bench_report *report, const struct bench_scores *scores)
 {
     json_t *array = json_array();
     for (size_t i = 0; i < scores->count; i++)
-        command_json_append(array, describe_score(&scores->parts[i]));
+        command_json_append(array, describe_score(report, &scores->parts[i]));
     return array;
 }
 
@@ -159,13 +183,15 @@ void bench_json_write(const struct bench_report *report, FILE *file)
                      command_json_text(bench_registration_names[options->registration]));
     json_t *rounds = json_array();
     for (size_t i = 0; i < report->round_count; i++)
-        command_json_append(rounds, describe_round(&report->rounds[i]));
+        command_json_append(rounds, describe_round(report, &report->rounds[i]));
     command_json_set(root, "runs", rounds);
-    command_json_set(root, "scores", describe_scores(&report->scores[BENCH_THEIRS]));
+    command_json_set(root, "scores", describe_scores(report, &report->scores[BENCH_THEIRS]));
+    command_json_set(root, "copy_shares", describe_scores(report, &report->shares));
+    command_json_set(root, "neighbours", describe_scores(report, &report->neighbours));
     for (unsigned side = BENCH_FIRST_VARIANT; side < options->sides; side++)
         set_side(root, side,
                  json_pack("{s:o, s:o}", "env", command_json_text(options->variables[side]),
-                           "scores", describe_scores(&report->scores[side])));
+                           "scores", describe_scores(report, &report->scores[side])));
     if (json_dumpf(root, file, JSON_INDENT(1) | JSON_REAL_PRECISION(6)) < 0 ||
         fputc('\n', file) == EOF || fflush(file))
         command_die("cannot write %s: %s", options->json, strerror(errno));

@@ -9,6 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "cmd/bench/data.h"
 #include "cmd/command.h"
 
 /* clang-format off */
@@ -52,6 +53,8 @@ static struct {
     MEMBER(ncclGetLastError)
     REGISTERING_CALLS(MEMBER)
     MEMBER(ncclCommSplit)
+    MEMBER(ncclRedOpCreatePreMulSum)
+    MEMBER(ncclRedOpDestroy)
     __typeof__(ncclAllGather) *ncclAlltoAll;
     __typeof__(ncclBroadcast) *ncclGather;
     __typeof__(ncclBroadcast) *ncclScatter;
@@ -70,6 +73,8 @@ void bench_library_load(const char *file)
     BIND(ncclGetLastError)
     REGISTERING_CALLS(BIND)
     BIND(ncclCommSplit)
+    BIND(ncclRedOpCreatePreMulSum)
+    BIND(ncclRedOpDestroy)
     BIND(ncclAlltoAll)
     BIND(ncclGather)
     BIND(ncclScatter)
@@ -167,20 +172,42 @@ void bench_library_deregister(const struct bench_call *call, enum bench_registra
         CHECK(call->rank, ncclMemFree, buffer);
 }
 
-static void send_block(const struct bench_call *call, int peer)
+void bench_library_prepare(struct bench_call *call)
 {
     const struct bench_point *point = call->point;
-    const size_t block = bench_point_has(point, BENCH_SPLITS) ? (size_t)peer : 0;
-    CHECK(call->rank, ncclSend, call->input + block * bench_point_block_bytes(point), point->count,
-          (ncclDataType_t)point->type, peer, call->comm, call->stream);
+    call->op = (ncclRedOp_t)point->op;
+    if (point->op != TUTTI_PREMULSUM)
+        return;
+    if (!api.ncclRedOpCreatePreMulSum)
+        command_die("%s is too old for --op premulsum", served_by);
+    uint64_t scalar = bench_data_scalar(point->type, call->rank);
+    CHECK(call->rank, ncclRedOpCreatePreMulSum, &call->op, &scalar, (ncclDataType_t)point->type,
+          ncclScalarHostImmediate, call->comm);
 }
 
-static void receive_block(const struct bench_call *call, int peer)
+void bench_library_finish(struct bench_call *call)
+{
+    if (call->point->op == TUTTI_PREMULSUM)
+        CHECK(call->rank, ncclRedOpDestroy, call->op, call->comm);
+}
+
+/* These two move the call's buffer on, if it has a block for each rank. */
+static void send_block(struct bench_call *call, int peer)
 {
     const struct bench_point *point = call->point;
-    const size_t block = bench_point_has(point, BENCH_JOINS) ? (size_t)peer : 0;
-    CHECK(call->rank, ncclRecv, call->output + block * bench_point_block_bytes(point), point->count,
-          (ncclDataType_t)point->type, peer, call->comm, call->stream);
+    const size_t count = bench_point_piece(point, call->rank, peer);
+    CHECK(call->rank, ncclSend, call->input, count, (ncclDataType_t)point->type, peer, call->comm,
+          call->stream);
+    call->input += bench_point_has(point, BENCH_SPLITS) ? count * tutti_type_size(point->type) : 0;
+}
+
+static void receive_block(struct bench_call *call, int peer)
+{
+    const struct bench_point *point = call->point;
+    const size_t count = bench_point_piece(point, peer, call->rank);
+    CHECK(call->rank, ncclRecv, call->output, count, (ncclDataType_t)point->type, peer, call->comm,
+          call->stream);
+    call->output += bench_point_has(point, BENCH_JOINS) ? count * tutti_type_size(point->type) : 0;
 }
 
 /* Whether a block goes from one rank to another. */
@@ -190,9 +217,11 @@ static bool flows(const struct bench_point *point, int from, int to)
            (!bench_point_has(point, BENCH_TO_ROOT) || to == point->root);
 }
 
-/* The ring, and the three collectives that NCCL before 2.28 leaves to its users. */
-static void call_in_pairs(const struct bench_call *call)
+/* The ring, a ragged all-to-all, and the collectives that NCCL before 2.28 leaves to its users. */
+static void call_in_pairs(const struct bench_call *whole)
 {
+    struct bench_call rest = *whole;
+    struct bench_call *call = &rest;
     const struct bench_point *point = call->point;
     const int rank = call->rank;
     check(rank, "ncclGroupStart", api.ncclGroupStart());
@@ -214,12 +243,12 @@ static void call_in_pairs(const struct bench_call *call)
     CHECK(call->rank, name, call->input, call->output, point->count, __VA_ARGS__, call->comm, \
           call->stream)
 
-void bench_library_call(const struct bench_call *call)
+static void call_once(const struct bench_call *call)
 {
     const struct bench_point *point = call->point;
     const enum bench_collective collective = point->collective;
     const ncclDataType_t type = (ncclDataType_t)point->type;
-    const ncclRedOp_t op = (ncclRedOp_t)point->op;
+    const ncclRedOp_t op = call->op;
     if (collective == BENCH_ALL_REDUCE)
         CALL(ncclAllReduce, type, op);
     else if (collective == BENCH_REDUCE)
@@ -230,7 +259,7 @@ void bench_library_call(const struct bench_call *call)
         CALL(ncclAllGather, type);
     else if (collective == BENCH_REDUCE_SCATTER)
         CALL(ncclReduceScatter, type, op);
-    else if (collective == BENCH_ALLTOALL && api.ncclAlltoAll)
+    else if (collective == BENCH_ALLTOALL && api.ncclAlltoAll && !point->ragged)
         CALL(ncclAlltoAll, type);
     else if (collective == BENCH_GATHER && api.ncclGather)
         CALL(ncclGather, type, point->root);
@@ -238,4 +267,19 @@ void bench_library_call(const struct bench_call *call)
         CALL(ncclScatter, type, point->root);
     else
         call_in_pairs(call);
+}
+
+void bench_library_call(const struct bench_call *call)
+{
+    const struct bench_point *point = call->point;
+    if (!point->group) {
+        call_once(call);
+        return;
+    }
+    const size_t stride = bench_point_stride(point);
+    struct bench_call member = *call;
+    check(call->rank, "ncclGroupStart", api.ncclGroupStart());
+    for (unsigned i = 0; i < point->group; i++, member.input += stride, member.output += stride)
+        call_once(&member);
+    check(call->rank, "ncclGroupEnd", api.ncclGroupEnd());
 }

@@ -22,6 +22,7 @@ struct bench_call {
     int rank;
     char *input;
     char *output;
+    ncclRedOp_t op;
     ncclComm_t comm;
     cudaStream_t stream;
 };
@@ -43,6 +44,10 @@ void *bench_library_register(const struct bench_call *call, enum bench_registrat
 void bench_library_deregister(const struct bench_call *call, enum bench_registration kind,
                               char *buffer, void *handle);
 
+/* These two enclose the calls of a point, whose operator may have to be made. */
+void bench_library_prepare(struct bench_call *call);
+void bench_library_finish(struct bench_call *call);
+/* One call, or the point's group of them. */
 void bench_library_call(const struct bench_call *call);
 void bench_library_check_health(ncclComm_t comm, int rank);
 

@@ -10,14 +10,12 @@
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
-#include <sys/param.h>
 
 #include "cmd/command.h"
 
-#define KIB ((size_t)1 << 10)
-#define MIB ((size_t)1 << 20)
+#define LARGEST_OFFSET ((uint64_t)1 << 30)
 #define LARGEST_SIZE ((uint64_t)1 << 46)
-#define FEW_SIZES_FACTOR 64
+#define BEST_SOCKETS "NCCL_SOCKET_NTHREADS=2 NCCL_NSOCKS_PERTHREAD=2"
 #define BLANKS " \t\n"
 
 static const char help[] =
@@ -29,11 +27,14 @@ static const char help[] =
     "  -n, --ranks N[,...]     numbers of ranks (one a GPU and at least 2; 2 to 4 on the host)\n"
     "  -d, --type TYPE[,...]   int8, uint8, int32, uint32, int64, uint64, half, float (default),\n"
     "                          double, bfloat16, f8e4m3, f8e5m2\n"
-    "  -o, --op OP[,...]       sum (default), prod, max, min, avg\n"
+    "  -o, --op OP[,...]       sum (default), prod, max, min, avg, premulsum\n"
     "  -r, --root RANK         the root, where there is one (0)\n"
     "  -b, --min-bytes SIZE    the first size; K, M and G are powers of 1024 (8)\n"
     "  -e, --max-bytes SIZE    the limit of the sizes (128M)\n"
     "  -f, --factor X          from one size to the next (4)\n"
+    "      --sizes SIZE[,...]  just these sizes\n"
+    "      --group N           make N calls in each group, and give the time for one of them\n"
+    "      --ragged            alltoall is sends and receives of uneven sizes\n"
     "      --offset N          start the buffers N elements past an aligned address (0)\n"
     "      --device gpu|host   where the buffers are (GPUs if there are any)\n"
     "      --threads           ranks are threads of one process (default if they share a GPU)\n"
@@ -48,11 +49,16 @@ static const char help[] =
     "      --in-place          one buffer for both; give both options of a pair to get both\n"
     "  -i, --iterations N      calls in a timed batch (adapted to each point)\n"
     "      --batches N         timed batches, of which the median counts (5; 3 with --idle)\n"
-    "      --suite NAME        preset points: gpu, p2p, network or host; options override it\n"
+    "      --suite NAME        preset points: gpu, p2p, network, host or corners; options narrow "
+    "it\n"
+    "      --corner NAME[,...] only these corners: ranks, odd, misaligned, types, rooted, "
+    "enqueue,\n"
+    "                          group, ragged, host-memory, sizes, huge, registered\n"
     "      --against LIB       time this libnccl too, and print the ratios and the score\n"
     "      --against-env TEXT  time that libnccl again with these variables, as in 'A=1 B=2'\n"
     "      --register HOW      buffers: none, plain, local (from ncclMemAlloc) or window (none)\n"
     "      --copy              time a plain copy of the same size on every rank too\n"
+    "      --enqueue           show the host's time for a call, and for an empty launch and event\n"
     "      --library LIB       time this libnccl in place of Tutti's\n"
     "      --json FILE         write the results as JSON too; '-' replaces the table\n"
     "      --timeout SECONDS   give up on ranks that make no progress; 0 for never (60)\n"
@@ -62,6 +68,11 @@ static const char help[] =
 
 enum {
     OPTION_OFFSET = 256,
+    OPTION_SIZES,
+    OPTION_GROUP,
+    OPTION_RAGGED,
+    OPTION_CORNER,
+    OPTION_ENQUEUE,
     OPTION_DEVICE,
     OPTION_THREADS,
     OPTION_PROCESSES,
@@ -93,6 +104,11 @@ static const struct option long_options[] = {
     {"max-bytes", required_argument, NULL, 'e'},
     {"factor", required_argument, NULL, 'f'},
     {"offset", required_argument, NULL, OPTION_OFFSET},
+    {"sizes", required_argument, NULL, OPTION_SIZES},
+    {"group", required_argument, NULL, OPTION_GROUP},
+    {"ragged", no_argument, NULL, OPTION_RAGGED},
+    {"corner", required_argument, NULL, OPTION_CORNER},
+    {"enqueue", no_argument, NULL, OPTION_ENQUEUE},
     {"device", required_argument, NULL, OPTION_DEVICE},
     {"threads", no_argument, NULL, OPTION_THREADS},
     {"processes", no_argument, NULL, OPTION_PROCESSES},
@@ -116,39 +132,6 @@ static const struct option long_options[] = {
     {"rendezvous", required_argument, NULL, OPTION_RENDEZVOUS},
     {"help", no_argument, NULL, 'h'},
     {0},
-};
-
-const char *const bench_registration_names[] = {"none", "plain", "local", "window", NULL};
-
-/* What applies where the command line is silent. */
-struct preset {
-    const char *collectives;
-    const char *types;
-    const char *ranks;
-    const char *modes;
-    size_t smallest;
-    size_t largest;
-    double factor;
-    enum bench_memory memory;
-    bool copy;
-    bool network; /* a host for each rank, idle launches, and the peer with its best sockets too */
-};
-
-#define CLASSICS "all_reduce,all_gather,reduce_scatter,broadcast"
-#define BEST_SOCKETS "NCCL_SOCKET_NTHREADS=2 NCCL_NSOCKS_PERTHREAD=2"
-
-static const struct preset no_suite = {
-    "all_reduce", "float", NULL, NULL, 8, 128 * MIB, 4, BENCH_ANY_MEMORY, false, false,
-};
-static const char *const suite_names[] = {"gpu", "p2p", "network", "host", NULL};
-static const struct preset suites[] = {
-    {CLASSICS, "bfloat16,float", "2,4,8", "all", KIB, 256 * MIB, 4, BENCH_GPU_MEMORY, false, false},
-    {"sendrecv,alltoall", "bfloat16,float", "2,4,8", "all", KIB, 256 * MIB, 4, BENCH_GPU_MEMORY,
-     true, false},
-    {CLASSICS ",alltoall", "bfloat16,float", "2,4", "processes", KIB, 64 * MIB, 4, BENCH_GPU_MEMORY,
-     false, true},
-    {CLASSICS, "bfloat16,float", "2,8", "processes", 8, 64 * MIB, 2, BENCH_HOST_MEMORY, false,
-     false},
 };
 
 static const char *const aliases[][2] = {
@@ -196,21 +179,12 @@ static unsigned parse_set(const char *what, const char *text, const char *const 
     return set;
 }
 
-static void add_ranks(struct bench_options *options, int ranks)
-{
-    for (size_t i = 0; i < options->rank_counts; i++)
-        if (options->ranks[i] == ranks)
-            return;
-    options->ranks = command_resize(options->ranks, options->rank_counts + 1, sizeof(ranks));
-    options->ranks[options->rank_counts++] = ranks;
-}
-
 static void parse_ranks(struct bench_options *options, const char *text)
 {
     char *copy = command_format("%s", text);
     for (char *rest = copy; rest;)
-        add_ranks(options,
-                  (int)command_parse_number("--ranks", strsep(&rest, ","), 1, COMMAND_MOST_RANKS));
+        bench_suite_add_ranks(options, (int)command_parse_number("--ranks", strsep(&rest, ","), 1,
+                                                                 COMMAND_MOST_RANKS));
     free(copy);
 }
 
@@ -228,6 +202,16 @@ static size_t parse_size(const char *option, const char *text)
     }
     command_refuse("%s takes a size from 1 to 65536G, such as 1000, 64K or 1.5G, not '%s'", option,
                    text);
+}
+
+static void parse_sizes(struct bench_options *options, const char *text)
+{
+    char *copy = command_format("%s", text);
+    for (char *rest = copy; rest;) {
+        options->sizes = command_resize(options->sizes, options->size_count + 1, sizeof(size_t));
+        options->sizes[options->size_count++] = parse_size("--sizes", strsep(&rest, ","));
+    }
+    free(copy);
 }
 
 static double parse_factor(const char *text)
@@ -298,8 +282,17 @@ static void parse_point_option(struct bench_options *options, int option, const 
         options->largest = parse_size("--max-bytes", text);
     else if (option == 'f')
         options->factor = parse_factor(text);
+    else if (option == OPTION_SIZES)
+        parse_sizes(options, text);
+    else if (option == OPTION_GROUP)
+        options->group = (unsigned)command_parse_number("--group", text, 1, BENCH_MOST_GROUPED);
+    else if (option == OPTION_RAGGED)
+        options->ragged = true;
+    else if (option == OPTION_CORNER)
+        options->corners |= parse_set("corner", text, &bench_corner_names[BENCH_CORNER_RANKS])
+                            << BENCH_CORNER_RANKS;
     else if (option == OPTION_OFFSET)
-        options->offset = command_parse_number("--offset", text, 0, 1024 * MIB);
+        options->offset = command_parse_number("--offset", text, 0, LARGEST_OFFSET);
     else if (option == OPTION_THREADS || option == OPTION_PROCESSES)
         options->modes |= BENCH_BIT(option - OPTION_THREADS);
     else if (option == OPTION_HOSTS)
@@ -322,7 +315,7 @@ static void parse_option(struct bench_options *options, int option, const char *
     else if (option == OPTION_DEVICE)
         options->memory = parse_name("device", text, bench_memory_names);
     else if (option == OPTION_SUITE)
-        options->suite = suite_names[parse_name("suite", text, suite_names)];
+        options->suite = bench_suite_names[parse_name("suite", text, bench_suite_names)];
     else if (option == OPTION_AGAINST)
         options->libraries[BENCH_THEIRS] = parse_path("--against", text);
     else if (option == OPTION_AGAINST_ENV)
@@ -331,6 +324,8 @@ static void parse_option(struct bench_options *options, int option, const char *
         options->registration = parse_name("registration", text, bench_registration_names);
     else if (option == OPTION_COPY)
         options->copy = true;
+    else if (option == OPTION_ENQUEUE)
+        options->enqueue = true;
     else if (option == OPTION_LIBRARY)
         options->libraries[BENCH_OURS] = parse_path("--library", text);
     else if (option == OPTION_JSON)
@@ -350,7 +345,7 @@ static void apply_launcher(struct bench_options *options)
     const int ranks = options->launcher.ranks;
     if (!ranks)
         return;
-    add_ranks(options, ranks);
+    bench_suite_add_ranks(options, ranks);
     if (options->rank_counts > 1 || options->modes & BENCH_BIT(BENCH_THREADS))
         command_refuse("the launcher made this one of %d processes, which %s cannot change; "
                        "--launcher none ignores it",
@@ -358,32 +353,18 @@ static void apply_launcher(struct bench_options *options)
     options->modes = BENCH_BIT(BENCH_PROCESSES);
 }
 
-static void apply_preset(struct bench_options *options, const struct preset *preset)
+static void check_suite(const struct bench_options *options)
 {
-    if (!options->collectives)
-        options->collectives = parse_set("collective", preset->collectives, bench_collective_names);
-    if (!options->types)
-        options->types = parse_set("type", preset->types, bench_type_names);
-    if (!options->operators)
-        options->operators = BENCH_BIT(TUTTI_SUM);
-    if (!options->places)
-        options->places = BENCH_BIT(BENCH_OUT_OF_PLACE);
-    if (!options->modes && preset->modes)
-        options->modes = parse_set("mode", preset->modes, bench_mode_names);
-    if (!options->rank_counts && preset->ranks)
-        parse_ranks(options, preset->ranks);
-    if (!options->largest)
-        options->largest = MAX(preset->largest, options->smallest);
-    if (!options->smallest)
-        options->smallest = MIN(preset->smallest, options->largest);
-    if (options->factor < 1)
-        options->factor = preset->factor;
-    if (options->memory == BENCH_ANY_MEMORY)
-        options->memory = preset->memory;
-    options->copy |= preset->copy;
-    options->network = preset->network;
-    if (!options->variants_given && preset->network && options->libraries[BENCH_THEIRS])
-        add_variant(options, BEST_SOCKETS);
+    const bool corners = options->suite && !strcmp(options->suite, "corners");
+    const bool stepped = options->factor >= 1;
+    if (options->sizes && (options->smallest || options->largest || stepped))
+        command_refuse("--sizes takes the place of --min-bytes, --max-bytes and --factor");
+    if (options->corners && !corners)
+        command_refuse("--corner needs --suite corners");
+    if (corners && (options->sizes || stepped || options->offset || options->group ||
+                    options->ragged || options->places || options->hosts))
+        command_refuse("the corners suite chooses its own sizes, offsets, groups, placement and "
+                       "hosts; --corner, --min-bytes and --max-bytes narrow it");
 }
 
 static void check_sides(struct bench_options *options)
@@ -428,11 +409,15 @@ bool bench_options_parse(struct bench_options *options, int argc, char **argv)
     for (int i = optind; i < argc; i++)
         options->collectives |= parse_set("collective", argv[i], bench_collective_names);
     apply_launcher(options);
-    const char *suite = options->suite;
-    apply_preset(options, suite ? &suites[parse_name("suite", suite, suite_names)] : &no_suite);
+    check_suite(options);
+    bench_suite_apply(options);
+    if (options->network && options->libraries[BENCH_THEIRS] && !options->variants_given)
+        add_variant(options, BEST_SOCKETS);
     if (options->smallest > options->largest)
         command_refuse("--min-bytes (%zu) is above --max-bytes (%zu)", options->smallest,
                        options->largest);
+    if (options->ragged && !(options->collectives & BENCH_BIT(BENCH_ALLTOALL)))
+        command_refuse("--ragged needs alltoall");
     check_places(options);
     check_sides(options);
     if (options->json)
@@ -440,112 +425,9 @@ bool bench_options_parse(struct bench_options *options, int argc, char **argv)
     return true;
 }
 
-static unsigned default_launches(const struct bench_options *options,
-                                 const struct bench_machine *machine)
+void bench_options_free(struct bench_options *options)
 {
-    return BENCH_BIT(BENCH_ORDINARY) |
-           (options->suite && machine->gpus ? BENCH_BIT(BENCH_GRAPH) : 0) |
-           (options->network ? BENCH_BIT(BENCH_IDLE) : 0);
-}
-
-static void complete_hosts(struct bench_options *options, const struct bench_machine *machine)
-{
-    if (options->hosts && machine->hosts > 1)
-        command_refuse("--hosts divides one host, and the launcher's ranks are on %d",
-                       machine->hosts);
-    if (!options->hosts && options->network && machine->hosts == 1)
-        options->hosts = BENCH_HOST_EACH;
-    if (options->hosts && options->modes & BENCH_BIT(BENCH_THREADS))
-        command_refuse("--threads cannot be on several hosts: NCCL_HOSTID is that of a process");
-}
-
-void bench_options_complete(struct bench_options *options, const struct bench_machine *machine)
-{
-    complete_hosts(options, machine);
-    if (!options->rank_counts)
-        add_ranks(options, MAX(MAX(2, options->hosts),
-                               machine->gpus ? machine->gpus : MIN(machine->cpus, 4)));
-    bool sharing = false;
-    for (size_t i = 0; i < options->rank_counts; i++) {
-        sharing |= bench_machine_sharers(machine, options->ranks[i], 0) > 1;
-        if (options->root >= options->ranks[i])
-            command_refuse("--root %d is not one of %d ranks", options->root, options->ranks[i]);
-        if (options->hosts > options->ranks[i])
-            command_refuse("%d ranks cannot fill %d hosts", options->ranks[i], options->hosts);
-    }
-    if (!options->modes)
-        options->modes = BENCH_BIT(sharing && !options->hosts ? BENCH_THREADS : BENCH_PROCESSES);
-    if (!machine->gpus && options->launches & BENCH_BIT(BENCH_GRAPH))
-        command_refuse("--graph needs GPU ranks, and these are host ranks");
-    if (!options->launches)
-        options->launches = default_launches(options, machine);
-}
-
-struct point_list {
-    struct bench_point *points;
-    size_t count;
-};
-
-/* A size is rounded down to whole elements in every block, but never to none. */
-static void add_sizes(struct point_list *list, const struct bench_options *options,
-                      struct bench_point point)
-{
-    point.count = 1;
-    const size_t grain = bench_point_bytes(&point);
-    point.count = 0;
-    const bool few = options->network && point.launch == BENCH_IDLE;
-    const double factor = few ? FEW_SIZES_FACTOR : options->factor;
-    for (int step = 0;; step++) {
-        const double size = floor((double)options->smallest * pow(factor, step));
-        if (size > (double)options->largest)
-            return;
-        const size_t count = MAX((size_t)size / grain, 1);
-        if (count == point.count)
-            continue;
-        point.count = count;
-        list->points = command_resize(list->points, list->count + 1, sizeof(point));
-        list->points[list->count++] = point;
-    }
-}
-
-static void add_forms(struct point_list *list, const struct bench_options *options,
-                      struct bench_point point)
-{
-    const unsigned places = bench_point_has(&point, BENCH_NEVER_IN_PLACE)
-                                ? BENCH_BIT(BENCH_OUT_OF_PLACE)
-                                : options->places;
-    const unsigned operators =
-        bench_point_has(&point, BENCH_REDUCES) ? options->operators : BENCH_BIT(TUTTI_SUM);
-    for (point.op = 0; point.op <= TUTTI_AVG; point.op++)
-        for (point.place = 0; point.place < BENCH_PLACES; point.place++)
-            if (operators & BENCH_BIT(point.op) && places & BENCH_BIT(point.place))
-                add_sizes(list, options, point);
-}
-
-static bool is_chosen(const struct bench_options *options, const struct bench_point *point)
-{
-    unsigned collectives = options->collectives;
-    unsigned types = options->types;
-    if (options->network && point->launch == BENCH_IDLE) {
-        /* The first of each. */
-        collectives &= -collectives;
-        types &= -types;
-    }
-    return options->launches & BENCH_BIT(point->launch) &&
-           collectives & BENCH_BIT(point->collective) && types & BENCH_BIT(point->type);
-}
-
-/* Graphs come last: once captured, a communicator may pay more for each ordinary launch. */
-struct bench_point *bench_options_points(const struct bench_options *options, int ranks,
-                                         size_t *count)
-{
-    struct point_list list = {0};
-    struct bench_point point = {.ranks = ranks, .root = options->root};
-    for (point.launch = 0; point.launch < BENCH_LAUNCHES; point.launch++)
-        for (point.collective = 0; point.collective < BENCH_COLLECTIVES; point.collective++)
-            for (point.type = 0; point.type < TUTTI_TYPES; point.type++)
-                if (is_chosen(options, &point))
-                    add_forms(&list, options, point);
-    *count = list.count;
-    return list.points;
+    free(options->ranks);
+    free(options->sizes);
+    free(options->layouts);
 }
