@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: BSD-3-Clause
-# TAP output and a scratch folder for the tests of the build system and for the linters.
+# TAP output, a scratch folder and what else the tests in Bash share.
 # shellcheck shell=bash
 set -u
 
@@ -58,6 +58,24 @@ refuses() {
 # variable FOLDER NAME: prints a make variable of a configured build.
 variable() {
     make -s --no-print-directory -C "$1" "print-$2" | tail -n 1
+}
+
+# configured MACRO: whether config.h defines it.
+configured() {
+    grep -q "^#define $1 " "$TUTTI_BUILDDIR/config.h"
+}
+
+# in_folder COMMAND...: runs a case in a folder of its own, ends the processes that it has put in
+# pids, and shows their logs.
+in_folder() {
+    local pids=() status=0 pid
+    cd "$(mktemp -d -p "$scratch")" || return
+    "$@" || status=$?
+    for pid in "${pids[@]}"; do
+        [ -z "$pid" ] || kill -KILL "$pid"
+    done
+    tail -v -n 20 log.*
+    return $status
 }
 
 # sources PATTERN...: prints the project's files of those names, relative to the source folder.

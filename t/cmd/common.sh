@@ -18,11 +18,6 @@ unset "${!NCCL_@}" CUDA_DEVICE_MAX_CONNECTIONS CUDA_VISIBLE_DEVICES LD_AUDIT GLI
 unset "${!SLURM_@}" "${!PMI_@}" "${!PMIX_@}" "${!OMPI_COMM_@}" WORLD_SIZE
 export NCCL_CONF_FILE=/dev/null TUTTI_DEVICE=host
 
-# configured MACRO: whether config.h defines it.
-configured() {
-    grep -q "^#define $1 " "$TUTTI_BUILDDIR/config.h"
-}
-
 # exits STATUS COMMAND...: runs the command, with its output in $out and $err.
 exits() {
     local expected=$1 status=0

@@ -58,16 +58,3 @@ logged() {
     # shellcheck disable=SC2086 # a pattern
     grep -Eq -- "$1" log.${2:-*} || ! echo "no log says '$1'"
 }
-
-# with_traffic COMMAND...: runs a case in a folder of its own, shows its logs, and ends its ranks.
-with_traffic() {
-    local pids=() status=0 pid
-    # shellcheck disable=SC2154 # from build-common.sh
-    cd "$(mktemp -d -p "$scratch")" || return
-    "$@" || status=$?
-    for pid in "${pids[@]}"; do
-        [ -z "$pid" ] || kill -KILL "$pid"
-    done
-    tail -n 20 log.*
-    return $status
-}

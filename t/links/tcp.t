@@ -141,7 +141,7 @@ names=() jobs=()
 # begin NAME COMMAND...
 begin() {
     local site=site${#jobs[@]}
-    with_traffic "${@:2}" >"$scratch/$site" 2>&1 &
+    in_folder "${@:2}" >"$scratch/$site" 2>&1 &
     names+=("$1") jobs+=($!)
 }
 

@@ -2,7 +2,7 @@
 # How ranks find one another across hosts.
 
 check_PROGRAMS += t/meet/rank
-t_meet_rank_SOURCES = t/meet/rank.c
+t_meet_rank_SOURCES = t/steps.h t/meet/rank.c
 t_meet_rank_LDADD = libnccl.la
 t_meet_rank_LDFLAGS = -no-install
 

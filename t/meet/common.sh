@@ -63,18 +63,6 @@ soon() {
     done
 }
 
-# in_folder COMMAND...: runs a case, shows its logs, and leaves none of its processes behind.
-in_folder() {
-    local pids=() code=0 pid
-    cd "$(mktemp -d -p "$scratch")" || return
-    "$@" || code=$?
-    for pid in "${pids[@]}"; do
-        [ -z "$pid" ] || kill -KILL "$pid"
-    done
-    grep -H . log.* | head -n 80
-    return $code
-}
-
 # job NAME COMMAND...
 job() {
     check "$1" in_folder "${@:2}"

@@ -1,30 +1,17 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/*
- * One process of a job, which takes the steps on its command line in order. It exits with the first
- * result that is not ncclSuccess. Ids and signals are files in the current folder.
- *
- * usage: rank RANK RANKS STEP...
- */
+/* One process of a job that meets. It exits with the first result that is not ncclSuccess. */
 #include "config.h"
 
 #include <dirent.h>
-#include <nccl.h>
 #include <pthread.h>
-#include <signal.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/wait.h>
-#include <tutti.h>
-#include <unistd.h>
+
+#include "../steps.h"
 
 enum {
-    MOST_IDS = 8,
-    BROKEN = 99,
+    MOST_IDS = 8
 };
 
-static int rank;
-static int ranks;
 static ncclUniqueId ids[MOST_IDS];
 static int id_count;
 static ncclComm_t comm;
@@ -34,29 +21,6 @@ static void must(ncclResult_t result)
 {
     if (result != ncclSuccess)
         exit((int)result);
-}
-
-static void expect(int condition, const char *what)
-{
-    if (condition)
-        return;
-    fprintf(stderr, "rank %d: expected %s\n", rank, what);
-    exit(BROKEN);
-}
-
-static void file_write(const char *name, const void *data, size_t size)
-{
-    char draft[64];
-    snprintf(draft, sizeof(draft), "%s.%d", name, (int)getpid());
-    FILE *file = fopen(draft, "w");
-    expect(file && fwrite(data, 1, size, file) == size && !fclose(file) && !rename(draft, name),
-           "to write a file");
-}
-
-static void step_await(const char *name)
-{
-    while (access(name, F_OK))
-        usleep(2000 + 200 * (unsigned)ranks);
 }
 
 static void step_signal(const char *name)
@@ -121,9 +85,9 @@ static void step_destroy(const char *unused)
 }
 
 /* Goes on in a child, in reverse order: of runs of N ranks, or with -N of every Nth rank. */
-static void step_split(const char *number)
+static void step_split(const char *text)
 {
-    const int n = (int)strtol(number, NULL, 10);
+    const int n = (int)number(text);
     const int color = n > 0 ? rank / n : rank % -n;
     int size = 0;
     int place = 0;
@@ -178,57 +142,37 @@ static void step_idle(const char *unused)
 }
 
 /* The child takes the remaining steps, as the given rank, while its parent waits for it. */
-static void step_fork(const char *number)
+static void step_fork(const char *text)
 {
     int status = 0;
     const pid_t child = fork();
     if (child == 0) {
-        rank = (int)strtol(number, NULL, 10);
+        rank = (int)number(text);
         return;
     }
     expect(waitpid(child, &status, 0) == child && WIFEXITED(status), "the child to exit");
     exit(WEXITSTATUS(status));
 }
 
-static void step_stop(const char *unused)
-{
-    (void)unused;
-    raise(SIGSTOP);
-}
-
-static const struct {
-    const char *name;
-    void (*run)(const char *argument);
-} steps[] = {
-    {"await", step_await}, {"signal", step_signal},   {"make", step_make},
-    {"take", step_take},   {"init", step_init},       {"abandon", step_abandon},
-    {"sum", step_sum},     {"destroy", step_destroy}, {"split", step_split},
-    {"idle", step_idle},   {"fork", step_fork},       {"stop", step_stop},
+static const struct step steps[] = {
+    {"await", step_await},
+    {"signal", step_signal},
+    {"make", step_make},
+    {"take", step_take},
+    {"init", step_init},
+    {"abandon", step_abandon},
+    {"sum", step_sum},
+    {"destroy", step_destroy},
+    {"split", step_split},
+    {"idle", step_idle},
+    {"fork", step_fork},
+    {"stop", step_stop},
+    {0},
 };
-
-/* A step is NAME or NAME=ARGUMENT. After RANK: it is for that rank alone. */
-static void step_run(char *word)
-{
-    char *colon = strchr(word, ':');
-    if (colon && strtol(word, NULL, 10) != rank)
-        return;
-    char *argument = colon ? colon + 1 : word;
-    const char *name = strsep(&argument, "=");
-    size_t i = 0;
-    while (strcmp(steps[i].name, name) != 0)
-        expect(++i < sizeof(steps) / sizeof(steps[0]), "a known step");
-    steps[i].run(argument ? argument : "");
-}
 
 int main(int argc, char **argv)
 {
-    expect(argc > 2, "RANK RANKS STEP...");
-    expect(tuttiGetVersion() != NULL, "Tutti");
-    rank = (int)strtol(argv[1], NULL, 10);
-    ranks = (int)strtol(argv[2], NULL, 10);
     holdings_note();
     alarm(120);
-    for (int i = 3; i < argc; i++)
-        step_run(argv[i]);
-    return EXIT_SUCCESS;
+    return steps_run(steps, argc, argv);
 }

@@ -7,10 +7,6 @@
 tutti=$TUTTI_BUILDDIR/src/cmd/tutti
 export NCCL_SOCKET_IFNAME=lo
 
-configured() {
-    grep -q "^#define $1 " "$TUTTI_BUILDDIR/config.h"
-}
-
 start() {
     NCCL_HOSTID=$1 "$TUTTI_BUILDDIR/t/operator/job" "${@:2}" >"log.${#pids[@]}" 2>&1 &
     pids+=($!)

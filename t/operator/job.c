@@ -1,20 +1,10 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/*
- * One process of a job for the operator's tools to look at. It takes the steps on its command line
- * in order, and goes on after a failed call. Ids and signals are files in the current folder.
- *
- * usage: job RANK RANKS STEP...
- */
+/* One process of a job for the operator's tools to look at. It goes on after a failed call. */
 #include "config.h"
 
 #include <dirent.h>
-#include <signal.h>
-#include <stdbool.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-#include <tutti.h>
 
+#include "../steps.h"
 #include "net/record.h"
 #include "util/sync.h"
 
@@ -27,41 +17,11 @@ enum {
     MOST_COUNT = 1 << 20,
 };
 
-static int rank;
-static int ranks;
 static ncclComm_t comms[MOST_COMMS];
 static int comm_count;
 static ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
 static void *buffer;
 static cudaStream_t streams[MOST_COMMS];
-
-static void expect(bool condition, const char *what)
-{
-    if (condition)
-        return;
-    fprintf(stderr, "rank %d: expected %s\n", rank, what);
-    exit(EXIT_FAILURE);
-}
-
-static long number(const char *text)
-{
-    return strtol(text, NULL, 10);
-}
-
-static void step_await(const char *name)
-{
-    while (access(name, F_OK))
-        usleep(20000);
-}
-
-static void file_write(const char *name, const void *data, size_t size)
-{
-    char draft[64];
-    snprintf(draft, sizeof(draft), "draft.%d", rank);
-    FILE *file = fopen(draft, "w");
-    expect(file && fwrite(data, 1, size, file) == size && !fclose(file) && !rename(draft, name),
-           "to write a file");
-}
 
 /* The file's name ends in the rank. */
 static void step_signal(const char *name)
@@ -136,12 +96,6 @@ static void step_churn(const char *rounds)
             step_sum("3");
         step_end("");
     }
-}
-
-static void step_stop(const char *unused)
-{
-    (void)unused;
-    raise(SIGSTOP);
 }
 
 static void step_sleep(const char *milliseconds)
@@ -293,47 +247,36 @@ static void step_sync(const char *unused)
 #endif
 }
 
-static const struct {
-    const char *name;
-    void (*run)(const char *argument);
-} steps[] = {
-    {"await", step_await},     {"signal", step_signal},   {"init", step_init},
-    {"sum", step_sum},         {"gather", step_gather},   {"send", step_send},
-    {"receive", step_receive}, {"end", step_end},         {"churn", step_churn},
-    {"stop", step_stop},       {"sleep", step_sleep},     {"fork", step_fork},
-    {"cpu", step_cpu},         {"sync", step_sync},       {"scribble", step_scribble},
+static const struct step steps[] = {
+    {"await", step_await},
+    {"signal", step_signal},
+    {"init", step_init},
+    {"sum", step_sum},
+    {"gather", step_gather},
+    {"send", step_send},
+    {"receive", step_receive},
+    {"end", step_end},
+    {"churn", step_churn},
+    {"stop", step_stop},
+    {"sleep", step_sleep},
+    {"fork", step_fork},
+    {"cpu", step_cpu},
+    {"sync", step_sync},
+    {"scribble", step_scribble},
 #ifdef HAVE_CUDA
-    {"gpu", step_gpu},         {"capture", step_capture}, {"replay", step_replay},
+    {"gpu", step_gpu},
+    {"capture", step_capture},
+    {"replay", step_replay},
     {"clog", step_clog},
 #endif
+    {0},
 };
-
-/* A step is NAME or NAME=ARGUMENT. After RANK: it is for that rank, and after ^RANK: for others. */
-static void step_run(char *word)
-{
-    const bool inverts = *word == '^';
-    const size_t digits = strspn(word + inverts, "0123456789");
-    if (digits && (number(word + inverts) == rank) == inverts)
-        return;
-    char *argument = word + (digits ? inverts + digits + 1 : 0);
-    const char *name = strsep(&argument, "=");
-    size_t i = 0;
-    while (strcmp(steps[i].name, name) != 0)
-        expect(++i < sizeof(steps) / sizeof(steps[0]), "a known step");
-    steps[i].run(argument ? argument : "");
-}
 
 int main(int argc, char **argv)
 {
     static int values[MOST_COUNT];
-    expect(argc > 2, "RANK RANKS STEP...");
-    expect(tuttiGetVersion() != NULL, "Tutti");
-    rank = (int)number(argv[1]);
-    ranks = (int)number(argv[2]);
     buffer = values;
     setvbuf(stdout, NULL, _IOLBF, 0);
     alarm(180);
-    for (int i = 3; i < argc; i++)
-        step_run(argv[i]);
-    return EXIT_SUCCESS;
+    return steps_run(steps, argc, argv);
 }

@@ -73,7 +73,7 @@ only_rail_fails() {
 
 # check_faults CHECK NAME CASE: leaves the network as it was, whatever happens.
 check_faults() {
-    glance=0.3 "$1" "$2" with_traffic "$3"
+    glance=0.3 "$1" "$2" in_folder "$3"
     ip address flush dev e0 to 10.0.0.0/8
     ip address add 10.77.0.1/16 dev e0
     ip link set e0 up
