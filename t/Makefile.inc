@@ -20,11 +20,11 @@ t_suite_suite_LDADD += libtutti-driver.la
 endif
 
 SUITE_TESTS = t/host.t t/model.t t/tcp-host.t t/tcp-model.t t/gpu-threads.t t/gpu-processes.t \
-	t/gpu-network.t t/gpu-fatal.t t/gpu-memcheck.t t/torch/ddp.t
+	t/gpu-network.t t/gpu-fatal.t t/gpu-memcheck.t
 TESTS += $(SUITE_TESTS)
 ASAN_TESTS += t/host.t t/model.t t/tcp-host.t t/tcp-model.t
 TSAN_TESTS += t/host.t t/tcp-host.t
-EXTRA_DIST += $(SUITE_TESTS) t/suite/common.sh t/suite/hosts.sh t/suite/.clang-format t/torch/ddp.py
+EXTRA_DIST += $(SUITE_TESTS) t/suite/common.sh t/suite/hosts.sh t/suite/.clang-format
 
 check_PROGRAMS += t/manual
 t_manual_LDADD = libnccl.la -ldl

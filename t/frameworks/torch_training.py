@@ -2,6 +2,7 @@
 """Parallel trainings, each of which must reach the weights that one process reaches alone."""
 
 import torch
+import torch.distributed as dist
 from cases import RANK, RANKS, expect
 from torch import nn
 from torch.distributed import pipelining
@@ -77,6 +78,10 @@ def ddp():
     # The ranks start from different weights, so the broadcast has to work as well.
     model = nn.parallel.DistributedDataParallel(make_model(RANK), bucket_cap_mb=1)
     check(train(model, RANK, RANKS))
+    mine = weights(model)
+    everyone = [torch.empty_like(mine) for _ in range(RANKS)]
+    dist.all_gather(everyone, mine)
+    expect(all(map(mine.equal, everyone)), "the ranks' weights differ in their bits")
 
 
 @world_case()
