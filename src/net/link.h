@@ -7,6 +7,8 @@
 #define TUTTI_NET_LINK_H
 
 #include "net/inbox.h"
+#include "util/error.h"
+#include "util/number.h"
 
 /* Where a put goes. The receiver's link makes it, and only the sender's link reads it. */
 struct tutti_landing {
@@ -22,6 +24,20 @@ struct tutti_region {
     int dmabuf;   /* a descriptor that covers it, or -1 */
     uint64_t dmabuf_offset;
 };
+
+TUTTI_INLINE bool tutti_region_holds(const struct tutti_region *region, const char *address,
+                                     size_t bytes)
+{
+    return tutti_range_holds((uintptr_t)region->base, region->bytes, (uintptr_t)address, bytes);
+}
+
+/* For an address that no enrolled region holds. */
+TUTTI_INLINE int tutti_region_fail(const char *address)
+{
+    return tutti_fail(TUTTI_ERR_USAGE,
+                      "the buffer at %p was deregistered while a call was using it",
+                      (const void *)address);
+}
 
 enum {
     TUTTI_FERRY_BYTES = 128 * 1024
@@ -101,5 +117,19 @@ struct tutti_link_ops {
 struct tutti_link {
     const struct tutti_link_ops *ops;
 };
+
+/* These two accept NULL. */
+TUTTI_INLINE void tutti_pending_raise(atomic_int *pending)
+{
+    if (pending)
+        atomic_fetch_add_explicit(pending, 1, memory_order_relaxed);
+}
+
+TUTTI_INLINE void tutti_pending_lower(atomic_int *pending)
+{
+    /* Pairs with the acquire in tutti_request_is_done(). */
+    if (pending)
+        atomic_fetch_sub_explicit(pending, 1, memory_order_release);
+}
 
 #endif

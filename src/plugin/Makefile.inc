@@ -19,7 +19,4 @@ libnccl_la_SOURCES += \
 	src/plugin/plugin.c \
 	src/plugin/plugin.h \
 	src/plugin/traffic.c \
-	src/plugin/voice.c \
-	src/span/choice.h \
-	src/span/collnet.c \
-	src/span/plugged.c
+	src/plugin/voice.c

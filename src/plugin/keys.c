@@ -13,12 +13,6 @@ struct plugin_enrolment {
     LIST_ENTRY(plugin_enrolment) link;
 };
 
-static bool keys_cover(const struct plugin_enrolment *enrolment, const char *address, size_t bytes)
-{
-    const uintptr_t offset = (uintptr_t)address - (uintptr_t)enrolment->region.base;
-    return offset <= enrolment->region.bytes && bytes <= enrolment->region.bytes - offset;
-}
-
 static int keys_add(struct plugin_link *link, struct plugin_channel *channel,
                     const struct plugin_enrolment *enrolment)
 {
@@ -132,7 +126,7 @@ bool tutti_keys_reach(struct tutti_link *base, const char *address, size_t bytes
     struct plugin_link *link = plugin_of(base);
     pthread_mutex_lock(&link->lock);
     const struct plugin_enrolment *enrolment = LIST_FIRST(&link->enrolments);
-    while (enrolment && !keys_cover(enrolment, address, bytes))
+    while (enrolment && !tutti_region_holds(&enrolment->region, address, bytes))
         enrolment = LIST_NEXT(enrolment, link);
     pthread_mutex_unlock(&link->lock);
     return enrolment != NULL;
@@ -144,15 +138,14 @@ int tutti_keys_take(struct plugin_link *link, const struct plugin_channel *chann
     struct plugin_buffer *buffer = &piece->buffer;
     pthread_mutex_lock(&link->lock);
     struct plugin_key *key = SLIST_FIRST(&channel->keys);
-    while (key && !(key->enrolment && keys_cover(key->enrolment, buffer->data, buffer->bytes)))
+    while (key && !(key->enrolment &&
+                    tutti_region_holds(&key->enrolment->region, buffer->data, buffer->bytes)))
         key = SLIST_NEXT(key, link);
     if (key)
         key->users++;
     pthread_mutex_unlock(&link->lock);
     if (!key)
-        return tutti_fail(TUTTI_ERR_USAGE,
-                          "the buffer at %p was deregistered while a call was using it",
-                          (const void *)buffer->data);
+        return tutti_region_fail(buffer->data);
     piece->key = key;
     buffer->key = key->key;
     return TUTTI_OK;

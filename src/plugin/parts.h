@@ -172,19 +172,6 @@ static inline struct plugin_link *plugin_of(struct tutti_link *link)
     return (struct plugin_link *)link;
 }
 
-static inline void tutti_pending_raise(atomic_int *pending)
-{
-    if (pending)
-        atomic_fetch_add_explicit(pending, 1, memory_order_relaxed);
-}
-
-static inline void tutti_pending_lower(atomic_int *pending)
-{
-    /* Pairs with the acquire in tutti_request_is_done(). */
-    if (pending)
-        atomic_fetch_sub_explicit(pending, 1, memory_order_release);
-}
-
 /* clerk.c */
 int tutti_clerk_start(struct plugin_link *link);
 /* Has the clerk call a function, and waits for the result. */

@@ -4,7 +4,11 @@
 libnccl_la_SOURCES += \
 	src/span/arrival.c \
 	src/span/chain.c \
+	src/span/choice.h \
+	src/span/collnet.c \
 	src/span/departure.c \
+	src/span/fabric.c \
+	src/span/fabric.h \
 	src/span/fate.c \
 	src/span/ferry.c \
 	src/span/ferry.h \
@@ -16,6 +20,7 @@ libnccl_la_SOURCES += \
 	src/span/near.c \
 	src/span/near.h \
 	src/span/pieces.h \
+	src/span/plugged.c \
 	src/span/rank.h \
 	src/span/run.c \
 	src/span/sheet.c \

@@ -3,8 +3,6 @@
 
 libnccl_la_SOURCES += \
 	src/cuda/rdma.h \
-	src/span/fabric.c \
-	src/span/fabric.h \
 	src/verbs/survey.c \
 	src/verbs/survey.h \
 	src/verbs/verbs.h

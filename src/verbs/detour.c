@@ -73,8 +73,7 @@ static int detour_post(struct verbs_link *link, const struct verbs_parcel *parce
         packet->head.frame.landed = bytes;
     if (bytes)
         memcpy(packet->data, data, bytes);
-    if (packet->pending)
-        atomic_fetch_add(packet->pending, 1);
+    tutti_pending_raise(packet->pending);
     SLIST_INSERT_HEAD(&link->detours.posted, packet, next_posted);
     const struct tutti_frame frame = {.comm = link->setup.comm,
                                       .source = link->setup.member->rank,
@@ -100,8 +99,7 @@ static int detour_send(struct verbs_link *link)
         rc = detour_post(link, parcel, on_gpu ? detour_room(link, OUTGOING) : data, bytes);
     if (rc || (parcel->sent += bytes) < total)
         return rc;
-    if (parcel->pending)
-        atomic_fetch_sub(parcel->pending, 1);
+    tutti_pending_lower(parcel->pending);
     STAILQ_REMOVE_HEAD(&link->detours.outgoing, link);
     free(parcel);
     return TUTTI_OK;
@@ -171,8 +169,7 @@ static void detour_retire(struct verbs_detours *detours)
             at = &SLIST_NEXT(packet, next_posted);
             continue;
         }
-        if (packet->pending)
-            atomic_fetch_sub(packet->pending, 1);
+        tutti_pending_lower(packet->pending);
         *at = SLIST_NEXT(packet, next_posted);
         free(packet);
     }

@@ -74,9 +74,7 @@ static struct verbs_enrolment *enrol_search(struct verbs_link *link, const char 
 {
     for (struct verbs_enrolment *enrolment = LIST_FIRST(&link->enrolments); enrolment;
          enrolment = LIST_NEXT(enrolment, link)) {
-        const uintptr_t offset = (uintptr_t)address - (uintptr_t)enrolment->region.base;
-        if (offset <= enrolment->region.bytes && bytes <= enrolment->region.bytes - offset &&
-            enrolment->mrs[0])
+        if (tutti_region_holds(&enrolment->region, address, bytes) && enrolment->mrs[0])
             return enrolment;
     }
     return NULL;
@@ -147,20 +145,13 @@ bool tutti_ib_enrol_reaches(struct tutti_link *base, const char *address, size_t
     return found;
 }
 
-static int enrol_fail_missing(const char *address)
-{
-    return tutti_fail(TUTTI_ERR_USAGE,
-                      "the buffer at %p was deregistered while a call was using it",
-                      (const void *)address);
-}
-
 int tutti_ib_enrol_locate(struct verbs_link *link, const char *address, size_t bytes, bool *on_gpu)
 {
     pthread_mutex_lock(&link->lock);
     const struct verbs_enrolment *enrolment = enrol_search(link, address, bytes);
     *on_gpu = enrolment && enrolment->region.on_gpu;
     pthread_mutex_unlock(&link->lock);
-    return enrolment ? TUTTI_OK : enrol_fail_missing(address);
+    return enrolment ? TUTTI_OK : tutti_region_fail(address);
 }
 
 int tutti_ib_enrol_find(struct verbs_link *link, const char *address, size_t bytes,
@@ -177,7 +168,7 @@ int tutti_ib_enrol_find(struct verbs_link *link, const char *address, size_t byt
             landing->keys[i] = enrolment->mrs[i]->rkey;
     }
     pthread_mutex_unlock(&link->lock);
-    return enrolment ? TUTTI_OK : enrol_fail_missing(address);
+    return enrolment ? TUTTI_OK : tutti_region_fail(address);
 }
 
 void tutti_ib_enrol_revoke(struct verbs_link *link)

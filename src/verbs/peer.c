@@ -88,8 +88,7 @@ static void peer_fill(struct verbs_peer *peer, struct verbs_chain *chain)
         if (!tutti_ib_chain_load(chain, parcel, peer_share(peer, parcel)) ||
             (parcel->is_put && parcel->sent < parcel->frame.landed))
             return;
-        if (parcel->pending)
-            atomic_fetch_sub(parcel->pending, 1);
+        tutti_pending_lower(parcel->pending);
         peer_drop_first(peer);
     }
 }
@@ -128,8 +127,7 @@ int tutti_ib_peer_send(struct verbs_link *link, struct verbs_parcel *parcel)
         free(parcel);
         return rc;
     }
-    if (parcel->pending)
-        atomic_fetch_add(parcel->pending, 1);
+    tutti_pending_raise(parcel->pending);
     STAILQ_INSERT_TAIL(&peer->parcels, parcel, link);
     tutti_ib_peer_wake(peer);
     link->in_service = true;

@@ -36,8 +36,7 @@ void tutti_ib_chain_add(struct verbs_chain *chain, enum ibv_wr_opcode opcode,
         request->send_flags = bytes && bytes <= wire->rail->inlined ? IBV_SEND_INLINE : 0;
         wire->reported = wire->read;
     }
-    if (slip.pending)
-        atomic_fetch_add(slip.pending, 1);
+    tutti_pending_raise(slip.pending);
     wire->slips[wire->posted++ % VERBS_SENDS] = slip;
 }
 
@@ -165,8 +164,7 @@ static void traffic_retire(struct verbs_wire *wire)
 {
     for (bool last = false; !last;) {
         const struct verbs_slip *slip = &wire->slips[wire->completed++ % VERBS_SENDS];
-        if (slip->pending)
-            atomic_fetch_sub(slip->pending, 1);
+        tutti_pending_lower(slip->pending);
         last = slip->last;
     }
     if (wire->peer && wire->mine.state == VERBS_PROVING)
@@ -245,8 +243,8 @@ int tutti_ib_traffic_salvage(struct verbs_wire *wire)
         const struct verbs_slip *slip = &wire->slips[wire->completed++ % VERBS_SENDS];
         if (slip->has_frame && slip->position >= wire->credited)
             rc = traffic_salvage_frame(wire, slip);
-        else if (slip->pending)
-            atomic_fetch_sub(slip->pending, 1);
+        else
+            tutti_pending_lower(slip->pending);
     }
     return rc;
 }
