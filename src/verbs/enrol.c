@@ -110,6 +110,9 @@ int tutti_ib_enrol_add(struct tutti_link *base, const struct tutti_region *regio
         return TUTTI_OK;
     pthread_mutex_lock(&link->lock);
     struct verbs_enrolment *cover = enrol_search(link, region->base, region->bytes);
+    /* A larger one must not live on for this: the rest of its memory may be unmapped by then. */
+    if (cover && cover->region.bytes != region->bytes)
+        cover = NULL;
     if (cover)
         cover->users++;
     pthread_mutex_unlock(&link->lock);

@@ -293,9 +293,14 @@ static void test_enrolment(void)
                !ops->reaches(link, pattern + 2, 9999),
            "a link reaches just what is enrolled");
     tap_ok(ops->dismiss(link, outer) && ops->reaches(link, pattern + 5, 10) &&
-               ops->dismiss(link, inner) && !ops->reaches(link, pattern + 5, 10) &&
-               !ops->dismiss(link, inner),
-           "an enrolment outlasts the one that covered it");
+               !ops->reaches(link, pattern + 1, 9999) && ops->dismiss(link, inner) &&
+               !ops->reaches(link, pattern + 5, 10) && !ops->dismiss(link, inner),
+           "an enrolment outlasts the one that covered it, and keeps no more of that");
+    must(ops->enrol(link, &(struct tutti_region){pattern, 10, .dmabuf = -1}, &outer));
+    must(ops->enrol(link, &(struct tutti_region){pattern, 10, .dmabuf = -1}, &inner));
+    tap_ok(ops->dismiss(link, outer) && ops->reaches(link, pattern, 10) &&
+               ops->dismiss(link, inner) && !ops->reaches(link, pattern, 10),
+           "the same memory stays until its last enrolment goes");
     both_close();
 }
 
