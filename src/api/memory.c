@@ -8,6 +8,7 @@
 #include "api/api.h"
 #include "comm/register.h"
 #include "util/number.h"
+#include "util/thread.h"
 
 struct allocation {
     void *address;
@@ -16,7 +17,7 @@ struct allocation {
     LIST_ENTRY(allocation) link;
 };
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+TUTTI_INNERMOST_LOCK(lock);
 static LIST_HEAD(, allocation) allocations;
 
 static int memory_fill(struct allocation *allocation)

@@ -7,6 +7,7 @@
 
 #include "util/number.h"
 #include "util/sync.h"
+#include "util/thread.h"
 
 /* A round that has a dead rank in it ends sooner, and its ranks may then come to the other. */
 #define GRACE (2 * TUTTI_SECOND)
@@ -24,7 +25,7 @@ struct tutti_placard {
 };
 
 /* Of the writers. A reader that sees a torn placard does not see it again after the grace. */
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+TUTTI_INNERMOST_LOCK(lock);
 
 size_t tutti_placard_size(int ranks)
 {
