@@ -14,6 +14,7 @@
 
 #include "cmd/crew.h"
 #include "cmd/doctor/doctor.h"
+#include "util/number.h"
 
 enum {
     KILL_SECONDS = 3
@@ -114,7 +115,7 @@ static void ward_report_end(const struct ward *ward, const struct crew_event *ev
                                           : command_format("did not end within %d s", timeout);
     const char *said = ward_read_output(0);
     snprintf(finding.text, sizeof(finding.text), "%.300s %s%s%.*s", ward->step.text, end,
-             *said ? ": " : "", (int)strcspn(said, "\n") % 512, said);
+             *said ? ": " : "", (int)tutti_min(strcspn(said, "\n"), 512), said);
     ward_pass_on(ward, &finding);
     free(end);
 }
