@@ -29,10 +29,11 @@ analyse() {
         -Wno-unknown-warning-option
 }
 
-# tidy SOURCE FLAG...: analyses it, unless the very same input has passed before.
+# tidy SOURCE FLAG...: analyses it, unless the very same input has passed before. Many sources are
+# compiled again for a test, with other flags to no effect.
 tidy() {
     local key
-    key=$({ echo "$@" && cat "$config" && $TUTTI_TEST_CC -E -CC -dD "$@"; } | sha256sum) || return
+    key=$({ cat "$config" && $TUTTI_TEST_CC -E -CC -dD "$@"; } | sha256sum) || return
     key=lint/${key%% *}
     [ -e "$key" ] || { analyse "$@" && : >"$key"; }
 }
