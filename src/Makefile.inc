@@ -30,11 +30,13 @@ libnccl_la_SOURCES = \
 	src/api/version.c \
 	src/api/window.c \
 	src/cuda/gpu.h \
+	src/host/brief.h \
 	src/host/collective.c \
 	src/host/host.c \
 	src/host/host.h \
 	src/host/island.h \
 	src/host/progress.c \
+	src/host/staged.c \
 	src/host/transfer.c \
 	src/util/conf.c \
 	src/util/conf.h \

@@ -303,10 +303,20 @@ static int group_find_share(struct group *group, struct tutti_comm *comm, bool o
     return TUTTI_OK;
 }
 
+static int group_run_on_host(struct tutti_comm *comm, struct tutti_call *call)
+{
+    const int rc = tutti_host_run(comm->host, call);
+    if (rc)
+        atomic_store(&comm->reported, atomic_load(&comm->member.failing));
+    return rc;
+}
+
 int tutti_group_add_call(struct tutti_comm *comm, struct tutti_call *call)
 {
     struct group *group = &current;
     const bool one_sided = tutti_kind_is_one_sided(call->kind);
+    if (group->depth == 0 && comm->host && !tutti_kind_is_transfer(call->kind))
+        return group_run_on_host(comm, call);
     if (group->depth == 0) {
         struct tutti_host *host;
         struct tutti_span *span;

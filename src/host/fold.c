@@ -10,6 +10,7 @@
 
 #include "host/fold_environment.h"
 #include "host/fold_isa.h"
+#include "util/sync.h"
 
 /* Partial results go through the stack a tile at a time, and so stay in the first-level cache. */
 enum {
@@ -66,6 +67,7 @@ static void fold_join(const struct fold_isa *isa, const struct fold_pass *pass,
     wide.bytes *= parts;
     wide.result = pass->widened ? pass->result : tiles;
     wide.copy = NULL;
+    wide.streams = false;
     isa->kernels[wide.type][wide.op](&wide);
     if (!pass->widened)
         isa->narrow[join.type](&join);
@@ -87,6 +89,7 @@ static void fold_tree(const struct fold_isa *isa, const struct fold_pass *pass)
     struct fold_pass child = *pass;
     child.widened = true;
     child.copy = NULL;
+    child.streams = false;
     if (pass->op == TUTTI_AVG && !tutti_type_is_float(pass->type))
         child.op = TUTTI_SUM;
     int count = 0;
@@ -173,24 +176,22 @@ TUTTI_INLINE size_t fold_vectors(const struct fold_isa *isa, const struct tutti_
     return bytes - pass->bytes;
 }
 
-/* The kernels sit behind pointers, so no arithmetic can leave the default environment. */
-static void fold_run(const struct fold_isa *isa, const struct tutti_fold *fold)
+TUTTI_INLINE void fold_range(const struct fold_isa *isa, const struct tutti_fold *fold,
+                             size_t offset, size_t bytes, bool streams)
 {
-    /* Max and Min compare floats as integers. */
-    const bool rounds =
-        tutti_type_is_float(fold->type) && fold->op != TUTTI_MAX && fold->op != TUTTI_MIN;
-    struct fold_environment saved = {0};
-    if (rounds)
-        fold_environment_enter(&saved);
-
-    struct fold_pass pass = {
-        .type = fold->type, .op = fold->op, .operands = fold->operands, .sources = fold->sources};
+    struct fold_pass pass = {.type = fold->type,
+                             .op = fold->op,
+                             .operands = fold->operands,
+                             .streams = streams,
+                             .sources = fold->sources,
+                             .offset = offset};
     if (tutti_operator_scales(fold->op, fold->type))
         pass.scales = fold->scales;
     else if (fold->op == TUTTI_AVG)
         pass.divisor = fold_divisor_of(fold->type, fold->divisor ? fold->divisor : fold->operands);
 
-    size_t bytes = fold_vectors(isa, fold, &pass, fold->count * tutti_type_size(fold->type));
+    bytes = fold_vectors(isa, fold, &pass, bytes);
+    pass.streams = false;
     if (isa->narrower) {
         isa = isa->narrower;
         bytes = fold_vectors(isa, fold, &pass, bytes);
@@ -198,7 +199,33 @@ static void fold_run(const struct fold_isa *isa, const struct tutti_fold *fold)
     struct fold_stage stage;
     if (bytes > 0)
         fold_remainder(isa, fold, &pass, bytes, &stage);
+}
 
+/* Brings the stores to a vector's boundary first: one that straddles two lines costs double. */
+static void fold_long(const struct fold_isa *isa, const struct tutti_fold *fold, size_t bytes)
+{
+    const size_t head = -(uintptr_t)fold->result & (isa->vector_bytes - 1);
+    if (head)
+        fold_range(isa, fold, 0, head, false);
+    fold_range(isa, fold, head, bytes - head, fold->streams);
+    if (fold->streams)
+        tutti_fence_streams();
+}
+
+/* The kernels sit behind pointers, so no arithmetic can leave the default environment. */
+static void fold_run(const struct fold_isa *isa, const struct tutti_fold *fold)
+{
+    /* Max and Min compare floats as integers. */
+    const bool rounds =
+        tutti_type_is_float(fold->type) && fold->op != TUTTI_MAX && fold->op != TUTTI_MIN;
+    const size_t bytes = fold->count * tutti_type_size(fold->type);
+    struct fold_environment saved = {0};
+    if (rounds)
+        fold_environment_enter(&saved);
+    if (bytes >= FOLD_TILE_BYTES)
+        fold_long(isa, fold, bytes);
+    else
+        fold_range(isa, fold, 0, bytes, false);
     if (rounds)
         fold_environment_leave(&saved);
 }

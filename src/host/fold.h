@@ -16,7 +16,8 @@ struct tutti_fold {
     void *result;               /* may be exactly one of the sources */
     void *copy;                 /* a second place for the result, or NULL */
     size_t count;               /* elements */
-    int divisor; /* of an integer Avg, if that is not the number of operands; else 0 */
+    int divisor;  /* of an integer Avg, if that is not the number of operands; else 0 */
+    bool streams; /* the result, but not its copy, should bypass the cache */
 };
 
 typedef void (*tutti_fold_fn)(const struct tutti_fold *fold);

@@ -37,4 +37,9 @@ FOLD_INLINE vec vec_max(unsigned size, vec a, vec b)
     return vec_select_greater(size, a, b);
 }
 
+FOLD_INLINE void vec_stream(void *to, vec value)
+{
+    _mm256_stream_si256(to, (__m256i)value);
+}
+
 const struct fold_isa tutti_fold_avx2 = {KERNEL_TABLES, .gather = kernel_gather};

@@ -38,4 +38,9 @@ FOLD_INLINE vec vec_max(unsigned size, vec a, vec b)
     return (vec)_mm512_max_epi64((__m512i)a, (__m512i)b);
 }
 
+FOLD_INLINE void vec_stream(void *to, vec value)
+{
+    _mm512_stream_si512(to, (__m512i)value);
+}
+
 const struct fold_isa tutti_fold_avx512 = {KERNEL_TABLES, .narrower = &tutti_fold_avx2};

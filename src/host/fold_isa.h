@@ -31,6 +31,7 @@ struct fold_pass {
     enum tutti_operator op;
     int operands;
     bool widened; /* leave a minifloat result in fp32, in an order that only `narrow` knows */
+    bool streams; /* to a result that is aligned to a vector */
     const void *const *sources;
     const uint64_t *scales;
     struct fold_divisor divisor; /* for integer Avg */

@@ -116,9 +116,12 @@ FOLD_INLINE vec kernel_finish(enum tutti_type type, enum tutti_operator op,
     return tutti_type_is_float(type) ? lanes_canonical_nan(type, value.a) : value.a;
 }
 
-FOLD_INLINE void kernel_store(void *result, void *copy, size_t at, vec value)
+FOLD_INLINE void kernel_store(void *result, void *copy, bool streams, size_t at, vec value)
 {
-    vec_store(result, at, value);
+    if (streams)
+        vec_stream((char *)result + at, value);
+    else
+        vec_store(result, at, value);
     if (copy)
         vec_store(copy, at, value);
 }
@@ -143,6 +146,7 @@ FOLD_INLINE void kernel_run(enum tutti_type type, enum tutti_operator op, int op
     const vec flip = vec_splat(tutti_type_size(type), lanes_key_flip(pass->type, pass->op));
     const struct fold_divisor divisor = pass->divisor;
     const bool widened = fold_parts(type, op) > 1 && pass->widened;
+    const bool streams = pass->streams;
     const size_t offset = pass->offset;
     const size_t bytes = pass->bytes;
     void *const result = pass->result;
@@ -154,7 +158,7 @@ FOLD_INLINE void kernel_run(enum tutti_type type, enum tutti_operator op, int op
         if (__builtin_expect(widened, 0))
             kernel_store_widened(fold_parts(type, op), result, at, value);
         else
-            kernel_store(result, copy, at, kernel_finish(type, op, value, flip, divisor));
+            kernel_store(result, copy, streams, at, kernel_finish(type, op, value, flip, divisor));
     }
 }
 
@@ -164,7 +168,7 @@ FOLD_INLINE void kernel_narrow(enum tutti_type type, const struct fold_pass *pas
     for (size_t at = 0; at < pass->bytes; at += sizeof(vec)) {
         const vec *from = (const vec *)pass->sources[0] + at / sizeof(vec) * parts;
         const vec codes = lanes_narrow(type, from[0], from[1], from[parts - 2], from[parts - 1]);
-        kernel_store(pass->result, pass->copy, at, codes);
+        kernel_store(pass->result, pass->copy, pass->streams, at, codes);
     }
 }
 

@@ -47,4 +47,9 @@ FOLD_INLINE vec vec_max(unsigned size, vec a, vec b)
     return vec_select_greater(size, a, b);
 }
 
+FOLD_INLINE void vec_stream(void *to, vec value)
+{
+    vec_store(to, 0, value);
+}
+
 const struct fold_isa tutti_fold_portable = {KERNEL_TABLES, .gather = kernel_gather};

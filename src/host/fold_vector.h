@@ -32,7 +32,7 @@ typedef vec_u32 vec;
 typedef vec vec_unaligned __attribute__((aligned(1), may_alias));
 
 /*
- * Each instruction set defines these four. The two fp16 conversions may order the lanes as they
+ * Each instruction set defines these five. The two fp16 conversions may order the lanes as they
  * like, as long as one undoes the other. Narrowing turns the NaN 0x7fffffff into 0x7fff.
  */
 FOLD_INLINE vec vec_widen_f16(vec halves, int part);
@@ -41,6 +41,9 @@ FOLD_INLINE vec vec_narrow_f16(vec first, vec second);
 FOLD_INLINE vec_u64 vec_multiply_low(vec_u64 a, vec_u64 b);
 /* Of signed lanes. gcc does not find the instruction behind a comparison and a selection. */
 FOLD_INLINE vec vec_max(unsigned size, vec a, vec b);
+
+/* A store to an aligned vector that bypasses the cache, if the instruction set has one. */
+FOLD_INLINE void vec_stream(void *to, vec value);
 
 FOLD_INLINE vec vec_load(const void *base, size_t offset)
 {

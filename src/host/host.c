@@ -4,25 +4,53 @@
 
 #include <ctype.h>
 #include <sched.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "host/island.h"
 
-static void host_shape(const struct tutti_member *member, struct tutti_shape *shape)
+/* Stand in where the kernel does not tell. */
+#define USUAL_CORE_CACHE TUTTI_MIB
+#define USUAL_SHARED_CACHE (32 * TUTTI_MIB)
+
+/* Of level 2 or 3. sysconf() would add up caches that this core cannot use. */
+static uint64_t host_cache(int level, uint64_t usual)
 {
-    /* A round's data should stay in the L2 cache, and all of a rank's channels in 4 MiB. */
+    char text[80];
+    snprintf(text, sizeof(text), "/sys/devices/system/cpu/cpu%d/cache/index%d/size", sched_getcpu(),
+             level);
+    FILE *file = fopen(text, "re");
+    if (!file)
+        return usual;
+    const uint64_t kib = fgets(text, sizeof(text), file) ? strtoull(text, NULL, 10) : 0;
+    fclose(file);
+    return kib ? kib * TUTTI_KIB : usual;
+}
+
+/* core_cache is the same on all ranks. */
+static void host_shape(struct tutti_host *host, uint64_t core_cache)
+{
+    const struct tutti_member *member = host->member;
     const uint64_t ranks = (uint64_t)member->ranks;
+    /* All of a rank's channels stay in 4 MiB. */
     const uint64_t channel = tutti_round_down(2 * TUTTI_MIB / ranks, HOST_LINE);
-    *shape = (struct tutti_shape){
+    /* A round touches two slots, and as much of the input and of the output. They take half. */
+    const uint64_t slot = tutti_round_down(tutti_min(core_cache, 2 * TUTTI_MIB) / 8, HOST_LINE);
+    host->shape = (struct tutti_shape){
         .ranks = member->ranks,
         .lanes = 1,
         .grain = 64 * TUTTI_KIB,
-        .slot = (uint32_t)tutti_max(128 * TUTTI_KIB, ranks * 4 * TUTTI_KIB),
-        .staged_hop = 16 * TUTTI_KIB,
+        .slot = (uint32_t)tutti_max(slot, ranks * 4 * TUTTI_KIB),
+        /* What a core copies while a signal crosses to another, or while it changes processes. */
+        .staged_hop = (host->crowded ? 128 : 16) * TUTTI_KIB,
         .channels = 1,
         .channel_slot = (uint32_t)tutti_min(64 * TUTTI_KIB, tutti_max(channel, 4 * TUTTI_KIB)),
         .forced = (enum tutti_protocol)member->settings.protocol,
     };
+    const enum tutti_protocol forced = host->shape.forced;
+    if (ranks > 1 && (forced == TUTTI_PROTOCOL_AUTO || forced == TUTTI_PROTOCOL_ONE_STEP))
+        host->brief = tutti_min(host->shape.staged_hop, host->shape.slot) / (ranks - 1);
+    host->cache = core_cache + host_cache(3, USUAL_SHARED_CACHE) / ranks;
 }
 
 int tutti_host_select_fold(const char *simd, tutti_fold_fn *fold)
@@ -85,6 +113,23 @@ static int host_map(struct tutti_host *host, struct tutti_bootstrap *bootstrap)
     return TUTTI_OK;
 }
 
+/* Cores may differ, and the smallest cache counts. */
+static int host_survey(struct tutti_host *host, struct tutti_bootstrap *bootstrap,
+                       uint64_t *core_cache)
+{
+    const int ranks = host->member->ranks;
+    int processors = 0;
+    uint64_t *all = NULL;
+    int rc = tutti_host_count_processors(bootstrap, ranks, &processors);
+    if (!rc)
+        rc = tutti_bootstrap_gather(bootstrap, core_cache, sizeof(*core_cache), (void **)&all);
+    for (int rank = 0; !rc && rank < ranks; rank++)
+        *core_cache = tutti_min(*core_cache, all[rank]);
+    host->crowded = processors < ranks;
+    free(all);
+    return rc;
+}
+
 int tutti_host_create(struct tutti_member *member, struct tutti_bootstrap *bootstrap,
                       struct tutti_host **hostp)
 {
@@ -92,17 +137,16 @@ int tutti_host_create(struct tutti_member *member, struct tutti_bootstrap *boots
     if (!host)
         return tutti_fail_memory();
     host->member = member;
-    host_shape(member, &host->shape);
+    host->collective.awaited = TUTTI_EVERY_RANK;
+    uint64_t core_cache = host_cache(2, USUAL_CORE_CACHE);
     int rc = host_allocate(host);
-    if (bootstrap) {
-        int processors = 0;
+    if (bootstrap)
         rc = tutti_bootstrap_agree(bootstrap, rc);
-        if (!rc)
-            rc = tutti_host_count_processors(bootstrap, member->ranks, &processors);
-        host->crowded = processors < member->ranks;
-        if (!rc)
-            rc = host_map(host, bootstrap);
-    }
+    if (bootstrap && !rc)
+        rc = host_survey(host, bootstrap, &core_cache);
+    host_shape(host, core_cache);
+    if (bootstrap && !rc)
+        rc = host_map(host, bootstrap);
     if (rc) {
         tutti_host_destroy(host);
         return rc;

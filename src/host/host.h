@@ -26,6 +26,9 @@ void tutti_host_start(struct tutti_host *host, const struct tutti_batch *batch);
 /* Runs the batches of several ranks side by side until each is done or has failed. */
 int tutti_host_finish(struct tutti_host *const *hosts, size_t count);
 
+/* Starts and finishes a batch of one collective. */
+int tutti_host_run(struct tutti_host *host, struct tutti_call *call);
+
 /* Wakes the thread in tutti_host_finish(), so that it sees an abort. */
 void tutti_host_interrupt(struct tutti_host *host);
 

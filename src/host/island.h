@@ -14,6 +14,11 @@ enum {
     HOST_LINE = 128
 };
 
+/* Most waits end within so many tries, before it is worth reading the clock. */
+enum {
+    HOST_SPINS = 32
+};
+
 /* Heads a slot. The smallest payloads share its cache line. */
 struct host_slot {
     uint64_t sequence; /* released once the rest of the slot is written */
@@ -51,7 +56,9 @@ struct host_collective {
     size_t index; /* in the batch */
     struct tutti_plan plan;
     struct tutti_steps steps;
+    struct tutti_signature planned; /* the call that those two are for */
     struct tutti_signature signature;
+    bool streams; /* the output bypasses the cache */
     uint64_t round;
     int awaited; /* the next peer whose signal is due, or TUTTI_EVERY_RANK while not waiting */
 };
@@ -72,10 +79,13 @@ struct tutti_host {
     char *channels;
     size_t channel_stride;
     tutti_fold_fn fold;
-    bool crowded; /* there are more ranks than processors */
+    bool crowded;   /* there are more ranks than processors */
+    uint64_t brief; /* bytes in the largest piece of a brief call */
+    uint64_t cache; /* bytes that fall to this rank, at all levels */
 
     uint64_t rounds; /* signalled so far */
     uint64_t collectives;
+    uint64_t relayed; /* its parity is the place of a relayed plan's first chunk */
     struct host_pair *pairs;
     const void **operands;
     uint64_t *scales;
@@ -91,14 +101,65 @@ struct tutti_host {
 int tutti_host_advance_collectives(struct tutti_host *host);
 int tutti_host_advance_transfers(struct tutti_host *host);
 
+/* staged.c: a round returns whether it ends in a signal. If not, the call is done. */
+void tutti_host_staged_begin(struct tutti_host *host, const struct tutti_call *call);
+bool tutti_host_staged_round(struct tutti_host *host, const struct tutti_call *call);
+
 /* Whether the current collective lacks a peer's signal. */
 bool tutti_host_awaits(const struct tutti_host *host, int peer);
 
 /* Turns from a peer that is late to one whose call differs, if there is one. */
 void tutti_host_seek_mismatch(struct tutti_host *host);
 
+void tutti_host_wake(struct tutti_host *host, int peer);
+
 /* Wakes those who sleep for this rank, after a release. peer may be TUTTI_EVERY_RANK. */
-void tutti_host_notify(struct tutti_host *host, int peer);
+TUTTI_INLINE void tutti_host_notify(struct tutti_host *host, int peer)
+{
+    /* Pairs with the fence in progress_sleep(): the sleeper sees the release, or is seen here. */
+    tutti_fence();
+    if (atomic_load_explicit(&host->bells->sleepers, memory_order_relaxed) != 0)
+        tutti_host_wake(host, peer);
+}
+
+/*
+ * A slot with one reader can pass to that reader, who writes where it has just read. Each cache
+ * line then crosses between the cores once a round, and not there and back.
+ */
+TUTTI_INLINE bool tutti_host_trades(const struct tutti_host *host)
+{
+    return host->shape.ranks == 2;
+}
+
+/* The slot that a rank writes for the signal of that number. */
+TUTTI_INLINE struct host_slot *tutti_host_slot(const struct tutti_host *host, int rank,
+                                               uint64_t sequence)
+{
+    const size_t index =
+        tutti_host_trades(host) ? ((size_t)rank + sequence) & 1 : 2 * (size_t)rank + (sequence & 1);
+    return (struct host_slot *)(host->slots + index * host->slot_stride);
+}
+
+TUTTI_INLINE char *tutti_host_slot_data(struct host_slot *slot, uint64_t bytes)
+{
+    return bytes <= sizeof(slot->near) ? slot->near : slot->data;
+}
+
+/* Of one operand from each rank. */
+TUTTI_INLINE struct tutti_fold tutti_host_describe_fold(const struct tutti_host *host,
+                                                        const struct tutti_call *call, void *result,
+                                                        uint64_t bytes)
+{
+    return (struct tutti_fold){
+        .type = call->type,
+        .op = call->op,
+        .operands = host->shape.ranks,
+        .sources = host->operands,
+        .scales = host->scales,
+        .result = result,
+        .count = bytes >> __builtin_ctz(tutti_type_size(call->type)),
+    };
+}
 
 TUTTI_INLINE bool tutti_host_in_collective(const struct tutti_host *host)
 {

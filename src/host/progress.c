@@ -27,8 +27,6 @@ void tutti_host_start(struct tutti_host *host, const struct tutti_batch *batch)
     tutti_ledger_begin(host->member, batch);
     host->batch = *batch;
     host->collective.index = 0;
-    host->collective.round = 0;
-    host->collective.awaited = TUTTI_EVERY_RANK;
     host->chain_count = 0;
     for (size_t i = batch->collectives; i < batch->count; i++) {
         const struct tutti_call *call = &batch->calls[i];
@@ -38,12 +36,8 @@ void tutti_host_start(struct tutti_host *host, const struct tutti_batch *batch)
     }
 }
 
-void tutti_host_notify(struct tutti_host *host, int peer)
+void tutti_host_wake(struct tutti_host *host, int peer)
 {
-    /* Pairs with the fence in progress_sleep(): the sleeper sees the release, or is seen here. */
-    tutti_fence();
-    if (atomic_load_explicit(&host->bells->sleepers, memory_order_relaxed) == 0)
-        return;
     for (int rank = 0; rank < host->shape.ranks; rank++) {
         struct host_bell *bell = &host->bells->of[rank];
         const int awaits =
@@ -71,6 +65,8 @@ static void progress_fail(struct progress *progress, struct tutti_host *host, in
     if (!progress->error.status)
         tutti_error_save(status, &progress->error);
     host->collective.index = host->batch.collectives;
+    host->collective.round = 0;
+    host->collective.awaited = TUTTI_EVERY_RANK;
     host->chain_count = 0;
     host->batch.next = NULL;
     progress->moved = true;
@@ -171,8 +167,7 @@ static void progress_sleep(struct progress *progress, uint64_t waited)
 static void progress_wait(struct progress *progress)
 {
     const bool crowded = progress->hosts[0]->crowded;
-    /* Most waits end before it is worth reading the clock. */
-    for (int spins = crowded ? 0 : 32; spins > 0 && !progress->moved; spins--) {
+    for (int spins = crowded ? 0 : HOST_SPINS; spins > 0 && !progress->moved; spins--) {
         tutti_relax();
         progress_advance(progress);
     }

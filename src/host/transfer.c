@@ -20,11 +20,6 @@ static struct host_slot *transfer_slot(const struct tutti_host *host, uint64_t *
     return (struct host_slot *)((char *)credit + HOST_LINE + (sequence & 1) * stride);
 }
 
-static char *transfer_data(struct host_slot *slot, uint64_t bytes)
-{
-    return bytes <= sizeof(slot->near) ? slot->near : slot->data;
-}
-
 /* Each of these moves one slot and returns TUTTI_OK, or returns TUTTI_IN_PROGRESS if it cannot. */
 
 static int transfer_send(struct tutti_host *host, const struct host_chain *chain, uint64_t bytes)
@@ -39,7 +34,7 @@ static int transfer_send(struct tutti_host *host, const struct host_chain *chain
         return TUTTI_IN_PROGRESS;
     struct host_slot *slot = transfer_slot(host, credit, ++pair->sent);
     if (bytes)
-        memcpy(transfer_data(slot, bytes), call->input + chain->done, bytes);
+        memcpy(tutti_host_slot_data(slot, bytes), call->input + chain->done, bytes);
     slot->signature = tutti_call_signature(call);
     /* Pairs with the acquire in transfer_receive(). */
     tutti_release(&slot->sequence, pair->sent);
@@ -59,7 +54,7 @@ static int transfer_receive(struct tutti_host *host, const struct host_chain *ch
         return tutti_member_mismatch(host->member, call->peer, pair->messages,
                                      tutti_call_signature(call), slot->signature);
     if (bytes)
-        memcpy(call->output + chain->done, transfer_data(slot, bytes), bytes);
+        memcpy(call->output + chain->done, tutti_host_slot_data(slot, bytes), bytes);
     tutti_release(credit, ++pair->received);
     return TUTTI_OK;
 }

@@ -29,32 +29,6 @@ const char *const tutti_guise_names[] = {
     [TUTTI_ALL_TO_ALL_V] = "tuttiAlltoAllV",
 };
 
-struct tutti_signature tutti_call_signature(const struct tutti_call *call)
-{
-    uint64_t form = (uint64_t)call->peer << 32 | call->kind;
-    if (tutti_traits[call->kind].reduces)
-        form |= (uint64_t)call->type << 8 | (uint64_t)call->op << 16;
-    return (struct tutti_signature){tutti_stamp(call->bytes, call->guise), form};
-}
-
-uint64_t tutti_call_input_bytes(const struct tutti_call *call, int rank, int ranks)
-{
-    const struct tutti_traits *traits = &tutti_traits[call->kind];
-    if (call->kind == TUTTI_RECV || call->kind == TUTTI_WAIT ||
-        (traits->root_sends && rank != call->peer))
-        return 0;
-    return call->bytes * (uint64_t)(traits->scatters ? ranks : 1);
-}
-
-uint64_t tutti_call_output_bytes(const struct tutti_call *call, int rank, int ranks)
-{
-    const struct tutti_traits *traits = &tutti_traits[call->kind];
-    if (call->kind == TUTTI_SEND || tutti_kind_is_one_sided(call->kind) ||
-        (traits->root_receives && rank != call->peer))
-        return 0;
-    return call->bytes * (uint64_t)(traits->gathers ? ranks : 1);
-}
-
 const char *tutti_type_name(enum tutti_type type)
 {
     static const char *const names[] = {"int8",    "uint8",    "int32",      "uint32",

@@ -98,11 +98,32 @@ TUTTI_INLINE bool tutti_kind_is_one_sided(enum tutti_kind kind)
 }
 
 /* Calls that only move data compare their bytes, and user operators only their kind. */
-struct tutti_signature tutti_call_signature(const struct tutti_call *call);
+TUTTI_INLINE struct tutti_signature tutti_call_signature(const struct tutti_call *call)
+{
+    uint64_t form = (uint64_t)call->peer << 32 | call->kind;
+    if (tutti_traits[call->kind].reduces)
+        form |= (uint64_t)call->type << 8 | (uint64_t)call->op << 16;
+    return (struct tutti_signature){tutti_stamp(call->bytes, call->guise), form};
+}
 
 /* How many bytes a rank reads from its input, and writes to its output. */
-uint64_t tutti_call_input_bytes(const struct tutti_call *call, int rank, int ranks);
-uint64_t tutti_call_output_bytes(const struct tutti_call *call, int rank, int ranks);
+TUTTI_INLINE uint64_t tutti_call_input_bytes(const struct tutti_call *call, int rank, int ranks)
+{
+    const struct tutti_traits *traits = &tutti_traits[call->kind];
+    if (call->kind == TUTTI_RECV || call->kind == TUTTI_WAIT ||
+        (traits->root_sends && rank != call->peer))
+        return 0;
+    return call->bytes * (uint64_t)(traits->scatters ? ranks : 1);
+}
+
+TUTTI_INLINE uint64_t tutti_call_output_bytes(const struct tutti_call *call, int rank, int ranks)
+{
+    const struct tutti_traits *traits = &tutti_traits[call->kind];
+    if (call->kind == TUTTI_SEND || tutti_kind_is_one_sided(call->kind) ||
+        (traits->root_receives && rank != call->peer))
+        return 0;
+    return call->bytes * (uint64_t)(traits->gathers ? ranks : 1);
+}
 
 /* The function that was called. */
 const char *tutti_signature_name(struct tutti_signature signature);

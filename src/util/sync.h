@@ -39,6 +39,14 @@ TUTTI_INLINE void tutti_fence(void)
 #endif
 }
 
+/* Puts stores that bypassed the cache before any later release, as ordinary ones are. */
+TUTTI_INLINE void tutti_fence_streams(void)
+{
+#ifdef __x86_64__
+    __builtin_ia32_sfence();
+#endif
+}
+
 /* Stands in a polling loop, to leave the core to its other hardware thread. */
 TUTTI_INLINE void tutti_relax(void)
 {

@@ -206,8 +206,9 @@ bool trial_run(tutti_fold_fn fold, const struct trial *trial)
     const size_t bytes = trial->count * size;
     for (int i = 0; i < trial->operands; i++)
         sources[i] = buffer_place(&buffers[i], bytes, size);
-    struct tutti_fold call = {trial->type, trial->op, trial->operands, sources,
-                              .count = trial->count};
+    struct tutti_fold call = {trial->type,           trial->op,
+                              trial->operands,       sources,
+                              .count = trial->count, .streams = trial_random() % 2};
     call.scales = random_scales(trial);
     call.result = buffer_place(&buffers[RESULT], bytes, size);
     call.copy = buffer_place(&buffers[COPY], bytes, size);
