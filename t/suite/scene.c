@@ -154,8 +154,8 @@ void scene_check_member(const struct scene *scene, const struct member *m)
         size_t at = 0;
         while (got[at] == expected[at])
             at++;
-        fail("rank %d has %#x, not %#x, at byte %zu of stripe %zu", m->rank, got[at], expected[at],
-             at % scene->stripe, at / scene->stripe);
+        fail("rank %d has %#x, not %#x, at byte %zu, with stripes of %zu", m->rank, got[at],
+             expected[at], at, scene->stripe);
     }
     free(expected);
 }
