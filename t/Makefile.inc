@@ -15,16 +15,23 @@ t_suite_suite_LDFLAGS = -no-install
 
 if HAVE_CUDA
 t_suite_suite_SOURCES += t/suite/gpu.h t/suite/backend-gpu.c t/suite/streams.c t/suite/graphs.c \
-	t/suite/model.c t/suite/registered.c t/suite/grids.c
+	t/suite/model.c t/suite/registered.c t/suite/grids.c t/suite/soak.c t/suite/fatbin.S
 t_suite_suite_LDADD += libtutti-driver.la
+
+t/suite/fatbin.$(OBJEXT): suite.fatbin
+
+CLEANFILES += suite.fatbin
+suite.fatbin: t/suite/nap.cu src/cuda/kernel/device.cuh tutti.fatbin.flags
+	$(AM_V_GEN)$(NVCC_FATBIN) -o $@ $(top_srcdir)/t/suite/nap.cu
 endif
 
 SUITE_TESTS = t/host.t t/model.t t/tcp-host.t t/tcp-model.t t/gpu-threads.t t/gpu-processes.t \
-	t/gpu-network.t t/gpu-fatal.t t/gpu-memcheck.t
+	t/gpu-network.t t/gpu-fatal.t t/gpu-memcheck.t t/soak.t t/gpu-soak.t
 TESTS += $(SUITE_TESTS)
 ASAN_TESTS += t/host.t t/model.t t/tcp-host.t t/tcp-model.t
 TSAN_TESTS += t/host.t t/tcp-host.t
-EXTRA_DIST += $(SUITE_TESTS) t/suite/common.sh t/suite/hosts.sh t/suite/.clang-format
+EXTRA_DIST += $(SUITE_TESTS) t/suite/common.sh t/suite/hosts.sh t/suite/soak.sh t/suite/nap.cu \
+	t/suite/.clang-format
 
 check_PROGRAMS += t/manual
 t_manual_LDADD = libnccl.la -ldl

@@ -31,6 +31,7 @@ if [ ${#python[@]} -gt 0 ] && linter ruff; then
     check "ruff format" ruff format --no-cache --diff "${python[@]}"
 fi
 if [ ${#typed[@]} -gt 0 ] && linter mypy; then
-    check mypy mypy --strict --cache-dir "$TUTTI_BUILDDIR/lint/mypy" "${typed[@]}"
+    check mypy mypy --strict --scripts-are-modules --cache-dir "$TUTTI_BUILDDIR/lint/mypy" \
+        "${typed[@]}"
 fi
 done_testing

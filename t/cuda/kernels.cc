@@ -1,7 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* The library's kernels and the benchmark's, compiled for the CPU: twin/ comes first on the include
- * path. */
+/* The kernels of the library, the benchmark and the suite, compiled for the CPU with twin/. */
 #include "config.h"
 
-#include "cmd/bench/kernels.cu"   /* NOLINT(bugprone-suspicious-include): that is the purpose */
-#include "cuda/kernel/kernels.cu" /* NOLINT(bugprone-suspicious-include): that is the purpose */
+/* NOLINTBEGIN(bugprone-suspicious-include): that is the purpose */
+#include "../suite/nap.cu"
+#include "cmd/bench/kernels.cu"
+#include "cuda/kernel/kernels.cu"
+/* NOLINTEND(bugprone-suspicious-include) */

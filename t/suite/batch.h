@@ -119,6 +119,21 @@ ncclResult_t batch_call(const struct batch *batch, int index, const struct membe
 void batch_add_sample(struct batch *batch, int seat);
 void batch_exercise(int seat);
 
+/* Where the group that starts with an operation ends. */
+int batch_group_end(const struct batch *batch, int first, int end);
+
+/* random.c */
+
+/* A block is below 16 KiB or, once in so many times, below 2^(bits - 1) bytes. */
+struct random_sizes {
+    unsigned odds;
+    unsigned bits;
+};
+
+unsigned random_roll(uint64_t *state, unsigned sides);
+/* Adds one call; a group of calls; or a burst of one call, in which a root may run ahead. */
+void random_step(struct batch *batch, uint64_t *state, int seats, struct random_sizes sizes);
+
 void arena_release(struct member *member);
 
 /* Writes elements of a rank's input, or of the reduction of all inputs, from an index on. */

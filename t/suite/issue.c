@@ -100,13 +100,19 @@ static void issue_group(const struct batch *batch, int first, int end, int pass)
                 op_describe(op, crew.team), ncclGetErrorString(result), ncclGetLastError(NULL));
 }
 
+int batch_group_end(const struct batch *batch, int first, int end)
+{
+    int next = first + 1;
+    while (next < end && batch->ops[next].joined)
+        next++;
+    return next;
+}
+
 void batch_issue(const struct batch *batch, int first, int end)
 {
     while (first < end) {
         const struct op *op = &batch->ops[first];
-        int next = first + 1;
-        while (next < end && batch->ops[next].joined)
-            next++;
+        const int next = batch_group_end(batch, first, end);
         const uint64_t dice = mix(op->seed, (uint64_t)crew.index);
         if (batch->jitter && dice % batch->jitter == 0)
             nanosleep(&(struct timespec){.tv_nsec = (long)((dice >> 32) % 3000000)}, NULL);

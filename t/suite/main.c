@@ -32,14 +32,19 @@ static const char usage[] =
     "  -t N               sweeps keep one call in N (1)\n"
     "  -k N               keep one case in N, and another one in the next layout (1)\n"
     "  -d SECONDS         end a case that makes no progress for this long (60)\n"
+    "  -T MILLISECONDS    that the case \"soak\" goes on for (1000)\n"
     "  -s SEED            of the data and of the random cases (1)\n"
     "  -n                 list the cases, and run nothing\n"
     "A LIST is like 0,1,1 or 0-5. The value - undoes -H, -N, -M, -P or -e.\n";
 
 static unsigned sampling;
 
-struct suite suite = {
-    .backend = &backend_host, .team = USUAL_RANKS, .thinning = 1, .deadline = 60, .seed = 1};
+struct suite suite = {.backend = &backend_host,
+                      .team = USUAL_RANKS,
+                      .thinning = 1,
+                      .deadline = 60,
+                      .soak_ms = 1000,
+                      .seed = 1};
 
 static struct test_case cases[MAX_CASES];
 static int case_count;
@@ -71,6 +76,7 @@ static void cases_register(void)
     model_register();
     registered_register();
     grids_register();
+    soak_register();
 #endif
     arguments_register();
     configs_register();
@@ -317,7 +323,7 @@ static const struct backend *backend_parse(const char *name)
 
 static void options_parse(int argc, char **argv)
 {
-    for (int option; (option = getopt(argc, argv, "+b:H:N:M:P:e:r:t:k:d:s:n")) != -1;) {
+    for (int option; (option = getopt(argc, argv, "+b:H:N:M:P:e:r:t:k:d:T:s:n")) != -1;) {
         const char *value = optarg;
         if (option == 'b')
             suite.backend = backend_parse(value);
@@ -339,6 +345,8 @@ static void options_parse(int argc, char **argv)
             sampling = (unsigned)number_parse(&value, '\0', INT_MAX);
         else if (option == 'd')
             suite.deadline = (unsigned)number_parse(&value, '\0', INT_MAX);
+        else if (option == 'T')
+            suite.soak_ms = (unsigned)number_parse(&value, '\0', INT_MAX);
         else if (option == 's')
             suite.seed = number_parse(&value, '\0', ULONG_MAX);
         else if (option == 'n')

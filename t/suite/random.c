@@ -13,60 +13,60 @@ enum {
     TWO_COMMS
 };
 
-static unsigned roll(uint64_t *state, unsigned sides)
+unsigned random_roll(uint64_t *state, unsigned sides)
 {
     *state = mix(*state, 1);
     return (unsigned)(*state >> 32) % sides;
 }
 
-/* Mostly small, as that is where a fast rank can lap a slow one. */
-static size_t random_bytes(uint64_t *state)
+static size_t random_bytes(uint64_t *state, struct random_sizes sizes)
 {
-    const unsigned bits = roll(state, 8) ? roll(state, 15) : 15 + roll(state, 7);
-    return roll(state, 1U << bits);
+    const unsigned bits = random_roll(state, sizes.odds) ? random_roll(state, 15)
+                                                         : 15 + random_roll(state, sizes.bits - 15);
+    return random_roll(state, 1U << bits);
 }
 
-static struct op random_op(uint64_t *state, int seat)
+static struct op random_op(uint64_t *state, int seat, struct random_sizes sizes)
 {
     struct op op = {.seat = seat};
-    op.kind = roll(state, 3) ? roll(state, KINDS) : (roll(state, 2) ? ALL_REDUCE : MESSAGE);
-    op.type = roll(state, TYPES);
-    op.op = (int)roll(state, OPERATORS);
-    op.count = random_bytes(state) / types[op.type].size;
+    op.kind = random_roll(state, 3) ? random_roll(state, KINDS)
+                                    : (random_roll(state, 2) ? ALL_REDUCE : MESSAGE);
+    op.type = random_roll(state, TYPES);
+    op.op = (int)random_roll(state, OPERATORS);
+    op.count = random_bytes(state, sizes) / types[op.type].size;
     if (shapes[op.kind].wide_send || shapes[op.kind].wide_recv)
         op.count = (op.count + 1) / 2;
-    op.root = (int)roll(state, MAX_RANKS);
-    op.peer = (int)roll(state, MAX_RANKS);
-    op.blocks = roll(state, 2) ? EVEN : roll(state, BLOCK_FORMS);
-    op.barrier = roll(state, 16) == 0;
-    op.in_place = roll(state, 2);
-    op.nulls = roll(state, 2);
-    op.device_scalar = roll(state, 2);
-    op.receives_first = roll(state, 2);
-    op.repeats = roll(state, 3) ? 0 : (int)roll(state, 3);
-    op.stream = (int)roll(state, STREAMS);
-    if (roll(state, 3) == 0) {
-        op.send_shift = roll(state, 16);
-        op.recv_shift = roll(state, 16);
-        op.rank_shift = roll(state, 3);
-    } else if (roll(state, 4)) {
+    op.root = (int)random_roll(state, MAX_RANKS);
+    op.peer = (int)random_roll(state, MAX_RANKS);
+    op.blocks = random_roll(state, 2) ? EVEN : random_roll(state, BLOCK_FORMS);
+    op.barrier = random_roll(state, 16) == 0;
+    op.in_place = random_roll(state, 2);
+    op.nulls = random_roll(state, 2);
+    op.device_scalar = random_roll(state, 2);
+    op.receives_first = random_roll(state, 2);
+    op.repeats = random_roll(state, 3) ? 0 : (int)random_roll(state, 3);
+    op.stream = (int)random_roll(state, STREAMS);
+    if (random_roll(state, 3) == 0) {
+        op.send_shift = random_roll(state, 16);
+        op.recv_shift = random_roll(state, 16);
+        op.rank_shift = random_roll(state, 3);
+    } else if (random_roll(state, 4)) {
         op.count = count_aligned(op.count);
     }
     return op;
 }
 
-/* One call; a group of calls; or a burst of one call, in which a root may run ahead. */
-static void random_step(struct batch *batch, uint64_t *state, int seats)
+void random_step(struct batch *batch, uint64_t *state, int seats, struct random_sizes sizes)
 {
-    const int seat = (int)roll(state, (unsigned)seats);
-    const unsigned form = roll(state, 8);
-    const unsigned length = form > 2 ? 1 : 2 + roll(state, 9);
-    struct op op = random_op(state, seat);
+    const int seat = (int)random_roll(state, (unsigned)seats);
+    const unsigned form = random_roll(state, 8);
+    const unsigned length = form > 2 ? 1 : 2 + random_roll(state, 9);
+    struct op op = random_op(state, seat, sizes);
     for (unsigned i = 0; i < length; i++) {
         if (form == 0) {
             op.count %= 3000;
         } else if (i) {
-            op = random_op(state, seat);
+            op = random_op(state, seat, sizes);
             op.joined = true;
         }
         batch_add(batch, op);
@@ -79,10 +79,12 @@ static void case_random(int comms)
         team_join(1, NULL);
     struct batch *batch = batch_create();
     batch->jitter = 12;
+    /* Mostly small, as that is where a fast rank can lap a slow one. */
+    const struct random_sizes sizes = {.odds = 8, .bits = 22};
     uint64_t state = crew.seed;
     for (unsigned round = 0; round < ROUNDS; round += suite.thinning) {
         while (batch->count < OPS_IN_ROUND)
-            random_step(batch, &state, comms == TWO_COMMS ? SEATS : 1);
+            random_step(batch, &state, comms == TWO_COMMS ? SEATS : 1, sizes);
         batch_run(batch);
     }
     batch_finish(batch);

@@ -82,6 +82,7 @@ void sided_errors_register(void);
 void model_register(void);
 void registered_register(void);
 void grids_register(void);
+void soak_register(void);
 
 /* The run */
 
@@ -109,6 +110,7 @@ struct suite {
     int team;               /* ranks of a case that asks for no number */
     unsigned thinning;      /* sweeps keep one call in this many */
     unsigned deadline;      /* seconds without progress */
+    unsigned soak_ms;
     uint64_t seed;
 };
 
@@ -233,6 +235,7 @@ PRINTF(1, 2) void fail(const char *format, ...);
 PRINTF(1, 2) __attribute__((noreturn)) void give_up(const char *format, ...);
 PRINTF(1, 2) void skip(const char *format, ...);
 PRINTF(1, 2) void doing(const char *format, ...); /* shown if the case hangs */
+bool case_has_failed(void);
 
 /* What all ranks wrote to stdout and stderr during this case. The caller frees it. */
 char *case_output(void);

@@ -38,6 +38,11 @@ void fail(const char *format, ...)
         dprintf(STDERR_FILENO, "FAIL on thread %d: %s\n", crew.index, text);
 }
 
+bool case_has_failed(void)
+{
+    return verdict()->failures > 0;
+}
+
 void give_up(const char *format, ...)
 {
     char text[2048];
