@@ -1,8 +1,8 @@
 # SPDX-License-Identifier: BSD-3-Clause
 # Tests of the tutti command.
 
-COMMAND_TESTS = t/cmd/bench.t t/cmd/bench-gpu.t t/cmd/launcher.t t/cmd/launcher-hosts.t \
-	t/cmd/peers.t t/cmd/run.t t/cmd/usage.t
+COMMAND_TESTS = t/cmd/bench.t t/cmd/bench-gpu.t t/cmd/figures.t t/cmd/launcher.t \
+	t/cmd/launcher-hosts.t t/cmd/peers.t t/cmd/run.t t/cmd/usage.t
 TESTS += $(COMMAND_TESTS)
 ASAN_TESTS += t/cmd/bench.t t/cmd/launcher.t t/cmd/run.t
 EXTRA_DIST += $(COMMAND_TESTS) t/cmd/check-corners.pl t/cmd/check-json.pl \
