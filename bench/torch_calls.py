@@ -11,7 +11,7 @@ from torch_timing import Step, World
 
 KIB = 1 << 10
 MIB = 1 << 20
-CALLS = 100  # in a batch
+CALLS = 400  # in a batch
 MATRIX = 4096
 PRODUCTS = 2  # beside an all-gather, on each rank
 LATE_PRODUCTS = 20
