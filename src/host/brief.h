@@ -8,6 +8,14 @@
 
 #include "host/island.h"
 
+enum {
+    BRIEF_LINE = 64,
+    /* About as many lines as a core can wait for at once. */
+    BRIEF_AHEAD = 16 * BRIEF_LINE,
+    /* Prefetchers stop at a page's end. */
+    BRIEF_APART = 4096,
+};
+
 TUTTI_INLINE uint64_t brief_posted(const struct tutti_host *host, const struct tutti_call *call)
 {
     const int pieces = tutti_traits[call->kind].scatters ? host->shape.ranks - 1 : 1;
@@ -18,6 +26,32 @@ TUTTI_INLINE uint64_t brief_posted(const struct tutti_host *host, const struct t
 TUTTI_INLINE bool brief_serves(const struct tutti_host *host, const struct tutti_call *call)
 {
     return call->bytes <= host->brief;
+}
+
+/*
+ * With a root, data goes one way, so a source would first have to win its lines back from their
+ * readers. It has two places in each slot instead, and asks for the next while it waits.
+ */
+TUTTI_INLINE bool brief_looks_ahead(const struct tutti_call *call, uint64_t posted)
+{
+    const struct tutti_traits *traits = &tutti_traits[call->kind];
+    return (traits->root_sends || traits->root_receives) && posted > HOST_NEAR &&
+           posted <= BRIEF_AHEAD;
+}
+
+TUTTI_INLINE char *brief_data(const struct tutti_host *host, const struct tutti_call *call,
+                              int source, uint64_t sequence)
+{
+    const uint64_t posted = brief_posted(host, call);
+    char *data = tutti_host_slot_data(tutti_host_slot(host, source, sequence), posted);
+    return data + (sequence & 2 && brief_looks_ahead(call, posted) ? BRIEF_APART : 0);
+}
+
+/* A rank that is no source has no input, and one that is no sink no output. */
+TUTTI_INLINE bool brief_posts(const struct tutti_host *host, const struct tutti_call *call)
+{
+    return call->input &&
+           !(tutti_traits[call->kind].root_receives && call->peer == host->member->rank);
 }
 
 /* Where the piece for a sink is, among those of a source, which posts none for itself. */
@@ -36,15 +70,14 @@ TUTTI_INLINE char *brief_block(const struct tutti_call *call, int source)
     return call->output + (tutti_traits[call->kind].gathers ? (uint64_t)source * call->bytes : 0);
 }
 
-/* A rank that is no source has no input, and one that is no sink no output. */
 TUTTI_INLINE void brief_post(struct tutti_host *host, const struct tutti_call *call)
 {
     const struct tutti_traits *traits = &tutti_traits[call->kind];
     const int me = host->member->rank;
-    if (!call->input || (traits->root_receives && call->peer == me))
+    if (!brief_posts(host, call))
         return;
     const uint64_t posted = brief_posted(host, call);
-    char *data = tutti_host_slot_data(tutti_host_slot(host, me, host->rounds + 1), posted);
+    char *data = brief_data(host, call, me, host->rounds + 1);
     const uint64_t before = traits->scatters ? (uint64_t)me * call->bytes : posted;
     if (before)
         memcpy(data, call->input, before);
@@ -56,6 +89,12 @@ TUTTI_INLINE void brief_post(struct tutti_host *host, const struct tutti_call *c
 TUTTI_INLINE void brief_keep(const struct tutti_host *host, const struct tutti_call *call)
 {
     const int me = host->member->rank;
+    const uint64_t posted = brief_posted(host, call);
+    if (brief_looks_ahead(call, posted) && brief_posts(host, call)) {
+        const char *next = brief_data(host, call, me, host->rounds + 1);
+        for (uint64_t at = 0; at < posted; at += BRIEF_LINE)
+            tutti_prefetch_to_write(next + at);
+    }
     if (call->input && call->output && !tutti_traits[call->kind].reduces &&
         brief_block(call, me) != brief_own_piece(call, me))
         memcpy(brief_block(call, me), brief_own_piece(call, me), call->bytes);
@@ -67,14 +106,12 @@ TUTTI_INLINE void brief_collect(struct tutti_host *host, const struct tutti_call
     const int me = host->member->rank;
     if (!call->output)
         return;
-    const uint64_t posted = brief_posted(host, call);
     const int end = traits->root_sends ? call->peer + 1 : host->shape.ranks;
     for (int source = traits->root_sends ? call->peer : 0; source < end; source++) {
         if (source == me)
             continue;
         const char *from =
-            tutti_host_slot_data(tutti_host_slot(host, source, host->rounds), posted) +
-            brief_offset(call, source, me);
+            brief_data(host, call, source, host->rounds) + brief_offset(call, source, me);
         if (traits->reduces)
             host->operands[source] = from;
         else

@@ -164,17 +164,19 @@ int tutti_host_advance_collectives(struct tutti_host *host)
 }
 
 /* Whether every peer has signalled the same call within a few spins. Else nothing has changed. */
-TUTTI_INLINE bool collective_spin(struct tutti_host *host)
+TUTTI_INLINE bool collective_spin(struct tutti_host *host, const struct tutti_call *call)
 {
     int spins = host->crowded ? 0 : HOST_SPINS;
     for (int peer = 0; peer < host->shape.ranks; peer++) {
         if (peer == host->member->rank)
             continue;
+        const char *data = call->input ? NULL : brief_data(host, call, peer, host->rounds);
         while (!collective_has_signalled(host, peer)) {
             if (spins-- == 0)
                 return false;
             tutti_relax();
         }
+        __builtin_prefetch(data);
         if (collective_differs(host, peer))
             return false;
         host->scales[peer] = tutti_host_slot(host, peer, host->rounds)->scale;
@@ -192,7 +194,7 @@ int tutti_host_run(struct tutti_host *host, struct tutti_call *call)
     }
     collective_start_brief(host, call);
     tutti_host_start(host, &batch);
-    if (!collective_spin(host))
+    if (!collective_spin(host, call))
         return tutti_host_finish(&host, 1);
     brief_collect(host, call);
     collective_end(host);

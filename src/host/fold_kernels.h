@@ -228,10 +228,21 @@ __attribute__((unused)) static FOLD_TARGET void kernel_gather(struct fold_pass *
     pass->bytes = sizeof(vec);
 }
 
-#define KERNEL(type, op)                                                           \
-    static FOLD_TARGET void kernel_##type##_##op(const struct fold_pass *pass)     \
-    {                                                                              \
-        kernel_run(TUTTI_##type, TUTTI_##op, pass->operands, pass->sources, pass); \
+/* Two operands are worth a loop of their own, which has no tree to find its way through. */
+FOLD_INLINE void kernel_choose(enum tutti_type type, enum tutti_operator op,
+                               const struct fold_pass *pass)
+{
+    if (pass->operands == 2)
+        kernel_run(type, op, 2, (const void *[FOLD_RADIX]){pass->sources[0], pass->sources[1]},
+                   pass);
+    else
+        kernel_run(type, op, pass->operands, pass->sources, pass);
+}
+
+#define KERNEL(type, op)                                                       \
+    static FOLD_TARGET void kernel_##type##_##op(const struct fold_pass *pass) \
+    {                                                                          \
+        kernel_choose(TUTTI_##type, TUTTI_##op, pass);                         \
     }
 
 #define KERNELS(type)  \

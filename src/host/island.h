@@ -19,12 +19,17 @@ enum {
     HOST_SPINS = 32
 };
 
-/* Heads a slot. The smallest payloads share its cache line. */
+/* Bytes of a payload that shares the cache line of its signal. */
+enum {
+    HOST_NEAR = 32
+};
+
+/* Heads a slot. */
 struct host_slot {
     uint64_t sequence; /* released once the rest of the slot is written */
     struct tutti_signature signature;
     uint64_t scale;
-    char near[32];
+    char near[HOST_NEAR];
     char data[];
 };
 
@@ -142,7 +147,7 @@ TUTTI_INLINE struct host_slot *tutti_host_slot(const struct tutti_host *host, in
 
 TUTTI_INLINE char *tutti_host_slot_data(struct host_slot *slot, uint64_t bytes)
 {
-    return bytes <= sizeof(slot->near) ? slot->near : slot->data;
+    return bytes <= HOST_NEAR ? slot->near : slot->data;
 }
 
 /* Of one operand from each rank. */

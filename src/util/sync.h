@@ -47,6 +47,16 @@ TUTTI_INLINE void tutti_fence_streams(void)
 #endif
 }
 
+/* Asks for a cache line that is about to be written. The builtin only reads, on a plain x86-64. */
+TUTTI_INLINE void tutti_prefetch_to_write(const char *address)
+{
+#ifdef __x86_64__
+    __asm__ volatile("prefetchw %0" : : "m"(*address));
+#else
+    __builtin_prefetch(address, 1);
+#endif
+}
+
 /* Stands in a polling loop, to leave the core to its other hardware thread. */
 TUTTI_INLINE void tutti_relax(void)
 {
