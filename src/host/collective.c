@@ -109,14 +109,38 @@ static void collective_end(struct tutti_host *host)
     host->collective.index++;
 }
 
-static void collective_round_brief(struct tutti_host *host, const struct tutti_call *call)
+/* Whether every peer has signalled the same call within so many spins. If not, nothing is lost. */
+TUTTI_INLINE bool collective_spin(struct tutti_host *host, const struct tutti_call *call, int spins)
+{
+    for (int peer = 0; peer < host->shape.ranks; peer++) {
+        if (peer == host->member->rank)
+            continue;
+        /* A sink that posts nothing has only this to wait for. */
+        const char *data = call->input ? NULL : brief_data(host, call, peer, host->rounds);
+        while (!collective_has_signalled(host, peer)) {
+            if (spins-- == 0)
+                return false;
+            tutti_relax();
+        }
+        __builtin_prefetch(data);
+        if (collective_differs(host, peer))
+            return false;
+        host->scales[peer] = tutti_host_slot(host, peer, host->rounds)->scale;
+    }
+    host->collective.awaited = TUTTI_EVERY_RANK;
+    return true;
+}
+
+static void collective_round_brief(struct tutti_host *host, const struct tutti_call *call,
+                                   int spins)
 {
     if (host->collective.round == 0) {
         collective_start_brief(host, call);
-    } else {
-        brief_collect(host, call);
-        collective_end(host);
+        if (!collective_spin(host, call, spins))
+            return;
     }
+    brief_collect(host, call);
+    collective_end(host);
 }
 
 static void collective_round_staged(struct tutti_host *host, const struct tutti_call *call)
@@ -143,7 +167,7 @@ static void collective_alone(struct tutti_host *host, const struct tutti_call *c
     collective_end(host);
 }
 
-int tutti_host_advance_collectives(struct tutti_host *host)
+int tutti_host_advance_collectives(struct tutti_host *host, bool alone)
 {
     while (tutti_host_in_collective(host) && !atomic_load(&host->member->aborted)) {
         if (host->collective.awaited != TUTTI_EVERY_RANK) {
@@ -155,33 +179,12 @@ int tutti_host_advance_collectives(struct tutti_host *host)
         if (host->shape.ranks == 1)
             collective_alone(host, call);
         else if (brief_serves(host, call))
-            collective_round_brief(host, call);
+            collective_round_brief(host, call, alone && !host->chain_count ? host->spins : 0);
         else
             collective_round_staged(host, call);
         host->moved = true;
     }
     return TUTTI_OK;
-}
-
-/* Whether every peer has signalled the same call within a few spins. Else nothing has changed. */
-TUTTI_INLINE bool collective_spin(struct tutti_host *host, const struct tutti_call *call)
-{
-    int spins = host->crowded ? 0 : HOST_SPINS;
-    for (int peer = 0; peer < host->shape.ranks; peer++) {
-        if (peer == host->member->rank)
-            continue;
-        const char *data = call->input ? NULL : brief_data(host, call, peer, host->rounds);
-        while (!collective_has_signalled(host, peer)) {
-            if (spins-- == 0)
-                return false;
-            tutti_relax();
-        }
-        __builtin_prefetch(data);
-        if (collective_differs(host, peer))
-            return false;
-        host->scales[peer] = tutti_host_slot(host, peer, host->rounds)->scale;
-    }
-    return true;
 }
 
 /* Peers wait for the signal, so a brief call gives it first, and keeps its books after. */
@@ -194,11 +197,10 @@ int tutti_host_run(struct tutti_host *host, struct tutti_call *call)
     }
     collective_start_brief(host, call);
     tutti_host_start(host, &batch);
-    if (!collective_spin(host, call))
+    if (!collective_spin(host, call, host->spins))
         return tutti_host_finish(&host, 1);
     brief_collect(host, call);
     collective_end(host);
-    host->collective.awaited = TUTTI_EVERY_RANK;
     tutti_ledger_end(host->member);
     return TUTTI_OK;
 }

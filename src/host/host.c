@@ -50,7 +50,8 @@ static void host_shape(struct tutti_host *host, uint64_t core_cache)
     const enum tutti_protocol forced = host->shape.forced;
     if (ranks > 1 && (forced == TUTTI_PROTOCOL_AUTO || forced == TUTTI_PROTOCOL_ONE_STEP))
         host->brief = tutti_min(host->shape.staged_hop, host->shape.slot) / (ranks - 1);
-    host->cache = core_cache + host_cache(3, USUAL_SHARED_CACHE) / ranks;
+    /* Half of the shared cache is left to the programs' other data. */
+    host->cache = core_cache + host_cache(3, USUAL_SHARED_CACHE) / 2 / ranks;
 }
 
 int tutti_host_select_fold(const char *simd, tutti_fold_fn *fold)
@@ -126,6 +127,7 @@ static int host_survey(struct tutti_host *host, struct tutti_bootstrap *bootstra
     for (int rank = 0; !rc && rank < ranks; rank++)
         *core_cache = tutti_min(*core_cache, all[rank]);
     host->crowded = processors < ranks;
+    host->spins = host->crowded ? 0 : 32;
     free(all);
     return rc;
 }

@@ -14,11 +14,6 @@ enum {
     HOST_LINE = 128
 };
 
-/* Most waits end within so many tries, before it is worth reading the clock. */
-enum {
-    HOST_SPINS = 32
-};
-
 /* Bytes of a payload that shares the cache line of its signal. */
 enum {
     HOST_NEAR = 32
@@ -28,7 +23,10 @@ enum {
 struct host_slot {
     uint64_t sequence; /* released once the rest of the slot is written */
     struct tutti_signature signature;
-    uint64_t scale;
+    union {
+        uint64_t scale;
+        uint64_t credit; /* beside a message: for the channel that runs the other way */
+    };
     char near[HOST_NEAR];
     char data[];
 };
@@ -85,6 +83,7 @@ struct tutti_host {
     size_t channel_stride;
     tutti_fold_fn fold;
     bool crowded;   /* there are more ranks than processors */
+    int spins;      /* tries before a wait reads the clock; most end sooner */
     uint64_t brief; /* bytes in the largest piece of a brief call */
     uint64_t cache; /* bytes that fall to this rank, at all levels */
 
@@ -102,8 +101,8 @@ struct tutti_host {
     bool moved; /* since the flag was last cleared */
 };
 
-/* These do all that needs no waiting. */
-int tutti_host_advance_collectives(struct tutti_host *host);
+/* These do all that needs no waiting, or only a few spins if the thread drives this rank alone. */
+int tutti_host_advance_collectives(struct tutti_host *host, bool alone);
 int tutti_host_advance_transfers(struct tutti_host *host);
 
 /* staged.c: a round returns whether it ends in a signal. If not, the call is done. */
@@ -148,6 +147,17 @@ TUTTI_INLINE struct host_slot *tutti_host_slot(const struct tutti_host *host, in
 TUTTI_INLINE char *tutti_host_slot_data(struct host_slot *slot, uint64_t bytes)
 {
     return bytes <= HOST_NEAR ? slot->near : slot->data;
+}
+
+TUTTI_INLINE void tutti_host_copy(const struct tutti_host *host, char *to, const void *from,
+                                  uint64_t bytes, bool streams)
+{
+    /* The sum of one operand is that operand. */
+    if (streams)
+        host->fold(&(struct tutti_fold){TUTTI_U8, TUTTI_SUM, 1, &from, .result = to, .count = bytes,
+                                        .streams = true});
+    else
+        memcpy(to, from, bytes);
 }
 
 /* Of one operand from each rank. */

@@ -78,7 +78,9 @@ static void progress_advance(struct progress *progress)
     for (size_t i = 0; i < progress->count; i++) {
         struct tutti_host *host = progress->hosts[i];
         host->moved = false;
-        int rc = tutti_host_advance_collectives(host);
+        int rc = tutti_host_in_collective(host)
+                     ? tutti_host_advance_collectives(host, progress->count == 1)
+                     : TUTTI_OK;
         if (!rc && host->chain_count)
             rc = tutti_host_advance_transfers(host);
         if (!rc && host->batch.next && !progress_is_busy(host))
@@ -167,7 +169,7 @@ static void progress_sleep(struct progress *progress, uint64_t waited)
 static void progress_wait(struct progress *progress)
 {
     const bool crowded = progress->hosts[0]->crowded;
-    for (int spins = crowded ? 0 : HOST_SPINS; spins > 0 && !progress->moved; spins--) {
+    for (int spins = progress->hosts[0]->spins; spins > 0 && !progress->moved; spins--) {
         tutti_relax();
         progress_advance(progress);
     }

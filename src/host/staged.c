@@ -33,17 +33,6 @@ TUTTI_INLINE char *staged_address(struct stage stage, const struct tutti_side *s
     return data + (side->area == TUTTI_RELAY_SLOT ? host->shape.slot : offset);
 }
 
-static void staged_copy(const struct tutti_host *host, char *to, const void *from, uint64_t bytes,
-                        bool streams)
-{
-    /* The sum of one operand is that operand. */
-    if (streams)
-        host->fold(&(struct tutti_fold){TUTTI_U8, TUTTI_SUM, 1, &from, .result = to, .count = bytes,
-                                        .streams = true});
-    else
-        memcpy(to, from, bytes);
-}
-
 /* Broadcasts are not relayed in shared memory, so every fold here is a reduction. */
 TUTTI_INLINE void staged_step(struct tutti_host *host, const struct tutti_call *call,
                               enum tutti_stage which)
@@ -72,7 +61,7 @@ TUTTI_INLINE void staged_step(struct tutti_host *host, const struct tutti_call *
         char *to = step->folds ? NULL : staged_address(stage, &step->to, target, host->rounds + 1);
         host->operands[i] = from;
         if (to && to != from)
-            staged_copy(host, to, from, bytes, streams);
+            tutti_host_copy(host, to, from, bytes, streams);
     }
     if (!step->folds || !bytes)
         return;

@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
  * Sends and receives on the CPU, without ever blocking. Each ordered pair of ranks has a channel:
- * the receiver's credit, then two slots that the sender fills in turn.
+ * the receiver's credit, then two slots that the sender fills in turn. Messages carry credit too,
+ * so ranks that answer each other never fetch it.
  */
 #include "config.h"
 
@@ -36,6 +37,7 @@ static int transfer_send(struct tutti_host *host, const struct host_chain *chain
     if (bytes)
         memcpy(tutti_host_slot_data(slot, bytes), call->input + chain->done, bytes);
     slot->signature = tutti_call_signature(call);
+    slot->credit = pair->received;
     /* Pairs with the acquire in transfer_receive(). */
     tutti_release(&slot->sequence, pair->sent);
     return TUTTI_OK;
@@ -53,8 +55,10 @@ static int transfer_receive(struct tutti_host *host, const struct host_chain *ch
     if (slot->signature.bytes != tutti_stamp(call->bytes, call->guise))
         return tutti_member_mismatch(host->member, call->peer, pair->messages,
                                      tutti_call_signature(call), slot->signature);
+    pair->credited = tutti_max(pair->credited, slot->credit);
     if (bytes)
-        memcpy(call->output + chain->done, tutti_host_slot_data(slot, bytes), bytes);
+        tutti_host_copy(host, call->output + chain->done, tutti_host_slot_data(slot, bytes), bytes,
+                        call->bytes > host->cache);
     tutti_release(credit, ++pair->received);
     return TUTTI_OK;
 }

@@ -28,7 +28,10 @@ static int batch_compare(const void *left, const void *right)
 
 void tutti_batch_sort(struct tutti_call *calls, size_t count)
 {
-    if (count > 1)
+    size_t sorted = 1;
+    while (sorted < count && batch_compare(&calls[sorted - 1], &calls[sorted]) < 0)
+        sorted++;
+    if (sorted < count)
         qsort(calls, count, sizeof(*calls), batch_compare);
 }
 
