@@ -8,6 +8,7 @@ configured HAVE_JANSSON || skip_all "this build writes no JSON"
 command -v python3 >/dev/null || skip_all "there is no python3"
 echo '#include <mpi.h>' >"$scratch/probe.c"
 mpicc.openmpi -E "$scratch/probe.c" >/dev/null 2>&1 || skip_all "there is no mpicc.openmpi with mpi.h"
+export PYTHONDONTWRITEBYTECODE=1
 host=("$TUTTI_SRCDIR/bench/host" --tutti "$tutti" --out "$scratch/results" -b 1K -e 4K "${quick[@]}")
 
 # scores LINE OPTION...
@@ -30,7 +31,7 @@ no_bfloat16() {
 }
 
 check "a broadcast is scored beside Open MPI" scores "2 ranks, against openmpi: " \
-    --ranks 2 --collectives broadcast
+    --ranks 2 --collectives broadcast --runs 2
 check "also over TCP" scores "tcp, 2 ranks, against openmpi: " --tcp --ranks 2 \
     --collectives all_reduce
 check "the adaptor gets every collective right" every_call
