@@ -201,15 +201,14 @@ TUTTI_INLINE void fold_range(const struct fold_isa *isa, const struct tutti_fold
         fold_remainder(isa, fold, &pass, bytes, &stage);
 }
 
-/* Brings the stores to a vector's boundary first: one that straddles two lines costs double. */
-static void fold_long(const struct fold_isa *isa, const struct tutti_fold *fold, size_t bytes)
+/* Only whole, aligned vectors can bypass the cache. */
+static void fold_streaming(const struct fold_isa *isa, const struct tutti_fold *fold, size_t bytes)
 {
     const size_t head = -(uintptr_t)fold->result & (isa->vector_bytes - 1);
     if (head)
         fold_range(isa, fold, 0, head, false);
-    fold_range(isa, fold, head, bytes - head, fold->streams);
-    if (fold->streams)
-        tutti_fence_streams();
+    fold_range(isa, fold, head, bytes - head, true);
+    tutti_fence_streams();
 }
 
 /* The kernels sit behind pointers, so no arithmetic can leave the default environment. */
@@ -222,8 +221,8 @@ static void fold_run(const struct fold_isa *isa, const struct tutti_fold *fold)
     struct fold_environment saved = {0};
     if (rounds)
         fold_environment_enter(&saved);
-    if (bytes >= FOLD_TILE_BYTES)
-        fold_long(isa, fold, bytes);
+    if (fold->streams && bytes >= FOLD_TILE_BYTES)
+        fold_streaming(isa, fold, bytes);
     else
         fold_range(isa, fold, 0, bytes, false);
     if (rounds)
