@@ -6,8 +6,8 @@ AM_MAKEFLAGS = --no-print-directory
 
 AM_CPPFLAGS = -I$(top_srcdir)/src -I$(top_srcdir)/src/include $(CUDA_CPPFLAGS) \
 	-DTUTTI_NO_CUDA_HEADERS
-AM_CFLAGS = -std=c11 -pthread $(WARN_CFLAGS)
-AM_CXXFLAGS = -std=c++17 -pthread $(WARN_CFLAGS)
+AM_CFLAGS = -std=c23 -pthread $(WARN_CFLAGS)
+AM_CXXFLAGS = -std=c++23 -pthread $(WARN_CFLAGS)
 
 lib_LTLIBRARIES =
 noinst_LTLIBRARIES =

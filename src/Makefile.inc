@@ -124,7 +124,7 @@ tutti.fatbin.flags: config.status
 	@echo $(CUDA_VERSION) $(NVCC) $(NVCCFLAGS) $(NVCC_GENCODE) >$@.new
 	@if cmp -s $@.new $@; then rm $@.new; else mv $@.new $@; fi
 
-NVCC_FATBIN = $(NVCC) $(NVCCFLAGS) $(NVCC_GENCODE) -std=c++17 -I$(top_srcdir)/src -fatbin -t 0 \
+NVCC_FATBIN = $(NVCC) $(NVCCFLAGS) $(NVCC_GENCODE) -std=c++20 -I$(top_srcdir)/src -fatbin -t 0 \
 	-Xfatbin -compress-all
 FATBIN_INPUTS = $(KERNEL_FILES) src/plan/call.h src/plan/element.h src/plan/plan.h \
 	src/plan/steps.h src/util/number.h

@@ -16,9 +16,9 @@ mapfile -t python < <({ sources '*.py' && scripts python; } | sort -u)
 # Spack's modules cannot be installed for mypy to read.
 mapfile -t typed < <(printf '%s\n' "${python[@]}" | grep -v -e '^t/' -e '^packaging/spack/' -e '^$')
 
-if linter clang-format-14; then
+if linter clang-format-22; then
     for file in "${code[@]}"; do
-        check "clang-format: $file" clang-format-14 --dry-run --Werror --ferror-limit=3 "$file"
+        check "clang-format: $file" clang-format-22 --dry-run --Werror --ferror-limit=3 "$file"
     done
 fi
 if linter shellcheck; then

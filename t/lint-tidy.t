@@ -25,7 +25,7 @@ compilations() {
 analyse() {
     local budget=()
     [[ ${1#"$TUTTI_SRCDIR"} != */t/* ]] || budget=(-Xclang -analyzer-config -Xclang max-nodes=22500)
-    clang-tidy-14 --quiet --config-file="$config" "$1" -- "${@:2}" "${budget[@]}" \
+    clang-tidy-22 --quiet --config-file="$config" "$1" -- "${@:2}" "${budget[@]}" \
         -Wno-unknown-warning-option
 }
 
@@ -52,7 +52,7 @@ tidy_unlisted() {
 
 config=$TUTTI_SRCDIR/.clang-tidy
 read -ra common <<<"-I. $(variable . AM_CPPFLAGS) $(variable . AM_CFLAGS)"
-if linter clang-tidy-14; then
+if linter clang-tidy-22; then
     check "make lists the compilations" compilations
     check "the library's are among them" grep -q '^src/api/' "$scratch/compilations"
     while read -r object words <&3; do

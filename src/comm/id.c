@@ -26,7 +26,7 @@ enum {
     SHORTEST_SECRET = 16
 };
 
-static const char magic[5] = "tutti";
+[[gnu::nonstring]] static const char magic[5] = "tutti";
 
 static int id_start_sodium(void)
 {

@@ -136,14 +136,15 @@ typedef struct ncclConfig_v22700 {
     int nvlsCTAs;
 } ncclConfig_t;
 
-#define NCCL_CONFIG_INITIALIZER                                                     \
-    {                                                                               \
-        sizeof(ncclConfig_t), 0xcafebeef, NCCL_VERSION_CODE, NCCL_CONFIG_UNDEF_INT, \
-            NCCL_CONFIG_UNDEF_INT, NCCL_CONFIG_UNDEF_INT, NCCL_CONFIG_UNDEF_INT,    \
-            NCCL_CONFIG_UNDEF_PTR, NCCL_CONFIG_UNDEF_INT, NCCL_CONFIG_UNDEF_INT,    \
-            NCCL_CONFIG_UNDEF_PTR, NCCL_CONFIG_UNDEF_INT, NCCL_CONFIG_UNDEF_INT,    \
-            NCCL_CONFIG_UNDEF_INT, NCCL_CONFIG_UNDEF_INT                            \
-    }
+#define NCCL_CONFIG_INITIALIZER                    \
+    {sizeof(ncclConfig_t),  0xcafebeef,            \
+     NCCL_VERSION_CODE,     NCCL_CONFIG_UNDEF_INT, \
+     NCCL_CONFIG_UNDEF_INT, NCCL_CONFIG_UNDEF_INT, \
+     NCCL_CONFIG_UNDEF_INT, NCCL_CONFIG_UNDEF_PTR, \
+     NCCL_CONFIG_UNDEF_INT, NCCL_CONFIG_UNDEF_INT, \
+     NCCL_CONFIG_UNDEF_PTR, NCCL_CONFIG_UNDEF_INT, \
+     NCCL_CONFIG_UNDEF_INT, NCCL_CONFIG_UNDEF_INT, \
+     NCCL_CONFIG_UNDEF_INT}
 
 #define NCCL_UNDEF_FLOAT (-1.0f)
 
@@ -155,10 +156,8 @@ typedef struct ncclSimInfo_v22200 {
     float estimatedTime;
 } ncclSimInfo_t;
 
-#define NCCL_SIM_INFO_INITIALIZER                                              \
-    {                                                                          \
-        sizeof(ncclSimInfo_t), 0x74685283, NCCL_VERSION_CODE, NCCL_UNDEF_FLOAT \
-    }
+#define NCCL_SIM_INFO_INITIALIZER \
+    {sizeof(ncclSimInfo_t), 0x74685283, NCCL_VERSION_CODE, NCCL_UNDEF_FLOAT}
 
 /* ---- Version and errors ---- */
 
@@ -382,13 +381,14 @@ typedef struct ncclCollConfig_v23200 {
     cudaEvent_t launchCompletionEvent; /* recorded on the call's stream, ahead of its kernel */
 } ncclCollConfig_t;
 
-#define NCCL_COLLCONFIG_INITIALIZER                                                     \
-    {                                                                                   \
-        sizeof(ncclCollConfig_t), 0xcafebeef, NCCL_VERSION_CODE, NCCL_CONFIG_UNDEF_PTR, \
-            NCCL_CONFIG_UNDEF_INT, NCCL_CONFIG_UNDEF_INT, NCCL_CONFIG_UNDEF_INT,        \
-            NCCL_CONFIG_UNDEF_INT, NCCL_CONFIG_UNDEF_PTR, 1, NCCL_CONFIG_UNDEF_INT, 0,  \
-            NCCL_CONFIG_UNDEF_PTR                                                       \
-    }
+#define NCCL_COLLCONFIG_INITIALIZER                   \
+    {sizeof(ncclCollConfig_t), 0xcafebeef,            \
+     NCCL_VERSION_CODE,        NCCL_CONFIG_UNDEF_PTR, \
+     NCCL_CONFIG_UNDEF_INT,    NCCL_CONFIG_UNDEF_INT, \
+     NCCL_CONFIG_UNDEF_INT,    NCCL_CONFIG_UNDEF_INT, \
+     NCCL_CONFIG_UNDEF_PTR,    1,                     \
+     NCCL_CONFIG_UNDEF_INT,    0,                     \
+     NCCL_CONFIG_UNDEF_PTR}
 
 ncclResult_t ncclAllReduceConfig(const void *sendbuff, void *recvbuff, size_t count,
                                  ncclDataType_t datatype, ncclRedOp_t op, ncclComm_t comm,

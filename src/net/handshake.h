@@ -21,7 +21,7 @@ enum {
 
 /* The same in every wire version. */
 struct tutti_challenge {
-    char magic[7];
+    [[gnu::nonstring]] char magic[7];
     unsigned char version;
     unsigned char machine[TUTTI_KEY_BYTES];
     unsigned char nonce[16];

@@ -7,10 +7,7 @@
 #include <signal.h>
 #include <stdio.h>
 
-#define ERROR(name, text)                            \
-    {                                                \
-        CUDA_ERROR_##name, "CUDA_ERROR_" #name, text \
-    }
+#define ERROR(name, text) {CUDA_ERROR_##name, "CUDA_ERROR_" #name, text}
 
 pthread_mutex_t fake_mutex = PTHREAD_MUTEX_INITIALIZER;
 atomic_llong fake_counters[FAKE_COUNTERS];

@@ -54,7 +54,7 @@ static struct news {
     atomic_bool relieved; /* and another has given up on it, after the report */
     atomic_bool stranded; /* a bystander has failed in init, which others may have finished */
     atomic_int ended;     /* ranks that have their outcome */
-} * news;
+} *news;
 
 /* All ranks draw the same, up to step. */
 static struct run {

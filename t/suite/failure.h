@@ -7,10 +7,7 @@
 
 #include <pthread.h>
 
-#define CALL(...)                        \
-    {                                    \
-        .type = ncclFloat32, __VA_ARGS__ \
-    }
+#define CALL(...) {.type = ncclFloat32, __VA_ARGS__}
 
 /* A loaded batch of one operation. */
 struct batch *batch_of(struct op op);

@@ -25,7 +25,7 @@ enum {
 static struct {
     ncclUniqueId id;
     atomic_bool ready;
-} * shared;
+} *shared;
 
 static int input[COUNT];
 static int output[COUNT];

@@ -89,13 +89,13 @@ static int both_poll(uint64_t since)
 }
 
 /* Polls until the condition holds, the time is up or a link fails, and is the status. */
-#define POLL(milliseconds, condition)                                                            \
-    ({                                                                                           \
-        int polled = TUTTI_OK;                                                                   \
-        for (const uint64_t since = tutti_now();                                                 \
-             !polled && !(condition) && tutti_now() - since < (milliseconds)*TUTTI_MILLISECOND;) \
-            polled = both_poll(since);                                                           \
-        polled;                                                                                  \
+#define POLL(milliseconds, condition)                                                              \
+    ({                                                                                             \
+        int polled = TUTTI_OK;                                                                     \
+        for (const uint64_t since = tutti_now();                                                   \
+             !polled && !(condition) && tutti_now() - since < (milliseconds) * TUTTI_MILLISECOND;) \
+            polled = both_poll(since);                                                             \
+        polled;                                                                                    \
     })
 #define AWAIT(condition) (POLL(60000, condition) == TUTTI_OK && (condition))
 

@@ -67,7 +67,7 @@ struct move_parts {
 
 static DEV_OUTLINE void move_copy_ragged(const tutti_gpu_move *table, int count)
 {
-    const unsigned warps = TUTTI_TEAM / MOVE_WARP;
+    const unsigned warps = unsigned{TUTTI_TEAM} / MOVE_WARP;
     const unsigned thread = dev_thread() % MOVE_WARP;
     unsigned turn = move_thread() / MOVE_WARP;
     DEV_LOOP
