@@ -20,13 +20,13 @@ compilations() {
         sed -En 's/ &&\\$//; s/.*@cc (.*) -MT .* -c -o ([^ ]+) (.*)/\2 \3 \1/p' >"$scratch/compilations"
 }
 
-# analyse SOURCE FLAG...: a test is a long run of branching checks, which would use up the path
-# analyser's whole budget in every function, so tests get a tenth of it.
+# analyse SOURCE FLAG...: with its usual budget of 225,000 nodes, the path analyser spends seconds on
+# each entry point. A test is a long run of branching checks, and uses up any budget.
 analyse() {
-    local budget=()
-    [[ ${1#"$TUTTI_SRCDIR"} != */t/* ]] || budget=(-Xclang -analyzer-config -Xclang max-nodes=22500)
-    clang-tidy-22 --quiet --config-file="$config" "$1" -- "${@:2}" "${budget[@]}" \
-        -Wno-unknown-warning-option
+    local nodes=15000
+    [[ ${1#"$TUTTI_SRCDIR"} != */t/* ]] || nodes=5000
+    clang-tidy-22 --quiet --config-file="$config" "$1" -- "${@:2}" -Wno-unknown-warning-option \
+        -Xclang -analyzer-config -Xclang max-nodes=$nodes
 }
 
 # tidy SOURCE FLAG...: analyses it, unless the very same input has passed before. Many sources are
