@@ -26,14 +26,16 @@ AC_SUBST([RELEASE_DATE],
 
 AC_PROG_SED
 TUTTI_CUDA
+TUTTI_NVCC
 TUTTI_GENCODE
 AC_SUBST([TUTTI_BUILD_VERSION], [$PACKAGE_VERSION${CUDA_VERSION:++cuda$CUDA_VERSION}])
 AC_DEFINE_UNQUOTED([TUTTI_BUILD_VERSION], ["$TUTTI_BUILD_VERSION"],
                    [Tutti's version, and that of the toolkit that compiles the kernels.])
 
+AC_PROG_CC([gcc-16 gcc cc])
+AC_PROG_CXX([g++-16 g++ c++])
 AC_USE_SYSTEM_EXTENSIONS
-AC_PROG_CC
-AC_PROG_CXX
+TUTTI_COMPILERS
 AM_PROG_AS
 AM_PROG_AR
 PKG_PROG_PKG_CONFIG
@@ -105,6 +107,7 @@ Tutti $TUTTI_BUILD_VERSION, with NCCL's interface at level $NCCL_VERSION
   Host:       $host
   Compiler:   $CC $CFLAGS $WARN_CFLAGS
   CUDA:       $cuda_summary
+  nvcc needs: ${tutti_nvcc_needs:-nothing}
   GPU code:   ${tutti_gpu_code:-none}
   Verbs:      $verbs_summary
   hwloc:      $with_hwloc

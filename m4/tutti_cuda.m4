@@ -12,7 +12,7 @@ AS_HELP_STRING([--without-cuda], [build for host ranks only])],
 AC_ARG_WITH([cuda-version],
             [AS_HELP_STRING([--with-cuda-version=X.Y], [pick the toolkit of this version])])
 AC_ARG_VAR([CUDA_HOME], [the CUDA toolkit's folder, unless --with-cuda names one])
-AC_ARG_VAR([NVCCFLAGS], [further flags for nvcc, such as "-ccbin g++-11"])
+AC_ARG_VAR([NVCCFLAGS], [further flags for nvcc, such as -ccbin=g++-12])
 
 # Prints the version of the toolkit in a folder, and sets tutti_include. Fails if there is none.
 # conda keeps the headers under targets/ alone.
@@ -82,8 +82,8 @@ AS_IF([test "$with_cuda" = no], [AC_MSG_RESULT([not wanted])],
              [AC_MSG_ERROR([no CUDA toolkit found: name its folder with --with-cuda=DIR])])])
 
 AS_IF([test -z "$CUDA_VERSION"], [CUDA_HOME=], [
-    AS_VERSION_COMPARE([$CUDA_VERSION], [11.8],
-        [AC_MSG_ERROR([CUDA $CUDA_VERSION in $CUDA_HOME is too old: Tutti needs 11.8 or later, or --without-cuda])])
+    AS_VERSION_COMPARE([$CUDA_VERSION], [12.0],
+        [AC_MSG_ERROR([CUDA $CUDA_VERSION in $CUDA_HOME is too old: Tutti needs 12.0 or later, or --without-cuda])])
     AS_CASE([$CUDA_HOME], [*[[!-_+.,/@=~a-zA-Z0-9]]*],
             [AC_MSG_ERROR([make cannot use the toolkit in '$CUDA_HOME': move it to a plainer path])])
     NVCC="$CUDA_HOME/bin/nvcc --threads 0"

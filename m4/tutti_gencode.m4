@@ -2,7 +2,7 @@
 # Chooses the GPU architectures that the kernels are compiled for.
 
 # TUTTI_GENCODE
-# Follows TUTTI_CUDA. Leaves nvcc's flags in NVCC_GENCODE, and a short form in tutti_gpu_code.
+# Follows TUTTI_NVCC. Leaves nvcc's flags in NVCC_GENCODE, and a short form in tutti_gpu_code.
 AC_DEFUN([TUTTI_GENCODE], [
 AC_ARG_WITH([gencode],
             [AS_HELP_STRING([--with-gencode=LIST],
@@ -37,34 +37,12 @@ tutti_gencode_add ()
     done
 }
 
-# Runs nvcc on a small kernel, and leaves what it said in tutti_said.
-tutti_nvcc_try ()
-{
-    echo '__global__ void probe(int *p) { *p = 1; }' >conftest.cu
-    # Not $NVCC: in CUDA 12.2, --dryrun fails when there are threads.
-    tutti_try="$CUDA_HOME/bin/nvcc $NVCCFLAGS $[*] -fatbin -o conftest.fatbin conftest.cu"
-    tutti_said=$(eval "$tutti_try" 2>&1)
-    tutti_status=$?
-    printf '%s\n' "$tutti_try" "$tutti_said" >&AS_MESSAGE_LOG_FD
-    rm -f conftest.cu conftest.fatbin
-    return $tutti_status
-}
-
 tutti_gpu_code= tutti_flags=
 AS_IF([test -z "$CUDA_VERSION"], [
     AS_IF([test "${with_gencode+set}" = set && test "$with_cuda" != no],
           [AC_MSG_ERROR([--with-gencode needs a CUDA toolkit: name its folder with --with-cuda=DIR])])
     NVCC_GENCODE=
 ], [
-    AC_MSG_CHECKING([whether nvcc works])
-    tutti_nvcc_try || AC_MSG_ERROR([nvcc cannot compile a kernel:
-$tutti_said
-If it refuses the host compiler, name an older one, as in NVCCFLAGS="-ccbin g++-11".])
-    AC_MSG_RESULT([yes])
-    # The names of static functions hold a hash of the source's path, unless it is given another.
-    tutti_fixed_path="-Xcicc --orig_src_path_name,kernels.cu"
-    tutti_nvcc_try "$tutti_fixed_path" && NVCC="$NVCC $tutti_fixed_path"
-
     AC_MSG_CHECKING([for GPU architectures])
     tutti_known=$(tutti_gencode_known)
     tutti_choices="CUDA $CUDA_VERSION offers: $tutti_known"

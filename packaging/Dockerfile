@@ -4,9 +4,10 @@
 #   docker build -f packaging/Dockerfile --build-arg CUDA_VERSION=12.9 -t tutti .
 #   docker build -f packaging/Dockerfile --target packages --output release .
 
-FROM --platform=$BUILDPLATFORM mambaorg/micromamba:2.3.2 AS micromamba
+FROM --platform=$BUILDPLATFORM mambaorg/micromamba:2.9.0 AS micromamba
 
-FROM --platform=$BUILDPLATFORM debian:12 AS build
+# Debian 14 is the first with GCC 16. What it builds needs only glibc 2.28.
+FROM --platform=$BUILDPLATFORM debian:forky AS build
 # x86_64, sbsa or ppc64le. Empty means the builder's own.
 ARG REPO_ARCH=
 COPY --from=micromamba /bin/micromamba /usr/local/bin/micromamba

@@ -65,8 +65,9 @@ format_rpm() {
     triplet=$(triplet "$architecture")
     fresh "$work/rpm"
     { cat "$source/LICENSE" && licences; } >"$work/rpm/LICENSE"
-    for setting in "_topdir $work/rpm" "_sourcedir ${dist%/*}" "_build $(gcc -dumpmachine)" \
-        "_host $triplet" "__strip $triplet-strip" "__objdump $triplet-objdump" "_lib lib64" \
+    for setting in "_topdir $work/rpm" "_sourcedir ${dist%/*}" "_host $triplet" \
+        "_build $(triplet "$(uname -m)")" "_rpmformat 4" \
+        "__strip $triplet-strip" "__objdump $triplet-objdump" "_lib lib64" \
         "_buildhost tutti" "_binary_payload w6.xzdio" "_build_id_links none" \
         "use_source_date_epoch_as_buildtime 1" "clamp_mtime_to_source_date_epoch 1" \
         "tutti_licence $work/rpm/LICENSE"; do

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: BSD-3-Clause
-# What a portable build needs: a CUDA toolkit, an old glibc, and static libraries built on that.
+# What a portable build needs: GCC 16, a CUDA toolkit, an old glibc, and static libraries on that.
 # Each is fetched or built once, into $cache, so later builds need no network.
 # shellcheck shell=bash disable=SC2154 # $cache and $jobs are from common.sh
 
@@ -68,18 +68,20 @@ nvtx_provide() {
     echo "$cache"/nvtx/targets/*/include
 }
 
-# Fetches the bundled libraries' sources through apt, without touching the system's own lists.
+# Fetches the bundled libraries' sources through apt, without touching the system's own lists. On
+# Debian they are those of "testing", which follows the libraries' releases.
 sources_provide() {
-    local apt=$cache/apt name file options
+    local apt=$cache/apt name file options suite
     [ ! -d "$cache/sources" ] || return 0
     need apt-get "the sources of ${BUNDLED[*]} in folders of those names under $cache/sources"
     say "Fetching the sources of ${BUNDLED[*]}"
     fresh "$apt"
     mkdir -p "$apt"/{etc,lists/partial,sources}
+    suite=$(. /etc/os-release && [ "$ID" != debian ] || echo "s/\\b$VERSION_CODENAME\\b/testing/g")
     for file in /etc/apt/sources.list /etc/apt/sources.list.d/*.{list,sources}; do
         [ ! -f "$file" ] ||
-            sed '/^deb-src /d; s/^deb /deb-src /; s/^Types:.*/Types: deb-src/' "$file" \
-                >"$apt/etc/${file##*/}"
+            sed -e '/^deb-src /d; s/^deb /deb-src /; s/^Types:.*/Types: deb-src/' -e "$suite" \
+                "$file" >"$apt/etc/${file##*/}"
     done
     options=(-o Dir::Etc::SourceList=/dev/null -o "Dir::Etc::SourceParts=$apt/etc"
         -o "Dir::State::Lists=$apt/lists" -o "Dir::Cache=$apt")
@@ -92,6 +94,17 @@ sources_provide() {
     done
     mv "$apt/sources" "$cache/sources"
     rm -rf "$apt"
+}
+
+# compiler_find ARCHITECTURE: prints a GCC 16 for it.
+compiler_find() {
+    local name release names=("$(triplet "$1")"-gcc{-16,})
+    [ "$1" != "$(uname -m)" ] || names+=(gcc-16 gcc)
+    for name in "${names[@]}"; do
+        release=$("$name" -dumpversion 2>/dev/null) || continue
+        [ "${release%%.*}" -lt 16 ] || { command -v "$name" && return; }
+    done
+    die "none of ${names[*]} is GCC 16: use packaging/Dockerfile, or packaging/prepare on Debian 14"
 }
 
 # compiler_write FILE COMPILER SYSROOT: Debian's cross compilers look in their own glibc before a
@@ -143,16 +156,18 @@ headers_borrow() {
 
 # toolchain_use ARCHITECTURE: exports what makes configure build portably for it.
 toolchain_use() {
-    local prefix=$cache/$1 compiler
-    compiler=$(triplet "$1")-gcc
-    need "$compiler" "crossbuild-essential-$(debian_architecture "$1")"
-    if [ ! -e "$prefix/complete" ]; then
+    local prefix=$cache/$1 compiler release
+    compiler=$(compiler_find "$1")
+    release=$("$compiler" --version)
+    # These would put the builder's own headers and libraries before the sysroot's.
+    unset CPATH C_INCLUDE_PATH LIBRARY_PATH LD_RUN_PATH
+    if [ "$(cat "$prefix/complete" 2>/dev/null)" != "$release" ]; then
         conda_provide "$cache/sysroot-$1" "sysroot_linux-${1/x86_64/64}<=$GLIBC"
         fresh "$prefix"
         compiler_write "$prefix/cc" "$compiler" "$cache/sysroot-$1"/*-conda-linux-gnu/sysroot
         libraries_build "$1"
         headers_borrow "$prefix" libibverbs infiniband rdma
-        touch "$prefix/complete"
+        echo "$release" >"$prefix/complete"
     fi
     export CC=$prefix/cc PKG_CONFIG='pkg-config --static' PKG_CONFIG_PATH='' \
         PKG_CONFIG_LIBDIR=$prefix/lib/pkgconfig

@@ -38,7 +38,8 @@ License:        BSD-3-Clause
 Source0:        tutti-%{version}.tar.xz
 ExclusiveArch:  x86_64 aarch64 ppc64le
 
-BuildRequires:  gcc gcc-c++ make
+BuildRequires:  gcc >= 16
+BuildRequires:  gcc-c++ make
 BuildRequires:  libsodium-static
 BuildRequires:  pkgconfig(hwloc) pkgconfig(jansson) pkgconfig(libibverbs) pkgconfig(libsodium)
 

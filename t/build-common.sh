@@ -104,6 +104,7 @@ for word; do
     --version) echo 'Cuda compilation tools, release $version, V$version.1' ;;
     --list-gpu-code) printf 'sm_%s\n' $* ;;
     -ccbin=refused) echo 'unsupported GNU version' && exit 1 ;;
+    conftest.cu) case "\$*" in *\${MOCK_NVCC_NEEDS-}*) ;; *) echo 'unsupported GNU version' && exit 1 ;; esac ;;
     *=compute_*)
         case ' $* ' in
         *" \$(echo "\$word" | sed 's/^[^_]*_\([0-9]*\).*/\1/') "*) ;;

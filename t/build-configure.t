@@ -15,7 +15,7 @@ kits=$(cd "$scratch" && pwd -P)
 # No real toolkit has these versions, so those on this machine cannot interfere.
 mock_toolkit "$kits/new" 13.91 100 75 80 90 120
 mock_toolkit "$kits/old" 12.91 52 60 70 80 90
-mock_toolkit "$kits/ancient" 11.7 70 80
+mock_toolkit "$kits/ancient" 11.8 70 80
 mock_toolkit "$kits/conda" 12.92 70 80
 mkdir -p "$kits/conda/targets/x86_64-linux"
 mv "$kits/conda/include" "$kits/conda/targets/x86_64-linux"
@@ -69,10 +69,20 @@ check "a version must match --with-cuda" refuses "found: 12.91 in $kits/old" \
 check "a malformed version" refuses "takes X.Y" configure --with-cuda-version=12
 check "--with-cuda with no toolkit" refuses "--with-cuda: '$kits'" configure --with-cuda="$kits"
 check "CUDA_HOME with no toolkit" refuses "CUDA_HOME: '$kits'" configure CUDA_HOME="$kits"
-check "a toolkit before 11.8" refuses "11.7 in $kits/ancient is too old" \
+check "a toolkit before 12.0" refuses "11.8 in $kits/ancient is too old" \
     configure --with-cuda="$kits/ancient"
 check "nvcc's complaint is shown" refuses "unsupported GNU version" \
     configure NVCCFLAGS=-ccbin=refused
+ln -s /bin/true "$kits/new/bin/g++-14"
+ln -s /bin/true "$kits/new/bin/g++-13"
+needs="-ccbin=$kits/new/bin/g++-13 -U_GNU_SOURCE -D_DEFAULT_SOURCE"
+MOCK_NVCC_NEEDS=$needs check "an nvcc that refuses GCC 16 and a new glibc gets what it needs" configure
+check "in every call" grep -F -e "/nvcc --threads 0 $needs " Makefile
+MOCK_NVCC_NEEDS=$needs check "but a compiler that the user names is not replaced" \
+    refuses "unsupported GNU version" configure NVCCFLAGS=-ccbin=g++-14
+
+old="$TUTTI_TEST_CC -U__GNUC__ -D__GNUC__=15"
+check "GCC 15 is refused" refuses "Tutti needs GCC 16 or later" configure --without-cuda CC="$old"
 
 check "a list with commas beats NVCC_GENCODE" \
     gives NVCC_GENCODE "$(flags sm_80 sm_90)" --with-gencode=80,90 NVCC_GENCODE=75
@@ -92,7 +102,8 @@ check "an architecture before sm_70" refuses "compute_60 is too old" \
 check "one that the toolkit lacks" refuses "CUDA 12.91 offers: 70 80 90" \
     configure --with-cuda="$kits/old" --with-gencode=80,120
 
-check "--without-cuda" gives NVCC "" --without-{cuda,hwloc,jansson,verbs}
+check "--without-cuda, and GCC 15 with --disable-gcc-check" \
+    gives NVCC "" --without-{cuda,hwloc,jansson,verbs} --disable-gcc-check CC="$old"
 check "the version then has no suffix" grep -E 'TUTTI_BUILD_VERSION "[0-9.]+"' config.h
 check "and nothing declined is defined" \
     same "$(grep -Ec 'undef HAVE_(CUDA|HWLOC|JANSSON|VERBS) ' config.h)" 4

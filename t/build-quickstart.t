@@ -31,7 +31,7 @@ calls() {
     quickstart "${@:2}" && { grep -x -- "$1" "$calls" || ! cat "$calls"; }
 }
 
-for tool in gcc g++ autoconf automake libtoolize pkg-config; do
+for tool in gcc g++ gcc-16 g++-16 autoconf automake libtoolize pkg-config; do
     mock "$tools/$tool"
 done
 mock "$tools/id" 'echo 1000'
@@ -58,6 +58,19 @@ mv "$tools/dnf" "$scratch/install"
 mock "$tools/apt-cache" "echo 'Candidate: 12'"
 mock "$tools/apt-get" "$scratch/install"
 check "so does apt" calls "sudo .* apt-get install .*recommends g++"
+
+rm "$tools/gcc-16"
+mock "$tools/gcc" 'echo 15.2.0'
+check "GCC 16 goes beside an older one" calls "apt-get install .*recommends gcc-16"
+mock "$tools/gcc" 'echo 16.2.0'
+check "a new compiler configures afresh" calls "configure "
+check "and GCC 16 as gcc will do" same "$(grep apt-get "$calls")" ""
+
+mv configure "$scratch/configure"
+mock configure "[ -e $tools/g++-12 ] || ! echo 'nvcc cannot compile a kernel' && $scratch/configure"
+check "nvcc's refusal is shown" refuses "nvcc cannot compile" quickstart A=1
+mock "$tools/apt-get" ": >$tools/g++-12"
+check "unless an older compiler mends it" calls "apt-get install .*recommends g++-12" A=1
 
 unset TUTTI_DEVICE
 mock "$tools/nvidia-smi" "echo 'GPU 0: mock | CUDA Version: 12.4 |'"

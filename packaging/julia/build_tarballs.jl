@@ -31,7 +31,7 @@ done
 
 [ -x configure ] || autoreconf -i
 ./configure --prefix=${prefix} --build=${MACHTYPE} --host=${target} --with-cuda=${cuda} \
-    --with-hwloc --with-jansson --with-verbs --disable-nccl-static \
+    --with-hwloc --with-jansson --with-verbs --disable-nccl-static --disable-gcc-check \
     CPPFLAGS="-include ${PWD}/packaging/old-glibc.h"
 make -j${nproc} install
 """
@@ -49,13 +49,14 @@ dependencies = [
 ]
 
 # A build serves the later toolkits of its major version. Yggdrasil has an x86 nvcc to cross-build
-# with for CUDA 12 alone.
+# with for CUDA 12 alone. BinaryBuilder has no GCC 16, and one GCC for both C and nvcc: 14 is the
+# only one that knows C23 and that CUDA 12.9 takes.
 function wanted(platform)
-    arch(platform) == "x86_64" && return platform["cuda"] in ("12.2", "12.9", "13.0")
-    return get(tags(platform), "cuda_platform", "") == "sbsa" && platform["cuda"] in ("12.2", "12.9")
+    arch(platform) == "x86_64" && return platform["cuda"] in ("12.9", "13.0")
+    return get(tags(platform), "cuda_platform", "") == "sbsa" && platform["cuda"] == "12.9"
 end
 
-for platform in filter(wanted, CUDA.supported_platforms(min_version = v"12.2"))
+for platform in filter(wanted, CUDA.supported_platforms(min_version = v"12.9"))
     should_build_platform(triplet(platform)) || continue
     sources = BinaryBuilder.AbstractSource[DirectorySource(joinpath(@__DIR__, "..", ".."); target = "tutti")]
     if arch(platform) != "x86_64"
@@ -64,5 +65,5 @@ for platform in filter(wanted, CUDA.supported_platforms(min_version = v"12.2"))
     build_tarballs(ARGS, name, version, sources, script, [platform], products,
                    [dependencies; CUDA.required_dependencies(platform)];
                    augment_platform_block = CUDA.augment, lazy_artifacts = true,
-                   julia_compat = "1.6", preferred_gcc_version = v"10")
+                   julia_compat = "1.6", preferred_gcc_version = v"14")
 end

@@ -28,8 +28,8 @@ borrow_objects() {
 }
 
 build_debs() {
-    (cd "tutti-$version" && DEB_BUILD_OPTIONS=noautodbgsym dpkg-buildpackage -b -uc -J2) &&
-        mv ./*.deb repo
+    env -C "tutti-$version" DEB_BUILD_OPTIONS=noautodbgsym \
+        dpkg-buildpackage -b -uc -J2 -Ppkg.tutti.owngcc && mv ./*.deb repo
 }
 
 build_rpms() {

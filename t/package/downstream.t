@@ -42,7 +42,7 @@ loads_hwloc() {
 
 builds_with_cmake() {
     cat >CMakeLists.txt <<END
-cmake_minimum_required(VERSION 3.13)
+cmake_minimum_required(VERSION 4.4)
 project(user C)
 foreach(version 1.0 2.99 3)
   find_package(NCCL \${version} CONFIG QUIET PATHS "$lib/cmake" NO_DEFAULT_PATH)
@@ -56,13 +56,13 @@ foreach(name $*)
   target_link_libraries(\${name} NCCL::\${name})
 endforeach()
 END
-    cmake -B cmake . && cmake --build cmake && for name; do adds "cmake/$name" || return; done
+    CC=$TUTTI_TEST_CC cmake -B cmake . && cmake --build cmake && for name; do adds "cmake/$name" || return; done
 }
 
 # The two spellings of finders that go by NCCL_ROOT: its folders by name, or as a prefix of CMake's.
 finds_by_root() {
     mkdir finder && cat >finder/CMakeLists.txt <<'END' &&
-cmake_minimum_required(VERSION 3.13)
+cmake_minimum_required(VERSION 4.4)
 project(user NONE)
 set(CMAKE_FIND_LIBRARY_PREFIXES lib)
 set(CMAKE_FIND_LIBRARY_SUFFIXES .so)
@@ -115,7 +115,8 @@ if [ -n "$(variable "$TUTTI_BUILDDIR" STATIC_ARCHIVES)" ]; then
 else
     skip "the static library" "it is not built"
 fi
-if command -v cmake >/dev/null; then
+echo 'cmake_minimum_required(VERSION 4.4)' >probe.cmake
+if cmake -P probe.cmake >/dev/null 2>&1; then
     check "find_package(NCCL) gives ${targets[*]}, and minds the version" \
         builds_with_cmake "${targets[@]}"
     if [ "$include" = "${lib%/lib}/include" ]; then
@@ -124,7 +125,7 @@ if command -v cmake >/dev/null; then
         skip "NCCL_ROOT" "this build has its own layout"
     fi
 else
-    skip "CMake" "not installed"
+    skip "CMake" "release 4.4 is not installed"
 fi
 
 if command -v man >/dev/null; then

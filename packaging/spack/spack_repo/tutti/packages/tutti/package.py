@@ -10,6 +10,7 @@ from spack.package import (
     depends_on,
     find_libraries,
     license,
+    requires,
     variant,
     version,
 )
@@ -47,9 +48,13 @@ class Tutti(AutotoolsPackage, CudaPackage):
     depends_on("hwloc@2.1:2")
     depends_on("jansson@2.11:")
     depends_on("libsodium")
-    depends_on("cuda@11.8:", when="+cuda")
+    depends_on("cuda@12:", when="+cuda")
     depends_on("rdma-core@34:", when="+verbs")
     depends_on("systemd", when="+systemd")
+
+    # Spack gives nvcc the package's own compiler, and rules out one that the toolkit refuses.
+    requires("%gcc@16:", when="~cuda", msg="Tutti needs GCC 16")
+    requires("%gcc@14:", when="+cuda", msg="Tutti needs a GCC that knows C23")
 
     for arch in CudaPackage.cuda_arch_values:
         if int(arch.rstrip("af")) < 70:
@@ -64,7 +69,7 @@ class Tutti(AutotoolsPackage, CudaPackage):
             args += ["--without-systemdsystemunitdir", "--without-journalcatalogdir"]
         if self.spec.satisfies("~cuda"):
             return [*args, "--without-cuda"]
-        args.append(f"--with-cuda={self.spec['cuda'].prefix}")
+        args += [f"--with-cuda={self.spec['cuda'].prefix}", "--disable-gcc-check"]
         if not self.spec.satisfies("cuda_arch=none"):
             arches = self.spec.variants["cuda_arch"].value
             args.append("--with-gencode=" + ",".join(f"{arch}+PTX" for arch in arches))
