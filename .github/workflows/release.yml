@@ -18,7 +18,7 @@ jobs:
     outputs:
       cells: ${{ steps.list.outputs.cells }}
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v7
       - name: Check that the tag is the source's version
         if: github.ref_type == 'tag'
         run: grep -F "AC_INIT([Tutti], [${GITHUB_REF_NAME#v}]" configure.ac
@@ -40,11 +40,11 @@ jobs:
       REPO_ARCH: ${{ matrix.arch }}
       CUDA_VERSION: ${{ matrix.cuda }}
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v7
       - run: >
           docker build -f packaging/Dockerfile --target packages --output release
           --build-arg REPO_ARCH --build-arg CUDA_VERSION --build-arg TEST=1 .
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         with:
           name: ${{ matrix.arch }}-${{ matrix.cuda }}
           # Every cell makes the source tarball. One copy is enough.
@@ -58,8 +58,8 @@ jobs:
     permissions:
       contents: write
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/download-artifact@v4
+      - uses: actions/checkout@v7
+      - uses: actions/download-artifact@v8
         with:
           path: release
           merge-multiple: true
