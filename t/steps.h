@@ -11,7 +11,6 @@
 #define TUTTI_T_STEPS_H
 
 #include <signal.h>
-#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -59,9 +58,8 @@ static inline void step_await(const char *name)
         usleep(nap + 200 * (unsigned)ranks);
 }
 
-static inline void step_stop(const char *unused)
+static inline void step_stop(const char *)
 {
-    (void)unused;
     raise(SIGSTOP);
 }
 

@@ -4,7 +4,6 @@
 #define TUTTI_T_TAP_H
 
 #include <stdarg.h>
-#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -54,7 +53,7 @@ TAP_PRINTF(1, 2) static inline void tap_diag(const char *format, ...)
 }
 
 /* Ends a program that has reported nothing yet and cannot run here. */
-TAP_PRINTF(1, 2) __attribute__((noreturn)) static inline void tap_skip_all(const char *format, ...)
+[[noreturn]] TAP_PRINTF(1, 2) static inline void tap_skip_all(const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);

@@ -12,7 +12,7 @@
 
 /* Each pncclX holds the code and ncclX is a weak name for it, so that a profiler can wrap it. */
 #define TUTTI_EXPORT(name) \
-    extern __typeof__(p##name)(name) __attribute__((weak, alias("p" #name), visibility("default")))
+    extern typeof(p##name)(name) __attribute__((weak, alias("p" #name), visibility("default")))
 
 TUTTI_INLINE struct tutti_comm *tutti_api_comm(ncclComm_t comm)
 {

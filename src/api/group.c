@@ -42,7 +42,7 @@ struct group {
     size_t job_capacity;
 };
 
-static _Thread_local struct group current;
+static thread_local struct group current;
 static pthread_key_t cleanup;
 
 static void group_free(void *argument)

@@ -9,7 +9,7 @@
 /* A parent serves only to let the ranks meet. */
 #define HARMLESS (TUTTI_BAR_REVOKED | TUTTI_BAR_SUSPENDED | TUTTI_BAR_JOBS)
 
-_Static_assert(TUTTI_NO_COLOR == NCCL_SPLIT_NOCOLOR, "colours are passed on as they are");
+static_assert(TUTTI_NO_COLOR == NCCL_SPLIT_NOCOLOR, "colours are passed on as they are");
 
 static int membership_begin(struct tutti_job *job, ncclComm_t comm, int bars)
 {
@@ -107,7 +107,6 @@ static int membership_check_shrink(const struct tutti_member *member, const int 
     return tutti_api_require(list, "excludeRanksList");
 }
 
-/* NOLINTNEXTLINE(readability-non-const-parameter): NCCL's prototype */
 ncclResult_t pncclCommShrink(ncclComm_t comm, int *excludeRanksList, int excludeRanksCount,
                              ncclComm_t *newcomm, ncclConfig_t *config, int shrinkFlags)
 {

@@ -89,7 +89,7 @@ GET_NUMBER(U64, uint64_t, 0, INT64_MAX);
 
 ncclResult_t pncclParamGetStr(ncclParamHandle_t h, const char **out)
 {
-    static _Thread_local struct value value;
+    static thread_local struct value value;
     const int rc = param_read(h, out, &value);
     if (!rc)
         *out = value.text;
@@ -119,7 +119,7 @@ TUTTI_EXPORT(ncclParamGet);
 
 ncclResult_t pncclParamGetParameter(const char *key, const char **value, int *valueLen)
 {
-    static _Thread_local struct value found;
+    static thread_local struct value found;
     ncclParamHandle_t handle = NULL;
     int rc = tutti_api_require(value, "value");
     if (!rc)
@@ -147,9 +147,8 @@ ncclResult_t pncclParamGetAllParameterKeys(const char ***table, int *tableLen)
 }
 TUTTI_EXPORT(ncclParamGetAllParameterKeys);
 
-static void param_dump(void *context, const struct tutti_setting *setting)
+static void param_dump(void *, const struct tutti_setting *setting)
 {
-    (void)context;
     tutti_log(TUTTI_LOG_ASKED, "%s=%s (%s)", setting->name, setting->text,
               setting->origin ? setting->origin : "default");
 }

@@ -8,9 +8,8 @@
 
 static int reported = NCCL_VERSION_CODE;
 
-static void version_take(void *context, const struct tutti_setting *setting)
+static void version_take(void *, const struct tutti_setting *setting)
 {
-    (void)context;
     reported = (int)setting->number;
 }
 
@@ -53,9 +52,8 @@ const char *pncclGetErrorString(ncclResult_t result)
 }
 TUTTI_EXPORT(ncclGetErrorString);
 
-const char *pncclGetLastError(ncclComm_t comm)
+const char *pncclGetLastError(ncclComm_t)
 {
-    (void)comm;
     return tutti_error_last();
 }
 TUTTI_EXPORT(ncclGetLastError);

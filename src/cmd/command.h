@@ -26,8 +26,8 @@ int status_main(int argc, char **argv);
 extern const char *command_name;
 
 void command_warn(const char *format, ...) COMMAND_PRINTF(1, 2);
-_Noreturn void command_die(const char *format, ...) COMMAND_PRINTF(1, 2);
-_Noreturn void command_refuse(const char *format, ...) COMMAND_PRINTF(1, 2);
+[[noreturn]] void command_die(const char *format, ...) COMMAND_PRINTF(1, 2);
+[[noreturn]] void command_refuse(const char *format, ...) COMMAND_PRINTF(1, 2);
 
 /* These end the process when memory runs out. */
 void *command_resize(void *array, size_t count, size_t size);

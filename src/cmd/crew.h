@@ -4,7 +4,6 @@
 #define TUTTI_CMD_CREW_H
 
 #include <signal.h>
-#include <stdbool.h>
 #include <sys/types.h>
 
 struct crew {

@@ -11,7 +11,6 @@
 
 #include <limits.h>
 #include <link.h>
-#include <stdbool.h>
 #include <stddef.h>
 
 #define EXPORT __attribute__((visibility("default")))
@@ -28,10 +27,8 @@ static const char *after(const char *text, const char *prefix)
 }
 
 /* glibc passes a constructor the arguments of main. */
-__attribute__((constructor)) static void read_environment(int argc, char **argv, char **environment)
+__attribute__((constructor)) static void read_environment(int, char **, char **environment)
 {
-    (void)argc;
-    (void)argv;
     const char *path = NULL;
     for (; *environment && !path; environment++)
         path = after(*environment, REDIRECT_VARIABLE "=");
@@ -67,15 +64,12 @@ static bool names_nccl(const char *path)
 }
 
 /* The first version of the interface has all that we use, and every glibc accepts it. */
-EXPORT unsigned la_version(unsigned version)
+EXPORT unsigned la_version(unsigned)
 {
-    (void)version;
     return 1;
 }
 
-/* NOLINTNEXTLINE(readability-non-const-parameter): link.h fixes the prototype */
-EXPORT char *la_objsearch(const char *name, uintptr_t *cookie, unsigned flag)
+EXPORT char *la_objsearch(const char *name, uintptr_t *, unsigned flag)
 {
-    (void)cookie;
     return flag == LA_SER_ORIG && *library && names_nccl(name) ? library : (char *)name;
 }

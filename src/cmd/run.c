@@ -66,7 +66,7 @@ static void redirect_to_tutti(void)
     free(library);
 }
 
-static _Noreturn void become(char **command)
+[[noreturn]] static void become(char **command)
 {
     execvp(command[0], command);
     const int error = errno;

@@ -19,7 +19,7 @@ struct packed_id {
     struct tutti_address address;
 };
 
-_Static_assert(sizeof(struct packed_id) == TUTTI_ID_BYTES, "an id fills an ncclUniqueId");
+static_assert(sizeof(struct packed_id) == TUTTI_ID_BYTES, "an id fills an ncclUniqueId");
 
 /* Whoever answers a call gets a proof, against which it can try guesses at its leisure. */
 enum {

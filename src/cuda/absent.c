@@ -8,9 +8,6 @@
 
 #include <unistd.h>
 
-#pragma GCC diagnostic ignored "-Wunused-parameter"
-/* NOLINTBEGIN(misc-unused-parameters,readability-non-const-parameter) */
-
 static int absent_refuse(void)
 {
     return tutti_fail(TUTTI_ERR_USAGE, "this Tutti was built without CUDA; build it with "
@@ -28,138 +25,136 @@ int tutti_gpu_locate(const struct tutti_settings *settings, int device,
     return wanted ? absent_refuse() : TUTTI_OK;
 }
 
-int tutti_gpu_record(struct tutti_gpu_place place, void *event, void *stream)
+int tutti_gpu_record(struct tutti_gpu_place, void *, void *)
 {
     return absent_refuse();
 }
 
-int tutti_gpu_find_pod(struct tutti_gpu_place place, struct tutti_bootstrap *bootstrap, int ranks,
-                       int *pod)
+int tutti_gpu_find_pod(struct tutti_gpu_place, struct tutti_bootstrap *, int, int *)
 {
     return absent_refuse();
 }
 
-int tutti_gpu_create(struct tutti_member *member, struct tutti_gpu_place place,
-                     struct tutti_bootstrap *bootstrap, struct tutti_gpu **gpup)
+int tutti_gpu_create(struct tutti_member *, struct tutti_gpu_place, struct tutti_bootstrap *,
+                     struct tutti_gpu **)
 {
     return absent_refuse();
 }
 
-int tutti_gpu_create_spanning(const struct tutti_meeting *meeting, struct tutti_gpu_place place,
-                              struct tutti_span *span, struct tutti_gpu **gpup)
+int tutti_gpu_create_spanning(const struct tutti_meeting *, struct tutti_gpu_place,
+                              struct tutti_span *, struct tutti_gpu **)
 {
     return absent_refuse();
 }
 
-void tutti_gpu_destroy(struct tutti_gpu *gpu, enum tutti_presence how)
+void tutti_gpu_destroy(struct tutti_gpu *, enum tutti_presence)
 {
 }
 
-void tutti_gpu_halt(struct tutti_gpu *gpu)
+void tutti_gpu_halt(struct tutti_gpu *)
 {
 }
 
-int tutti_gpu_count_slots(struct tutti_gpu *gpu, int64_t *balance)
-{
-    return absent_refuse();
-}
-
-void tutti_gpu_suspend(struct tutti_gpu *gpu)
-{
-}
-
-int tutti_gpu_resume(struct tutti_gpu *gpu, struct tutti_bootstrap *near)
+int tutti_gpu_count_slots(struct tutti_gpu *, int64_t *)
 {
     return absent_refuse();
 }
 
-struct tutti_gpu_footprint tutti_gpu_footprint(const struct tutti_gpu *gpu)
+void tutti_gpu_suspend(struct tutti_gpu *)
+{
+}
+
+int tutti_gpu_resume(struct tutti_gpu *, struct tutti_bootstrap *)
+{
+    return absent_refuse();
+}
+
+struct tutti_gpu_footprint tutti_gpu_footprint(const struct tutti_gpu *)
 {
     return (struct tutti_gpu_footprint){0};
 }
 
-void tutti_gpu_interrupt(struct tutti_gpu *gpu)
+void tutti_gpu_interrupt(struct tutti_gpu *)
 {
 }
 
-int tutti_gpu_start(struct tutti_gpu *gpu, struct tutti_batch *batch)
-{
-    return absent_refuse();
-}
-
-int tutti_gpu_finish(struct tutti_gpu *gpu, int status)
+int tutti_gpu_start(struct tutti_gpu *, struct tutti_batch *)
 {
     return absent_refuse();
 }
 
-int tutti_gpu_drain(struct tutti_gpu *gpu)
+int tutti_gpu_finish(struct tutti_gpu *, int)
 {
     return absent_refuse();
 }
 
-void tutti_gpu_poll(struct tutti_gpu *gpu)
+int tutti_gpu_drain(struct tutti_gpu *)
+{
+    return absent_refuse();
+}
+
+void tutti_gpu_poll(struct tutti_gpu *)
 {
 }
 
-void *tutti_gpu_token(const struct tutti_gpu *gpu)
+void *tutti_gpu_token(const struct tutti_gpu *)
 {
     return NULL;
 }
 
-bool tutti_gpu_has_peer_access(const struct tutti_gpu *gpu)
+bool tutti_gpu_has_peer_access(const struct tutti_gpu *)
 {
     return false;
 }
 
-int tutti_gpu_lend(struct tutti_gpu *gpu, const void *base, size_t bytes, bool for_puts,
-                   uint32_t *serial)
+int tutti_gpu_lend(struct tutti_gpu *, const void *, size_t, bool, uint32_t *)
 {
     return absent_refuse();
 }
 
-int tutti_gpu_await_loan(struct tutti_gpu *gpu, uint32_t serial, bool *mapped)
+int tutti_gpu_await_loan(struct tutti_gpu *, uint32_t, bool *)
 {
     return absent_refuse();
 }
 
-void tutti_gpu_recall(struct tutti_gpu *gpu, uint32_t serial)
+void tutti_gpu_recall(struct tutti_gpu *, uint32_t)
 {
 }
 
-char *tutti_gpu_hold_loan(struct tutti_gpu *gpu, int owner, uint32_t serial, uint64_t theirs)
+char *tutti_gpu_hold_loan(struct tutti_gpu *, int, uint32_t, uint64_t)
 {
     return NULL;
 }
 
-void tutti_gpu_release_loan(struct tutti_gpu *gpu, int owner, uint32_t serial)
+void tutti_gpu_release_loan(struct tutti_gpu *, int, uint32_t)
 {
 }
 
-void tutti_gpu_allow_loans(struct tutti_gpu *gpu, struct tutti_bootstrap *near)
+void tutti_gpu_allow_loans(struct tutti_gpu *, struct tutti_bootstrap *)
 {
 }
 
-bool tutti_gpu_is_pageable(const void *address)
+bool tutti_gpu_is_pageable(const void *)
 {
     return true;
 }
 
-int tutti_gpu_nvml_index(struct tutti_gpu_place place)
+int tutti_gpu_nvml_index(struct tutti_gpu_place)
 {
     return -1;
 }
 
-int tutti_gpu_allocate(struct tutti_gpu_place place, size_t *size, void **address)
+int tutti_gpu_allocate(struct tutti_gpu_place, size_t *, void **)
 {
     return absent_refuse();
 }
 
-int tutti_gpu_free(struct tutti_gpu_place place, size_t size, void *address)
+int tutti_gpu_free(struct tutti_gpu_place, size_t, void *)
 {
     return absent_refuse();
 }
 
-bool tutti_rdma_inspect(struct tutti_gpu_place place, struct tutti_region *region)
+bool tutti_rdma_inspect(struct tutti_gpu_place, struct tutti_region *)
 {
     return false;
 }
@@ -169,13 +164,10 @@ void *tutti_rdma_context(void)
     return NULL;
 }
 
-void tutti_rdma_enter(void *context)
+void tutti_rdma_enter(void *)
 {
 }
 
-void tutti_distance_to_nics(const char *bus, const char *const *names, size_t count,
-                            enum tutti_distance *distances)
+void tutti_distance_to_nics(const char *, const char *const *, size_t, enum tutti_distance *)
 {
 }
-
-/* NOLINTEND(misc-unused-parameters,readability-non-const-parameter) */

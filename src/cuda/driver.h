@@ -54,7 +54,7 @@
     X(library_kernel, cuLibraryGetKernel, (void **, void *, const char *))                 \
     X(kernel_function, cuKernelGetFunction, (CUfunction *, void *))
 
-#define TUTTI_DRIVER_MEMBER(name) __typeof__(name) *(name);
+#define TUTTI_DRIVER_MEMBER(name) typeof(name) *(name);
 /* NOLINTNEXTLINE(bugprone-macro-parentheses): the last argument is a parameter list */
 #define TUTTI_DRIVER_PINNED_MEMBER(member, symbol, parameters) CUresult(*(member)) parameters;
 #define TUTTI_DRIVER_QUOTE(name) #name

@@ -103,9 +103,8 @@ void tutti_engine_wake(struct gpu_engine *engine)
     tutti_bell_ring(&engine->bell);
 }
 
-void tutti_engine_wake_all(void *unused)
+void tutti_engine_wake_all(void *)
 {
-    (void)unused;
     pthread_mutex_lock(&registry);
     for (struct gpu_engine *engine = LIST_FIRST(&engines); engine; engine = LIST_NEXT(engine, link))
         tutti_engine_wake(engine);

@@ -19,7 +19,7 @@ static void loader_open_once(void)
         library = dlopen("libhwloc.so.15", RTLD_NOW);
 }
 
-#define REAL(name) ((__typeof__(name) *)dlsym(library, #name))
+#define REAL(name) ((typeof(name) *)dlsym(library, #name))
 
 int hwloc_topology_init(hwloc_topology_t *topologyp)
 {

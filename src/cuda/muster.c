@@ -7,7 +7,7 @@
 #include "net/roster.h"
 #include "util/sync.h"
 
-_Static_assert(TUTTI_BATCH_TRANSFERS <= UINT8_MAX, "a launch's messages are counted in bytes");
+static_assert(TUTTI_BATCH_TRANSFERS <= UINT8_MAX, "a launch's messages are counted in bytes");
 
 static struct tutti_muster_roll *muster_roll(const struct tutti_gpu *gpu, int rank)
 {

@@ -18,7 +18,7 @@ enum {
 };
 
 struct fold_tile {
-    _Alignas(64) unsigned char bytes[FOLD_TILE_BYTES];
+    alignas(64) unsigned char bytes[FOLD_TILE_BYTES];
 };
 
 static struct fold_divisor fold_divisor_of(enum tutti_type type, int operands)

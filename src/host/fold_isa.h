@@ -46,7 +46,7 @@ struct fold_pass {
  * the vector and its last P bytes start the second half. The two pieces may overlap.
  */
 struct fold_stage {
-    _Alignas(FOLD_STAGE_BYTES) unsigned char bytes[FOLD_STAGE_BYTES];
+    alignas(FOLD_STAGE_BYTES) unsigned char bytes[FOLD_STAGE_BYTES];
 };
 
 struct fold_stages {

@@ -37,12 +37,12 @@ enum {
 };
 
 struct host_bell {
-    _Alignas(HOST_LINE) atomic_uint rings;
+    alignas(HOST_LINE) atomic_uint rings;
     atomic_int awaits;
 };
 
 struct host_bells {
-    _Alignas(HOST_LINE) atomic_int sleepers;
+    alignas(HOST_LINE) atomic_int sleepers;
     struct host_bell of[];
 };
 

@@ -4,7 +4,6 @@
 #define TUTTI_NET_ADDRESS_H
 
 #include <netinet/in.h>
-#include <stdbool.h>
 #include <stdint.h>
 
 #include "util/settings.h"

@@ -6,8 +6,6 @@
 #ifndef TUTTI_NET_DISPUTE_H
 #define TUTTI_NET_DISPUTE_H
 
-#include <stdbool.h>
-
 #include "plan/call.h"
 
 struct tutti_member;

@@ -6,7 +6,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-_Static_assert(sizeof(struct tutti_record) <= TUTTI_RECORD_STRIDE, "records must not overlap");
+static_assert(sizeof(struct tutti_record) <= TUTTI_RECORD_STRIDE, "records must not overlap");
 
 const char *tutti_record_describe(const struct tutti_record_call *call,
                                   char text[TUTTI_RECORD_TEXT])

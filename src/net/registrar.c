@@ -13,7 +13,7 @@
 #include "net/handshake.h"
 #include "util/sync.h"
 
-_Static_assert(sizeof(struct tutti_request) <= TUTTI_NOTE_BYTES, "a request fits a knock");
+static_assert(sizeof(struct tutti_request) <= TUTTI_NOTE_BYTES, "a request fits a knock");
 
 #define TEND_EVERY (200 * TUTTI_MILLISECOND)
 #define LINGER (30 * TUTTI_SECOND) /* after a failure, so that late ranks learn the cause */

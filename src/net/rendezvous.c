@@ -249,7 +249,6 @@ static int host_gather(struct meeting *meeting, int listener)
     return rc;
 }
 
-/* NOLINTNEXTLINE(readability-non-const-parameter): written through the meeting */
 int tutti_rendezvous(const struct tutti_patience *patience, const struct tutti_secret *secret,
                      const struct tutti_circle *circle, int *sockets)
 {

@@ -3,7 +3,6 @@
 #ifndef TUTTI_NET_SECRET_H
 #define TUTTI_NET_SECRET_H
 
-#include <stdbool.h>
 #include <stddef.h>
 
 enum {

@@ -54,7 +54,7 @@ static int tree_hosts(const struct tutti_tree *tree, int level)
     return tree->route->first_radix << 2 * (level - TUTTI_LEVEL_HOST - 1);
 }
 
-_Static_assert(TUTTI_RADIX == 1 << 2, "tree_hosts() shifts by the radix");
+static_assert(TUTTI_RADIX == 1 << 2, "tree_hosts() shifts by the radix");
 
 static struct tutti_node tree_above(const struct tutti_tree *tree, int level, int host, int index)
 {

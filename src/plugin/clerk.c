@@ -95,9 +95,8 @@ void tutti_clerk_urge(struct plugin_link *link, plugin_errand_fn errand, uint64_
     pthread_mutex_unlock(&link->clerk.turn);
 }
 
-static int clerk_leave(struct plugin_link *link, void *unused)
+static int clerk_leave(struct plugin_link *link, void *)
 {
-    (void)unused;
     link->clerk.leaves = true;
     return TUTTI_OK;
 }

@@ -118,9 +118,8 @@ void tutti_collnet_leave(struct plugin_link *link)
     tutti_channel_free_pieces(&link->collnet->channel);
 }
 
-int tutti_collnet_finish(struct plugin_link *link, void *unused)
+int tutti_collnet_finish(struct plugin_link *link, void *)
 {
-    (void)unused;
     tutti_collnet_leave(link);
     if (link->collnet)
         tutti_edge_finish(&link->collnet->edge);

@@ -18,7 +18,7 @@
 
 #define ENTRY(edge, member) ((edge)->net ? (edge)->net->member : (edge)->collnet->member)
 
-_Static_assert((int)ABI_HANDLE_BYTES == (int)TUTTI_PLUGIN_HANDLE, "handles travel whole");
+static_assert((int)ABI_HANDLE_BYTES == (int)TUTTI_PLUGIN_HANDLE, "handles travel whole");
 
 /* A table that has been started before. One that has failed to is not tried again. */
 struct edge_record {
@@ -48,9 +48,8 @@ static int edge_judge(const struct plugin_edge *edge, int result, const char *ca
     return tutti_voice_judge(result, tutti_edge_name(edge), call);
 }
 
-static int edge_ignore_event(void **event, int type, void *parent, int64_t plugin, void *data)
+static int edge_ignore_event(void **, int, void *, int64_t, void *)
 {
-    (void)event, (void)type, (void)parent, (void)plugin, (void)data;
     return 0;
 }
 

@@ -30,10 +30,9 @@ static int link_post(struct tutti_link *base, const struct tutti_frame *frame, c
 }
 
 /* The address comes back with the put, and is looked up then. */
-static int link_expose(struct tutti_link *base, int peer, char *address, uint32_t bytes,
+static int link_expose(struct tutti_link *, int, char *address, uint32_t,
                        struct tutti_landing *landing)
 {
-    (void)base, (void)peer, (void)bytes;
     *landing = (struct tutti_landing){{(uintptr_t)address}};
     return TUTTI_OK;
 }
@@ -84,17 +83,15 @@ static int link_check(struct tutti_link *base, int rank)
                : TUTTI_OK;
 }
 
-static int link_revoke(struct plugin_link *link, void *unused)
+static int link_revoke(struct plugin_link *link, void *)
 {
-    (void)unused;
     tutti_collnet_revoke(link);
     tutti_connect_revoke(link);
     return TUTTI_OK;
 }
 
-static int link_close_peers(struct plugin_link *link, void *unused)
+static int link_close_peers(struct plugin_link *link, void *)
 {
-    (void)unused;
     tutti_connect_close(link);
     tutti_collnet_leave(link);
     for (struct plugin_peer *peer; (peer = link->newest); tutti_peer_destroy(peer))
@@ -117,10 +114,9 @@ static void link_stop(struct tutti_link *base)
  * A listener on each device, to which nobody connects. With the first a plugin may allocate GPU
  * memory, and with the last free it. Neither must happen while a kernel waits for the link.
  */
-static int link_drop_anchors(struct plugin_link *link, void *unused)
+static int link_drop_anchors(struct plugin_link *link, void *)
 {
     int rc = TUTTI_OK;
-    (void)unused;
     for (int i = 0; i < link->setup.lane_count && !rc; i++) {
         struct plugin_handles handles = {0};
         rc = tutti_edge_listen(&link->plugin->edge, link->setup.lanes[i]->index, &handles,

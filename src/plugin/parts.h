@@ -96,7 +96,7 @@ enum plugin_stage {
 };
 
 struct plugin_handles {
-    _Alignas(16) char of[PLUGIN_CHANNELS][ABI_HANDLE_BYTES];
+    alignas(16) char of[PLUGIN_CHANNELS][ABI_HANDLE_BYTES];
 };
 
 struct plugin_peer {

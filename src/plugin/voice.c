@@ -10,7 +10,7 @@
 
 #include "plugin/edge.h"
 
-static _Thread_local char complaints[240];
+static thread_local char complaints[240];
 
 static void voice_remember(const char *text)
 {

@@ -11,7 +11,7 @@
 
 #include "span/pieces.h"
 
-_Static_assert((int)TUTTI_SHEET_BYTES <= (int)SIDED_PIECE, "a run of a sheet must fit a slot");
+static_assert((int)TUTTI_SHEET_BYTES <= (int)SIDED_PIECE, "a run of a sheet must fit a slot");
 
 /* A peer that is stopped keeps no more slots than this. */
 enum {
@@ -106,7 +106,7 @@ int tutti_arrivals_locate(const struct tutti_sided *sided, int peer, const struc
     if (note->bytes > SIDED_PIECE || !tutti_range_holds(0, pane->bytes, note->offset, note->bytes))
         return tutti_fail(TUTTI_ERR_INTERNAL, "rank %d puts %" PRIu64 " bytes outside a window",
                           peer, note->bytes);
-    *to = (char *)(uintptr_t)(pane->base + note->offset); /* NOLINT(performance-no-int-to-ptr) */
+    *to = (char *)(uintptr_t)(pane->base + note->offset);
     *needs_mover = pane->needs_mover;
     return TUTTI_OK;
 }

@@ -22,7 +22,7 @@ struct collnet_card {
 };
 
 struct collnet_ticket {
-    _Alignas(16) char handle[TUTTI_PLUGIN_HANDLE];
+    alignas(16) char handle[TUTTI_PLUGIN_HANDLE];
     uint32_t largest;
     bool takes_gpu;
 };

@@ -30,7 +30,7 @@ static char *departure_map(struct tutti_sided *sided, struct sided_departure *pi
         return NULL;
     const struct tutti_pane *pane = &window->panes[peer];
     const uint64_t theirs = pane->base + piece->note.offset;
-    if (peer == rank) /* NOLINTNEXTLINE(performance-no-int-to-ptr): it is this rank's own */
+    if (peer == rank)
         return pane->needs_mover ? (char *)(uintptr_t)theirs : NULL;
     if (!pane->loan)
         return NULL;

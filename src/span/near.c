@@ -17,9 +17,9 @@ enum {
 };
 
 struct near_ring {
-    _Alignas(LINE) uint64_t written; /* bytes, ever */
-    _Alignas(LINE) uint64_t read;
-    _Alignas(LINE) char bytes[RING_BYTES];
+    alignas(LINE) uint64_t written; /* bytes, ever */
+    alignas(LINE) uint64_t read;
+    alignas(LINE) char bytes[RING_BYTES];
 };
 
 /* A frame that waits for room in its ring, or for the GPU to make its put. */
@@ -165,14 +165,12 @@ static bool near_holds(const struct near_link *link, struct tutti_shares shares,
     return (uintptr_t)address - (uintptr_t)shares.base < (size_t)link->ranks * shares.stride;
 }
 
-static int near_expose(struct tutti_link *base, int peer, char *address, uint32_t bytes,
+static int near_expose(struct tutti_link *base, int, char *address, uint32_t,
                        struct tutti_landing *landing)
 {
     const struct near_link *link = (struct near_link *)base;
     const struct tutti_near_setup *setup = link->setup;
     const bool on_gpu = !near_holds(link, setup->host, address);
-    (void)peer;
-    (void)bytes;
     *landing = (struct tutti_landing){
         {on_gpu, (uint64_t)(address - (on_gpu ? setup->gpu.base : setup->host.base))}};
     return TUTTI_OK;

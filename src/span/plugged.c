@@ -8,7 +8,7 @@
 #include "cuda/rdma.h"
 #include "span/choice.h"
 
-_Static_assert((int)TUTTI_RAILS <= (int)TUTTI_PLUGIN_LANES, "a share fits into the lanes");
+static_assert((int)TUTTI_RAILS <= (int)TUTTI_PLUGIN_LANES, "a share fits into the lanes");
 
 /* What each rank tells the others once it has its devices. */
 struct plugged_terms {

@@ -6,7 +6,6 @@
 #ifndef TUTTI_SPAN_SHEET_H
 #define TUTTI_SPAN_SHEET_H
 
-#include <stdbool.h>
 #include <stdint.h>
 
 enum {

@@ -16,8 +16,8 @@ enum {
     PUBLISHED_TEXT = 2 * TUTTI_ERROR_TEXT
 };
 
-static _Thread_local char latest[TUTTI_ERROR_TEXT];
-static _Thread_local struct tutti_tags latest_tags;
+static thread_local char latest[TUTTI_ERROR_TEXT];
+static thread_local struct tutti_tags latest_tags;
 TUTTI_INNERMOST_LOCK(lock);
 static char published[PUBLISHED_TEXT];
 
@@ -84,7 +84,7 @@ void tutti_error_publish(const char *context)
     tutti_warn_about(latest_tags, "%s: %s", context, latest);
 }
 
-_Static_assert((int)TUTTI_MESSAGE_RANK_LOST == (int)TUTTI_ERR_REMOTE, "a status is a message");
+static_assert((int)TUTTI_MESSAGE_RANK_LOST == (int)TUTTI_ERR_REMOTE, "a status is a message");
 
 void tutti_error_publish_result(const char *call, int status)
 {
@@ -97,7 +97,7 @@ void tutti_error_publish_result(const char *call, int status)
 
 const char *tutti_error_last(void)
 {
-    static _Thread_local char copy[PUBLISHED_TEXT];
+    static thread_local char copy[PUBLISHED_TEXT];
     pthread_mutex_lock(&lock);
     memcpy(copy, published, sizeof(copy));
     pthread_mutex_unlock(&lock);

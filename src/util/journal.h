@@ -3,8 +3,6 @@
 #ifndef TUTTI_UTIL_JOURNAL_H
 #define TUTTI_UTIL_JOURNAL_H
 
-#include <stdbool.h>
-
 #include "util/message.h"
 
 /*

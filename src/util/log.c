@@ -20,9 +20,9 @@
 TUTTI_INNERMOST_LOCK(lock);
 static _Atomic unsigned chosen;
 static FILE *_Atomic sink;
-static _Thread_local int own_device;
-static _Thread_local uint64_t own_comm;
-static _Thread_local int own_rank;
+static thread_local int own_device;
+static thread_local uint64_t own_comm;
+static thread_local int own_rank;
 
 static void log_expand(const char *pattern, char *path, size_t size)
 {

@@ -3,8 +3,6 @@
 #ifndef TUTTI_UTIL_LOG_H
 #define TUTTI_UTIL_LOG_H
 
-#include <stdbool.h>
-
 #include "util/message.h"
 
 #define TUTTI_PRINTF(pattern, first) __attribute__((format(printf, pattern, first)))

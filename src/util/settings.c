@@ -277,10 +277,9 @@ static int settings_read_files(tutti_conf_fn assign, void *context)
     return rc ? rc : tutti_conf_read("/etc/nccl.conf", assign, context);
 }
 
-static int settings_export_one(void *context, const char *key, char *value, const char *origin)
+static int settings_export_one(void *, const char *key, char *value, const char *)
 {
     const size_t i = settings_index(key);
-    (void)context, (void)origin;
     setenv(i < SETTINGS ? table[i].name : key, tutti_conf_trim(value), 0);
     return TUTTI_OK;
 }
@@ -350,9 +349,8 @@ const char *tutti_settings_find(const char *name)
     return i < SETTINGS ? table[i].name : NULL;
 }
 
-static void settings_log_one(void *context, const struct tutti_setting *setting)
+static void settings_log_one(void *, const struct tutti_setting *setting)
 {
-    (void)context;
     if (setting->origin)
         tutti_log(TUTTI_LOG_ENV, "%s set by %s to %s", setting->name, setting->origin,
                   setting->text);

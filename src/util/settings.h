@@ -4,7 +4,6 @@
 #define TUTTI_UTIL_SETTINGS_H
 
 #include <limits.h>
-#include <stdbool.h>
 
 enum {
     TUTTI_UNSET = -1

@@ -21,7 +21,6 @@ TUTTI_INLINE uint64_t tutti_acquire(const uint64_t *word)
     return __atomic_load_n(word, __ATOMIC_ACQUIRE);
 }
 
-/* NOLINTNEXTLINE(readability-non-const-parameter): the builtin writes it */
 TUTTI_INLINE void tutti_release(uint64_t *word, uint64_t value)
 {
     __atomic_store_n(word, value, __ATOMIC_RELEASE);
@@ -32,7 +31,7 @@ TUTTI_INLINE void tutti_fence(void)
 {
 #ifdef __SANITIZE_THREAD__
     /* ThreadSanitizer does not model fences, and a locked operation orders as much. */
-    static _Thread_local atomic_int word;
+    static thread_local atomic_int word;
     atomic_fetch_add(&word, 1);
 #else
     atomic_thread_fence(memory_order_seq_cst);

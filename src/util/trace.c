@@ -45,10 +45,8 @@ void tutti_trace_start(void)
 {
 }
 
-void tutti_trace_push(const char *name, uint64_t bytes)
+void tutti_trace_push(const char *, uint64_t)
 {
-    (void)name;
-    (void)bytes;
 }
 
 void tutti_trace_pop(void)

@@ -3,7 +3,6 @@
 #ifndef TUTTI_UTIL_TRACE_H
 #define TUTTI_UTIL_TRACE_H
 
-#include <stdbool.h>
 #include <stdint.h>
 
 #include "util/inline.h"

@@ -32,9 +32,9 @@ struct verbs_packet {
     char data[];
 };
 
-_Static_assert(offsetof(struct verbs_packet, data) ==
-                   offsetof(struct verbs_packet, head) + sizeof(struct detour_head),
-               "a packet is posted from its head on");
+static_assert(offsetof(struct verbs_packet, data) ==
+                  offsetof(struct verbs_packet, head) + sizeof(struct detour_head),
+              "a packet is posted from its head on");
 
 void tutti_ib_detour_expect(struct verbs_link *link)
 {

@@ -18,7 +18,7 @@
     X(modify_qp, ibv_modify_qp) X(destroy_qp, ibv_destroy_qp) X(wc_status_str, ibv_wc_status_str)
 /* clang-format on */
 
-#define TUTTI_VERBS_MEMBER(member, symbol) __typeof__(symbol) *(member);
+#define TUTTI_VERBS_MEMBER(member, symbol) typeof(symbol) *(member);
 
 struct tutti_verbs_calls {
     TUTTI_VERBS_CALLS(TUTTI_VERBS_MEMBER)

@@ -7,7 +7,7 @@
 #include "util/sync.h"
 #include "verbs/parts.h"
 
-_Static_assert(sizeof(struct verbs_landing) == sizeof(struct tutti_landing), "a landing is full");
+static_assert(sizeof(struct verbs_landing) == sizeof(struct tutti_landing), "a landing is full");
 
 #define WATCH_TIME (100 * TUTTI_MILLISECOND)
 
@@ -26,12 +26,11 @@ static int link_post(struct tutti_link *base, const struct tutti_frame *frame, c
     return parcel ? tutti_ib_peer_send(verbs_of(base), parcel) : tutti_fail_memory();
 }
 
-static int link_expose(struct tutti_link *base, int peer, char *address, uint32_t bytes,
+static int link_expose(struct tutti_link *base, int, char *address, uint32_t bytes,
                        struct tutti_landing *landing)
 {
     struct verbs_landing found = {0};
     const int rc = tutti_ib_enrol_find(verbs_of(base), address, bytes, NULL, &found);
-    (void)peer;
     memcpy(landing, &found, sizeof(found));
     return rc;
 }

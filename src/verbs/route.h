@@ -3,7 +3,6 @@
 #ifndef TUTTI_VERBS_ROUTE_H
 #define TUTTI_VERBS_ROUTE_H
 
-#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 

@@ -3,7 +3,6 @@
 #ifndef TUTTI_VERBS_SURVEY_H
 #define TUTTI_VERBS_SURVEY_H
 
-#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 

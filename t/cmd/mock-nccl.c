@@ -41,7 +41,7 @@ struct receipt {
     int peer;
 };
 
-static _Thread_local struct {
+static thread_local struct {
     ncclComm_t comm;
     int count;
     struct receipt receipts[MOST_RANKS];
@@ -220,9 +220,8 @@ ncclResult_t ncclRedOpCreatePreMulSum(ncclRedOp_t *op, void *scalar, ncclDataTyp
     return residence == ncclScalarHostImmediate ? ncclSuccess : ncclInvalidArgument;
 }
 
-ncclResult_t ncclRedOpDestroy(ncclRedOp_t op, ncclComm_t comm)
+ncclResult_t ncclRedOpDestroy(ncclRedOp_t op, ncclComm_t)
 {
-    (void)comm;
     return op == ncclNumOps ? ncclSuccess : ncclInvalidArgument;
 }
 
@@ -259,18 +258,15 @@ static ncclResult_t reduce(ncclComm_t comm, void *output, size_t first, size_t c
 }
 
 ncclResult_t ncclReduce(const void *sendbuff, void *recvbuff, size_t count, ncclDataType_t datatype,
-                        ncclRedOp_t op, int root, ncclComm_t comm, cudaStream_t stream)
+                        ncclRedOp_t op, int root, ncclComm_t comm, cudaStream_t)
 {
-    (void)stream;
     publish(comm, sendbuff, bytes_of(count, datatype));
     return reduce(comm, comm->rank == root ? recvbuff : NULL, 0, count, datatype, op);
 }
 
 ncclResult_t ncclAllReduce(const void *sendbuff, void *recvbuff, size_t count,
-                           ncclDataType_t datatype, ncclRedOp_t op, ncclComm_t comm,
-                           cudaStream_t stream)
+                           ncclDataType_t datatype, ncclRedOp_t op, ncclComm_t comm, cudaStream_t)
 {
-    (void)stream;
     if (fault_is("tell") && comm->rank == 0)
         printf("mock call: offset %d, in place %d\n", (int)((uintptr_t)sendbuff % 256),
                sendbuff == recvbuff);
@@ -280,17 +276,15 @@ ncclResult_t ncclAllReduce(const void *sendbuff, void *recvbuff, size_t count,
 
 ncclResult_t ncclReduceScatter(const void *sendbuff, void *recvbuff, size_t recvcount,
                                ncclDataType_t datatype, ncclRedOp_t op, ncclComm_t comm,
-                               cudaStream_t stream)
+                               cudaStream_t)
 {
-    (void)stream;
     publish(comm, sendbuff, bytes_of(recvcount, datatype) * comm->ranks);
     return reduce(comm, recvbuff, recvcount * comm->rank, recvcount, datatype, op);
 }
 
 ncclResult_t ncclBroadcast(const void *sendbuff, void *recvbuff, size_t count,
-                           ncclDataType_t datatype, int root, ncclComm_t comm, cudaStream_t stream)
+                           ncclDataType_t datatype, int root, ncclComm_t comm, cudaStream_t)
 {
-    (void)stream;
     const size_t bytes = bytes_of(count, datatype);
     publish(comm, sendbuff, bytes);
     deliver(comm, recvbuff, comm->board->slots[root][0], bytes);
@@ -298,9 +292,8 @@ ncclResult_t ncclBroadcast(const void *sendbuff, void *recvbuff, size_t count,
 }
 
 ncclResult_t ncclAllGather(const void *sendbuff, void *recvbuff, size_t sendcount,
-                           ncclDataType_t datatype, ncclComm_t comm, cudaStream_t stream)
+                           ncclDataType_t datatype, ncclComm_t comm, cudaStream_t)
 {
-    (void)stream;
     const size_t bytes = bytes_of(sendcount, datatype);
     publish(comm, sendbuff, bytes);
     for (int rank = 0; rank < comm->ranks; rank++)
@@ -316,9 +309,8 @@ ncclResult_t ncclGroupStart(void)
 }
 
 ncclResult_t ncclSend(const void *sendbuff, size_t count, ncclDataType_t datatype, int peer,
-                      ncclComm_t comm, cudaStream_t stream)
+                      ncclComm_t comm, cudaStream_t)
 {
-    (void)stream;
     group.comm = comm;
     if (fault_is("tell"))
         printf("mock send: %d %d %zu\n", comm->rank, peer, count);
@@ -327,9 +319,8 @@ ncclResult_t ncclSend(const void *sendbuff, size_t count, ncclDataType_t datatyp
 }
 
 ncclResult_t ncclRecv(void *recvbuff, size_t count, ncclDataType_t datatype, int peer,
-                      ncclComm_t comm, cudaStream_t stream)
+                      ncclComm_t comm, cudaStream_t)
 {
-    (void)stream;
     group.comm = comm;
     group.receipts[group.count++] = (struct receipt){recvbuff, bytes_of(count, datatype), peer};
     return ncclSuccess;

@@ -65,8 +65,8 @@ static const char *range_fetch(struct fake_engine *engine, uintptr_t address)
     return NULL;
 }
 
-static _Noreturn void refuse(CUresult error, uintptr_t address, unsigned size, bool store,
-                             const char *why)
+[[noreturn]] static void refuse(CUresult error, uintptr_t address, unsigned size, bool store,
+                                const char *why)
 {
     fake_fault(error, "a %s of %u bytes at 0x%" PRIxPTR " %s", store ? "store" : "load", size,
                address, why);

@@ -67,9 +67,8 @@ int fake_lock(void)
     return pthread_mutex_lock(&fake_mutex);
 }
 
-void fake_unlock(const int *scope)
+void fake_unlock(const int *)
 {
-    (void)scope;
     pthread_mutex_unlock(&fake_mutex);
 }
 
@@ -173,7 +172,7 @@ long long fakeCudaCounter(const char *name)
 unsigned fake_thread_id(void)
 {
     static atomic_uint last;
-    static _Thread_local unsigned id;
+    static thread_local unsigned id;
     if (!id)
         id = ++last;
     return id;

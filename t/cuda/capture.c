@@ -7,7 +7,7 @@
 #include <stdio.h>
 
 static struct fake_list captures;
-static _Thread_local CUstreamCaptureMode thread_mode = CU_STREAM_CAPTURE_MODE_GLOBAL;
+static thread_local CUstreamCaptureMode thread_mode = CU_STREAM_CAPTURE_MODE_GLOBAL;
 
 struct fake_capture *fake_capture_find(cuuint64_t id)
 {

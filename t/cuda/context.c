@@ -11,8 +11,8 @@
 /* The first FAKE_GPUS are the primary contexts, by device. */
 struct CUctx_st fake_contexts[FAKE_CONTEXTS];
 
-static _Thread_local CUcontext stack[DEPTH];
-static _Thread_local int depth;
+static thread_local CUcontext stack[DEPTH];
+static thread_local int depth;
 
 CUcontext fake_context_current(void)
 {

@@ -73,7 +73,7 @@ static void engine_rest(unsigned idle_rounds)
     nanosleep(&(struct timespec){.tv_nsec = nap < LONGEST_NAP ? nap : LONGEST_NAP}, NULL);
 }
 
-static _Noreturn void *engine_run(void *context)
+[[noreturn]] static void *engine_run(void *context)
 {
     struct fake_engine engine = {.context = context};
     struct fake_list grids = {NULL, 0};

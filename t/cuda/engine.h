@@ -55,8 +55,8 @@ bool fake_grid_advance(struct fake_grid *grid, bool sprint);
 /* Returns the grid's task. */
 struct fake_task *fake_grid_destroy(struct fake_grid *grid);
 /* For a kernel's thread: fails the context, and never runs again. */
-_Noreturn __attribute__((format(printf, 2, 3))) void fake_fault(CUresult error, const char *format,
-                                                                ...);
+[[noreturn]] __attribute__((format(printf, 2, 3))) void fake_fault(CUresult error,
+                                                                   const char *format, ...);
 
 /* access.c */
 

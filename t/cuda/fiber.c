@@ -102,7 +102,7 @@ struct fake_fiber *fake_fiber_create_batch(void (*entry)(void))
     return list;
 }
 
-_Static_assert(sizeof(struct fake_fiber) % 16 == 0, "a stack's top must be aligned");
+static_assert(sizeof(struct fake_fiber) % 16 == 0, "a stack's top must be aligned");
 
 void fake_fiber_switch(struct fake_fiber *from, struct fake_fiber *to)
 {

@@ -3,7 +3,6 @@
 #ifndef FAKE_FIBER_H
 #define FAKE_FIBER_H
 
-#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 

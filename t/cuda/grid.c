@@ -47,7 +47,7 @@ static struct thread *thread_current(void)
     return (struct thread *)fake_here;
 }
 
-_Noreturn void fake_fault(CUresult error, const char *format, ...)
+[[noreturn]] void fake_fault(CUresult error, const char *format, ...)
 {
     struct fake_engine *engine = fake_engine;
     char cause[512];

@@ -3,7 +3,6 @@
 #ifndef FAKE_MACHINE_H
 #define FAKE_MACHINE_H
 
-#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -48,7 +47,7 @@ uint64_t fake_update(uint64_t *word, uint64_t keep, uint64_t add);
 bool fake_barrier(unsigned size, bool vote);
 void fake_yield(void);
 uint64_t fake_nanoseconds(void);
-__attribute__((noreturn)) void fake_trap(void);
+[[noreturn]] void fake_trap(void);
 
 #pragma GCC visibility pop
 #ifdef __cplusplus

@@ -88,9 +88,8 @@ void fake_list_clear(struct fake_list *list);
     FAKE_LOCKED;         \
     FAKE_TRY(fake_enter(__func__, needs))
 /* Defines a call under the symbol, and with the type, that the toolkit's header gives it. */
-#define FAKE_API(name, ...)                                                       \
-    __attribute__((visibility("default"))) __typeof__(name) exact_##name __asm__( \
-        FAKE_QUOTE(name));                                                        \
+#define FAKE_API(name, ...)                                                                     \
+    __attribute__((visibility("default"))) typeof(name) exact_##name __asm__(FAKE_QUOTE(name)); \
     CUresult exact_##name(__VA_ARGS__)
 #define FAKE_QUOTE(name) #name
 /* Defines exactly this symbol, whatever the toolkit's header makes of its name. */

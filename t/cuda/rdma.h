@@ -3,7 +3,6 @@
 #ifndef FAKE_RDMA_H
 #define FAKE_RDMA_H
 
-#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 

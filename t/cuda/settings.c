@@ -8,7 +8,6 @@
 #include <limits.h>
 #include <pthread.h>
 #include <stdatomic.h>
-#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -21,7 +20,7 @@ static struct {
     atomic_int uses;
 } failure = {.code = CUDA_ERROR_UNKNOWN};
 
-static _Noreturn void reject(const char *name)
+[[noreturn]] static void reject(const char *name)
 {
     fprintf(stderr, "fake cuda: bad value in %s=%s\n", name, getenv(name));
     _Exit(99);

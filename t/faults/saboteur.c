@@ -16,7 +16,6 @@
 #include <sodium.h>
 #include <stdarg.h>
 #include <stdatomic.h>
-#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -92,10 +91,8 @@ static atomic_long end;
 static _Atomic uint64_t dice;
 static atomic_uint garbling;
 
-static int library_note(struct dl_phdr_info *object, size_t size, void *unused)
+static int library_note(struct dl_phdr_info *object, size_t, void *)
 {
-    (void)size;
-    (void)unused;
     for (int i = 0; strstr(object->dlpi_name, "/libnccl.so") && i < object->dlpi_phnum; i++) {
         const ElfW(Phdr) *part = &object->dlpi_phdr[i];
         if (part->p_type == PT_LOAD && part->p_flags & PF_X) {
@@ -140,10 +137,10 @@ static bool call_fails(int call, int cause, const void *caller)
 }
 
 /* Declares next, the function that this one hides. */
-#define FIND_NEXT(name)                      \
-    static __typeof__(&(name)) _Atomic next; \
-    if (!next)                               \
-    next = (__typeof__(&(name)))dlsym(RTLD_NEXT, #name)
+#define FIND_NEXT(name)                  \
+    static typeof(&(name)) _Atomic next; \
+    if (!next)                           \
+    next = (typeof(&(name)))dlsym(RTLD_NEXT, #name)
 
 #define FAILS(name, cause) call_fails(CALL_##name, cause, __builtin_return_address(0))
 

@@ -41,9 +41,8 @@ static bool test_type(enum tutti_type type)
     return passed;
 }
 
-static uint64_t each_byte_pair(const struct trial *trial, int operand, size_t index)
+static uint64_t each_byte_pair(const struct trial *, int operand, size_t index)
 {
-    (void)trial;
     return index >> (8 * operand);
 }
 
@@ -57,9 +56,8 @@ static bool test_byte_pairs(void)
     return passed;
 }
 
-static uint64_t each_positive(const struct trial *trial, int operand, size_t index)
+static uint64_t each_positive(const struct trial *, int operand, size_t index)
 {
-    (void)trial;
     return operand == 0 ? index : 0;
 }
 

@@ -2,7 +2,6 @@
 /* Splits at random with both MPI and the library, which must form the same groups in one order. */
 #include <limits.h>
 #include <mpi.h>
-#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>

@@ -9,7 +9,6 @@
 
 #include <fcntl.h>
 #include <nccl.h>
-#include <stdbool.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>

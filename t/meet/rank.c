@@ -49,9 +49,8 @@ static void step_take(const char *name)
     expect(file && fread(id, sizeof(*id), 1, file) == 1 && !fclose(file), "to read an id");
 }
 
-static void step_init(const char *unused)
+static void step_init(const char *)
 {
-    (void)unused;
     must(id_count > 1 ? ncclCommInitRankScalable(&comm, ranks, rank, id_count, ids, NULL)
                       : ncclCommInitRank(&comm, ranks, *ids, rank));
     id_count = 0;
@@ -68,9 +67,8 @@ static void step_abandon(const char *name)
     must(ncclCommAbort(comm));
 }
 
-static void step_sum(const char *unused)
+static void step_sum(const char *)
 {
-    (void)unused;
     int values[] = {1, rank, rank * rank};
     must(ncclAllReduce(values, values, 3, ncclInt32, ncclSum, comm, NULL));
     expect(values[0] == ranks && values[1] == ranks * (ranks - 1) / 2 &&
@@ -78,9 +76,8 @@ static void step_sum(const char *unused)
            "the right sums");
 }
 
-static void step_destroy(const char *unused)
+static void step_destroy(const char *)
 {
-    (void)unused;
     must(ncclCommDestroy(comm));
 }
 
@@ -134,9 +131,8 @@ static void holdings_note(void)
 }
 
 /* Waits until the library holds no thread and no descriptor. */
-static void step_idle(const char *unused)
+static void step_idle(const char *)
 {
-    (void)unused;
     while (process_holdings() > holdings_at_start)
         usleep(2000);
 }

@@ -217,9 +217,8 @@ static void step_capture(const char *count)
            "a graph");
 }
 
-static void step_replay(const char *unused)
+static void step_replay(const char *)
 {
-    (void)unused;
     expect(!more.cuGraphLaunch(graph, (CUstream)*streams), "a replay");
 }
 
@@ -236,9 +235,8 @@ static void step_clog(const char *name)
 #endif
 
 /* The driver's own wait would spin. */
-static void step_sync(const char *unused)
+static void step_sync(const char *)
 {
-    (void)unused;
 #ifdef HAVE_CUDA
     for (int i = 0; i < comm_count && streams[i]; i++) {
         while (cu.cuStreamQuery((CUstream)streams[i]) == CUDA_ERROR_NOT_READY)

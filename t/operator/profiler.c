@@ -18,9 +18,8 @@ static int push(nvtxDomainHandle_t domain, const nvtxEventAttributes_t *range)
                   range->payload.ullValue);
 }
 
-static int pop(nvtxDomainHandle_t domain)
+static int pop(nvtxDomainHandle_t)
 {
-    (void)domain;
     return printf(")");
 }
 

@@ -117,17 +117,15 @@ static void mutate_greeting(struct tutti_program *program, int rank)
 }
 
 /* Sends from the input itself, which a total then overwrites in place. */
-static void mutate_in_place(struct tutti_program *program, int rank)
+static void mutate_in_place(struct tutti_program *program, int)
 {
-    (void)rank;
     if (program->ops[0].kind == TUTTI_OP_COPY && program->ops[1].kind == TUTTI_OP_SEND)
         program->ops[1].from = program->ops[0].from;
 }
 
 /* Rounds the sums of four hosts, which must stay wide. */
-static void mutate_rounding(struct tutti_program *program, int rank)
+static void mutate_rounding(struct tutti_program *program, int)
 {
-    (void)rank;
     for (struct tutti_op *op = program->ops; op < program->ops + program->count; op++) {
         if (op->kind == TUTTI_OP_FOLD)
             op->flags = 0;

@@ -173,7 +173,6 @@ int strict_send(void *connection, void *data, size_t bytes, int tag, void *key, 
     return strict_leave(connection, result);
 }
 
-/* NOLINTNEXTLINE(readability-non-const-parameter): the table has this type */
 int strict_receive(void *connection, int count, void **data, size_t *bytes, int *tags, void **keys,
                    void **request)
 {

@@ -27,9 +27,9 @@ static void *gpu_find(const char *name)
 
 static bool gpu_move(enum fake_dma action, const char *address, size_t bytes, char *host)
 {
-    static _Atomic(__typeof__(fakeCudaDma) *) dma;
+    static _Atomic(typeof(fakeCudaDma) *) dma;
     if (!dma)
-        dma = (__typeof__(fakeCudaDma) *)gpu_find("fakeCudaDma");
+        dma = (typeof(fakeCudaDma) *)gpu_find("fakeCudaDma");
     return dma && dma(action, (uintptr_t)address, bytes, host);
 }
 

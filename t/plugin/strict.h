@@ -5,7 +5,6 @@
 #define STRICT_H
 
 #include <stdatomic.h>
-#include <stdbool.h>
 #include <sys/queue.h>
 #include <sys/types.h>
 
@@ -97,7 +96,7 @@ struct strict_object {
 
 /* world.c */
 extern int strict_version;
-void strict_breach(const char *what) __attribute__((noreturn));
+[[noreturn]] void strict_breach(const char *what);
 #define STRICT_REQUIRE(condition, what) ((condition) ? (void)0 : strict_breach(what))
 long strict_setting(const char *name, long otherwise);
 /* The result for a call that STRICT_FAIL has chosen, or 0. */

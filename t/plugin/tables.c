@@ -72,7 +72,6 @@ static int send_v10(void *connection, void *data, size_t bytes, int tag, void *k
     return strict_send(connection, data, bytes, tag, key, request);
 }
 
-/* NOLINTNEXTLINE(readability-non-const-parameter): the table has this type */
 static int receive_v8(void *connection, int count, void **data, int *bytes, int *tags, void **keys,
                       void **request)
 {
@@ -86,7 +85,6 @@ static int receive_v10(void *connection, int count, void **data, size_t *bytes, 
     return strict_receive(connection, count, data, bytes, tags, keys, request);
 }
 
-/* NOLINTNEXTLINE(readability-non-const-parameter): the table has this type */
 static int flush_all(void *connection, int count, void **data, int *bytes, void **keys,
                      void **request)
 {
@@ -100,9 +98,8 @@ static int all_reduce_v8(void *group, void *from, void *to, int count, int type,
     return strict_all_reduce(group, from, to, (size_t)count, type, op, from_key, to_key, request);
 }
 
-static int table_overrun(void *context)
+static int table_overrun(void *)
 {
-    (void)context;
     strict_breach("an entry past the table's end is called");
 }
 

@@ -126,13 +126,13 @@ int strict_describe(int device, union abi_properties *properties)
                                             .offload = world_lists("STRICT_OFFLOAD", device)};
     const struct abi_limits limits = {strict_limit(false), strict_limit(true)};
     if (strict_version < 9)
-        properties->v8 = (__typeof__(properties->v8)){identity, memory, 0, abilities};
+        properties->v8 = (typeof(properties->v8)){identity, memory, 0, abilities};
     else if (strict_version < 12)
         properties->v9 =
-            (__typeof__(properties->v9)){identity, memory, 0, 0, abilities, {1, device}, limits, 1};
+            (typeof(properties->v9)){identity, memory, 0, 0, abilities, {1, device}, limits, 1};
     else
-        properties->v12 = (__typeof__(properties->v12)){identity,    memory, 0, 0,  abilities,
-                                                        {1, device}, limits, 1, -1, -1};
+        properties->v12 = (typeof(properties->v12)){identity,    memory, 0, 0,  abilities,
+                                                    {1, device}, limits, 1, -1, -1};
     return 0;
 }
 

@@ -113,9 +113,8 @@ static void check_queries(const struct member *m, unsigned char *buffer)
     EXPECT(state == ncclSuccess);
 }
 
-static void check_init(const struct member *m, unsigned char *buffer)
+static void check_init(const struct member *m, unsigned char *)
 {
-    (void)buffer;
     ncclComm_t comms[2] = {NULL};
     ncclUniqueId id;
     suite.backend->select(m);
@@ -204,9 +203,8 @@ static void member_grow_wrongly(const struct member *m)
 }
 
 /* No refusal harms the communicator. */
-static void case_membership(int unused)
+static void case_membership(int)
 {
-    (void)unused;
     FOR_MEMBERS (m) {
         ncclComm_t comm = m->seats[0].comm;
         uint64_t value;

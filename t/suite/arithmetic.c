@@ -46,9 +46,8 @@ static void case_type(int type)
     batch_finish(batch);
 }
 
-static void case_all_pairs(int unused)
+static void case_all_pairs(int)
 {
-    (void)unused;
     struct batch *batch = batch_create();
     for (int type = 0; type < TYPES; type++)
         for (int reduction = 0; reduction < OPERATORS; reduction++)
@@ -110,9 +109,8 @@ static void case_caller_mode(int rounding)
 }
 
 /* Sums worked out by hand, which hold the reference itself to the documentation. */
-static void case_reference(int unused)
+static void case_reference(int)
 {
-    (void)unused;
     static const struct {
         ncclDataType_t type;
         int op, ranks;
@@ -141,9 +139,8 @@ static void case_reference(int unused)
             fail("the reference is wrong about example %d", i);
 }
 
-static void case_reference_by_hosts(int unused)
+static void case_reference_by_hosts(int)
 {
-    (void)unused;
     static const struct {
         ncclDataType_t type;
         int op, ranks, hosts[4];

@@ -17,19 +17,16 @@ static void host_open(struct member *member)
     member->device = -1;
 }
 
-static void host_close(struct member *member)
+static void host_close(struct member *)
 {
-    (void)member;
 }
 
-static void host_nothing(const struct member *member)
+static void host_nothing(const struct member *)
 {
-    (void)member;
 }
 
-static void *host_allocate(const struct member *member, enum memory kind, size_t size)
+static void *host_allocate(const struct member *, enum memory kind, size_t size)
 {
-    (void)member;
     void *memory = NULL;
     if (kind == MEMORY_LIBRARY)
         MUST(ncclMemAlloc(&memory, size));
@@ -38,24 +35,21 @@ static void *host_allocate(const struct member *member, enum memory kind, size_t
     return memory;
 }
 
-static void host_release(const struct member *member, enum memory kind, void *memory)
+static void host_release(const struct member *, enum memory kind, void *memory)
 {
-    (void)member;
     if (kind == MEMORY_LIBRARY)
         MUST(ncclMemFree(memory));
     else
         free(memory);
 }
 
-static void host_copy(const struct member *member, void *to, const void *from, size_t size)
+static void host_copy(const struct member *, void *to, const void *from, size_t size)
 {
-    (void)member;
     memcpy(to, from, size);
 }
 
-static bool host_busy(const struct member *member)
+static bool host_busy(const struct member *)
 {
-    (void)member;
     return false;
 }
 

@@ -128,7 +128,7 @@ static void link_change(const char *change)
 {
     char command[512];
     snprintf(command, sizeof(command), "$TUTTI_TEST_LINK %s %d", change, layout_host(run.victim));
-    /* NOLINTNEXTLINE(cert-env33-c): the command is the test's own */
+    /* NOLINTNEXTLINE(bugprone-command-processor): the command is the test's own */
     if (system(command))
         give_up("%s has failed", command);
 }
@@ -245,9 +245,8 @@ static void run_expect_no_leak(void)
 #endif
 }
 
-static void signal_ignore(int number)
+static void signal_ignore(int)
 {
-    (void)number;
 }
 
 /* A profiler's timer interrupts every blocking system call. */

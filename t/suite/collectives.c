@@ -27,9 +27,8 @@ static size_t count_for(const struct op *op, size_t total_bytes)
     return total_bytes / types[op->type].size / (size_t)(wide ? crew.team : 1);
 }
 
-static void case_first(int unused)
+static void case_first(int)
 {
-    (void)unused;
     struct batch *batch = batch_create();
     batch_add(batch, (struct op){.type = ncclInt32, .count = 4});
     batch_finish(batch);
@@ -143,9 +142,8 @@ static void case_roots(int kind)
     batch_finish(batch);
 }
 
-static void case_moved_types(int unused)
+static void case_moved_types(int)
 {
-    (void)unused;
     struct batch *batch = batch_create();
     for (int kind = REDUCTIONS; kind < KINDS; kind++) {
         for (int type = 0; type < TYPES; type++) {
@@ -158,9 +156,8 @@ static void case_moved_types(int unused)
     batch_finish(batch);
 }
 
-static void case_everything(int unused)
+static void case_everything(int)
 {
-    (void)unused;
     static const size_t totals[] = {0, 1, 700, 20000, 300000, 2500000};
     struct batch *batch = batch_create();
     for (int t = LENGTH(totals) - 1; t >= 0; t--) {

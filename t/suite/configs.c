@@ -58,9 +58,8 @@ static ncclResult_t config_try(ncclConfig_t *config)
     return result;
 }
 
-static void case_releases(int unused)
+static void case_releases(int)
 {
-    (void)unused;
     for (int i = 0; i < LENGTH(releases) && crew.count; i++) {
         ncclConfig_t *config = config_create(&releases[i]);
         if (config_try(config) != ncclSuccess)
@@ -72,9 +71,8 @@ static void case_releases(int unused)
     }
 }
 
-static void case_fields(int unused)
+static void case_fields(int)
 {
-    (void)unused;
 #define FIELD(name) #name, offsetof(ncclConfig_t, name)
     static const struct {
         const char *name;
@@ -103,9 +101,8 @@ static void case_fields(int unused)
 }
 
 /* Ranks with different limits must settle on one grid. */
-static void case_limits(int unused)
+static void case_limits(int)
 {
-    (void)unused;
     ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
     config.minCTAs = 1 + crew.index;
     config.maxCTAs = 3 + 2 * crew.index;
@@ -126,9 +123,8 @@ static bool output_has(const char *text)
 }
 
 /* The name is copied, and a child that has no config inherits it. */
-static void case_name(int unused)
+static void case_name(int)
 {
-    (void)unused;
     char name[] = "tensor 7";
     ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
     config.commName = name;
@@ -146,9 +142,8 @@ static void case_name(int unused)
     }
 }
 
-static void case_traffic_class(int unused)
+static void case_traffic_class(int)
 {
-    (void)unused;
     ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
     if (!crew.count)
         return;
@@ -169,9 +164,8 @@ static void case_traffic_class(int unused)
 }
 
 /* The two ranks are on two hosts, whatever the layout. */
-static void case_net_name(int unused)
+static void case_net_name(int)
 {
-    (void)unused;
     char host[16];
     ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
     snprintf(host, sizeof(host), "host%d", crew.index);
@@ -193,13 +187,12 @@ static void case_net_name(int unused)
     team_expect_path(0, "tcp");
 }
 
-_Static_assert(sizeof(ncclCollConfig_t) == 72 && offsetof(ncclCollConfig_t, algSelection) == 40 &&
-                   offsetof(ncclCollConfig_t, launchCompletionEvent) == 64,
-               "NCCL 2.32's layout");
+static_assert(sizeof(ncclCollConfig_t) == 72 && offsetof(ncclCollConfig_t, algSelection) == 40 &&
+                  offsetof(ncclCollConfig_t, launchCompletionEvent) == 64,
+              "NCCL 2.32's layout");
 
-static void case_calls(int unused)
+static void case_calls(int)
 {
-    (void)unused;
     ncclConfigExt_t extension = {.key = {77, 1}};
     ncclCollConfig_t config = NCCL_COLLCONFIG_INITIALIZER;
     config.ext = &extension;
@@ -218,9 +211,8 @@ static void case_calls(int unused)
     batch_finish(batch);
 }
 
-static void case_call_fields(int unused)
+static void case_call_fields(int)
 {
-    (void)unused;
     FOR_MEMBERS (m) {
         const int in = 7;
         int out = 0;

@@ -90,9 +90,8 @@ static void vllm_prefill(void)
 }
 
 /* One communicator for tensor parallelism and one for the pipeline, each warmed by a float. */
-static void case_vllm(int unused)
+static void case_vllm(int)
 {
-    (void)unused;
     ncclWindow_t window = NULL;
     vllm_load();
     for (int seat = 0; seat < SEATS; seat++) {
@@ -137,13 +136,12 @@ static void *library_load_copy(void)
 }
 
 /* The copy's listening thread must still be there to serve its id. */
-static void case_dlclose(int unused)
+static void case_dlclose(int)
 {
-    (void)unused;
     ncclUniqueId id = {0};
     if (crew.index == 0) {
         void *copy = library_load_copy();
-        __typeof__(&ncclGetUniqueId) make_id = (__typeof__(make_id))dlsym(copy, "ncclGetUniqueId");
+        typeof(&ncclGetUniqueId) make_id = (typeof(make_id))dlsym(copy, "ncclGetUniqueId");
         EXPECT(make_id != ncclGetUniqueId);
         MUST(make_id(&id));
         EXPECT(dlclose(copy) == 0);
@@ -162,7 +160,7 @@ static void case_dlclose(int unused)
     X(CommFinalize) X(CommDestroy) X(CommAbort) X(CommGetAsyncError) X(GetUniqueId) X(GetVersion) \
     X(GetErrorString) X(GroupStart) X(GroupEnd)
 /* clang-format on */
-#define XGBOOST_MEMBER(name) __typeof__(nccl##name) *(name);
+#define XGBOOST_MEMBER(name) typeof(nccl##name) *(name);
 #define XGBOOST_BIND(name)                                            \
     *(void **)&booster->name = dlsym(booster->library, "nccl" #name); \
     EXPECT(booster->name && booster->name != nccl##name);
@@ -306,9 +304,8 @@ static void booster_time_out(struct booster *booster)
 }
 
 /* A training that times out, and then one that finishes. Each loads and unloads the library. */
-static void case_xgboost(int unused)
+static void case_xgboost(int)
 {
-    (void)unused;
     for (int finishes = 0; finishes < 2; finishes++) {
         struct booster booster = {0};
         booster_open(&booster);
@@ -322,9 +319,8 @@ static void case_xgboost(int unused)
 }
 
 /* One thread groups a sum for each device: floats for a token, and bfloat16 for a prompt. */
-static void case_llama(int unused)
+static void case_llama(int)
 {
-    (void)unused;
     ncclComm_t comms[MAX_RANKS];
     int devices[MAX_RANKS];
     FOR_MEMBERS (m)

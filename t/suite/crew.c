@@ -10,7 +10,7 @@
 #include <string.h>
 #include <unistd.h>
 
-_Thread_local struct crew crew;
+thread_local struct crew crew;
 
 static unsigned this_process;
 
@@ -30,7 +30,7 @@ void crew_barrier(void)
 bool crew_any(bool vote)
 {
     /* Two boxes, since a fast thread votes again while a slow one still reads the last result. */
-    static _Thread_local long ballot;
+    static thread_local long ballot;
     atomic_long *box = &world.board->votes[++ballot % 2];
     if (vote)
         *box = ballot;

@@ -25,9 +25,8 @@ static float estimate_of(const struct member *member, enum kind kind, size_t byt
     return estimate_end();
 }
 
-static void case_times(int unused)
+static void case_times(int)
 {
-    (void)unused;
     FOR_MEMBERS (m) {
         for (int kind = 0; kind < KINDS; kind++) {
             const float small = estimate_of(m, kind, 8, 1);
@@ -45,9 +44,8 @@ static void case_times(int unused)
 }
 
 /* A call in place that ran twice would give another sum. */
-static void case_dropped(int unused)
+static void case_dropped(int)
 {
-    (void)unused;
     struct batch *batch = batch_create();
     batch_add(batch, (struct op){.type = ncclInt32, .count = 1000, .in_place = true});
     batch_load(batch);

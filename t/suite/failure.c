@@ -192,9 +192,8 @@ static void case_skipped(int odd)
 }
 
 /* Rank 0 comes only once the two that disagree have their errors. */
-static void case_mismatch_while_late(int unused)
+static void case_mismatch_while_late(int)
 {
-    (void)unused;
     struct batch *batch = batch_of((struct op)CALL(.count = crew.index == 1 ? 2000 : 3000));
     FOR_MEMBERS (m) {
         crew_await(m->rank ? 0 : 2);
@@ -227,9 +226,8 @@ static void case_message_size(int sent)
 }
 
 /* NCCL accepts these: calls that only move data need agree only on the bytes. */
-static void case_same_bytes(int unused)
+static void case_same_bytes(int)
 {
-    (void)unused;
     struct batch *batch = batch_create();
     for (int kind = REDUCTIONS; kind < KINDS; kind++)
         batch_add(batch, (struct op){.kind = kind, .type = ncclInt32, .count = 999, .peer = 1});
@@ -309,9 +307,8 @@ static void case_killed(int when)
 }
 
 /* Rank 0 does its part and exits without a word, perhaps before the others have read its data. */
-static void case_early_exit(int unused)
+static void case_early_exit(int)
 {
-    (void)unused;
     struct batch *batch = batch_create();
     batch_add(batch, (struct op)CALL(.count = 300000));
     batch_add(batch, (struct op)CALL(.kind = MESSAGE, .count = 9, .peer = 2));
@@ -492,9 +489,8 @@ static void case_stall(int extra_ms)
     batch_destroy(batch);
 }
 
-static void case_stall_init(int unused)
+static void case_stall_init(int)
 {
-    (void)unused;
     const ncclUniqueId id = crew_unique_id();
     FOR_MEMBERS (m) {
         if (m->rank == 2)

@@ -114,9 +114,8 @@ static void case_replay(int order)
 }
 
 /* The graph holds the addresses of memory that has been given back since. */
-static void case_suspended(int unused)
+static void case_suspended(int)
 {
-    (void)unused;
     struct batch *batch = batch_create();
     batch_add_sample(batch, 0);
     batch_add(batch, (struct op){.type = ncclFloat32, .count = 300001});
@@ -136,9 +135,8 @@ static void case_suspended(int unused)
     graphs_destroy(&graphs);
 }
 
-static void case_scalars(int unused)
+static void case_scalars(int)
 {
-    (void)unused;
     struct batch *batch = batch_create();
     for (int i = 0; i < 2 * REDUCTIONS; i++)
         batch_add(batch, (struct op){.kind = i / 2,
@@ -164,9 +162,8 @@ static void case_group(int calls)
     graphs_exercise(batch);
 }
 
-static void case_back_to_back(int unused)
+static void case_back_to_back(int)
 {
-    (void)unused;
     struct batch *batch = batch_create();
     batch_add(batch, (struct op){.type = ncclFloat16, .count = 100});
     batch_add(batch, (struct op){.kind = BROADCAST, .count = 1000});
@@ -176,9 +173,8 @@ static void case_back_to_back(int unused)
 }
 
 /* Whatever serves the network has gone to sleep, and a replay makes no call that could wake it. */
-static void case_after_idleness(int unused)
+static void case_after_idleness(int)
 {
-    (void)unused;
     static const unsigned pauses[] = {1200, 0, 3, 60};
     struct batch *batch = batch_create();
     batch_add_sample(batch, 0);
@@ -197,9 +193,8 @@ static void case_after_idleness(int unused)
 }
 
 /* The branches have no edges of their own, but each call needs the last one's output. */
-static void case_forked(int unused)
+static void case_forked(int)
 {
-    (void)unused;
     struct batch *batch = batch_create();
     batch_add(batch,
               (struct op){.type = ncclUint32, .count = 50000, .in_place = true, .repeats = 4});
@@ -241,9 +236,8 @@ static void case_mixed(int used_before)
 }
 
 /* Only rank 0 tries it, and nothing may be left of the attempt. */
-static void case_half_captured(int unused)
+static void case_half_captured(int)
 {
-    (void)unused;
     struct batch *batch = batch_create();
     for (int i = 0; i < 2; i++)
         batch_add(batch, (struct op){.type = ncclInt32, .count = 9, .stream = i});
@@ -264,10 +258,9 @@ static void case_half_captured(int unused)
 }
 
 /* Each is captured before any has run, and none may cost memory on the GPU. */
-static void case_hundred(int unused)
+static void case_hundred(int)
 {
-    (void)unused;
-    static _Thread_local struct graphs all[100];
+    static thread_local struct graphs all[100];
     const int count = suite.thinning > 1 ? LENGTH(all) / 5 : LENGTH(all);
     struct batch *batch = batch_create();
     for (int i = 0; i <= count; i++)
@@ -297,9 +290,8 @@ static ncclResult_t graphs_outcome(const struct graphs *graphs)
 }
 
 /* After some good rounds, rank 1 replays the wrong one of two graphs. */
-static void case_wrong_graph(int unused)
+static void case_wrong_graph(int)
 {
-    (void)unused;
     struct graphs two[2];
     struct batch *batch = batch_create();
     for (size_t i = 0; i < 2; i++)
@@ -323,9 +315,8 @@ static void case_wrong_graph(int unused)
         graphs_destroy(&two[i]);
 }
 
-static void case_killed(int unused)
+static void case_killed(int)
 {
-    (void)unused;
     struct batch *batch = batch_of((struct op)CALL(.count = 200000));
     const struct graphs graphs = graphs_capture(batch, 0, 1, false);
     const long death = clock_ms() + 100;

@@ -105,9 +105,8 @@ static void case_grid(int index)
 
 /* Four ranks on one GPU of 32 multiprocessors divide half of it, also when they are in two pairs.
  */
-static void case_subgroups(int unused)
+static void case_subgroups(int)
 {
-    (void)unused;
     FOR_MEMBERS (m) {
         const unsigned char first = (unsigned char)(m->rank / 2 * 2);
         m->seats[1] = (struct seat){NULL, m->rank % 2, 2, {first, first + 1}};

@@ -24,9 +24,8 @@ static void add_ring(struct batch *batch, size_t count, bool receives_first)
     }
 }
 
-static void case_empty(int unused)
+static void case_empty(int)
 {
-    (void)unused;
     MUST(ncclGroupStart());
     MUST(ncclGroupStart());
     MUST(ncclGroupEnd());
@@ -36,9 +35,8 @@ static void case_empty(int unused)
 }
 
 /* If an inner end ran anything, each rank would wait in its receive for ever. */
-static void case_nested(int unused)
+static void case_nested(int)
 {
-    (void)unused;
     struct batch *batch = batch_create();
     batch->nested = true;
     add_ring(batch, 1000, true);
@@ -46,9 +44,8 @@ static void case_nested(int unused)
     batch_finish(batch);
 }
 
-static void case_ring(int unused)
+static void case_ring(int)
 {
-    (void)unused;
     struct batch *batch = batch_create();
     for (size_t count = 1; count < 2000000; count *= 35) {
         add_ring(batch, count, false);
@@ -83,9 +80,8 @@ static void case_hundred(int spread)
     batch_finish(batch);
 }
 
-static void case_mixed(int unused)
+static void case_mixed(int)
 {
-    (void)unused;
     struct batch *batch = batch_create();
     for (size_t count = 5; count < 1000000; count *= 300) {
         add_ring(batch, count, count > 5);
@@ -96,9 +92,8 @@ static void case_mixed(int unused)
     batch_finish(batch);
 }
 
-static void case_ragged(int unused)
+static void case_ragged(int)
 {
-    (void)unused;
     static const size_t limits[] = {1, 40, 3000, 200000};
     struct batch *batch = batch_create();
     for (int round = 0; round < (crew.team > USUAL_RANKS ? 1 : 3); round++) {
@@ -124,9 +119,8 @@ static void case_many_messages(int grouped)
     batch_finish(batch);
 }
 
-static void case_self(int unused)
+static void case_self(int)
 {
-    (void)unused;
     struct batch *batch = batch_create();
     for (size_t count = 0; count < 1000000; count = count * 70 + 1) {
         for (int i = 0; i < 2 * crew.team; i++) {
@@ -139,9 +133,8 @@ static void case_self(int unused)
 }
 
 /* An empty collective needs no partner, and must not count as a call. */
-static void case_empty_collective(int unused)
+static void case_empty_collective(int)
 {
-    (void)unused;
     FOR_MEMBERS (m)
         for (int i = 0; i < m->rank; i++)
             MUST(ncclAllReduce(NULL, NULL, 0, ncclFloat32, ncclSum, m->seats[0].comm,
@@ -150,9 +143,8 @@ static void case_empty_collective(int unused)
 }
 
 /* Only rank 0 makes the calls. Had its good one run, it would hang or meet the wrong partner. */
-static void case_error(int unused)
+static void case_error(int)
 {
-    (void)unused;
     struct batch *batch = batch_create();
     batch_add(batch, (struct op){.type = ncclInt64, .count = 12345});
     batch_load(batch);

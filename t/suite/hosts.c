@@ -55,9 +55,8 @@ static void case_split(int colouring)
 }
 
 /* Each group starts with another of the two, so that neither always has the first turn. */
-static void case_near_and_far(int unused)
+static void case_near_and_far(int)
 {
-    (void)unused;
     team_split(BY_HOST);
     struct batch *batch = batch_create();
     for (int first = 0; first < SEATS; first++)

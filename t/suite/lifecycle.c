@@ -13,18 +13,16 @@
 #include <sys/time.h>
 #include <unistd.h>
 
-static void case_queries(int unused)
+static void case_queries(int)
 {
-    (void)unused;
     team_expect_path(0, NULL);
     team_join(1, NULL);
     team_verify(0);
     team_verify(1);
 }
 
-static void case_init_all(int unused)
+static void case_init_all(int)
 {
-    (void)unused;
     ncclComm_t comms[MAX_RANKS];
     int devices[MAX_RANKS];
     bool ascending = true;
@@ -40,9 +38,8 @@ static void case_init_all(int unused)
     team_verify(0);
 }
 
-static void case_scalable(int unused)
+static void case_scalable(int)
 {
-    (void)unused;
     ncclUniqueId ids[2];
     for (int i = 0; i < LENGTH(ids); i++)
         ids[i] = crew_unique_id();
@@ -154,9 +151,8 @@ static void case_drain(int how)
     batch_destroy(batch);
 }
 
-static void case_register(int unused)
+static void case_register(int)
 {
-    (void)unused;
     batch_exercise(0);
     void *handles[MAX_RANKS];
     ncclWindow_t windows[MAX_RANKS];
@@ -310,9 +306,8 @@ static struct memory_use process_memory(void)
 }
 
 /* Rounds destroy and abort in turn. The slack covers ended handles, and caches of the C library. */
-static void case_rounds(int unused)
+static void case_rounds(int)
 {
-    (void)unused;
     const char *setting = getenv("TUTTI_TEST_ROUNDS");
     const long rounds = setting ? strtol(setting, NULL, 10) : 4 + 48 / suite.thinning;
     for (long i = 0; i < 2 + rounds / 100; i++)
@@ -371,9 +366,8 @@ static void case_child_connections(int share)
 }
 
 /* All are used while all live. Each rank then destroys them in an order of its own. */
-static void case_hundred(int unused)
+static void case_hundred(int)
 {
-    (void)unused;
     enum {
         MOST = 100
     };
@@ -400,15 +394,13 @@ static void case_hundred(int unused)
     }
 }
 
-static void signal_ignore(int number)
+static void signal_ignore(int)
 {
-    (void)number;
 }
 
 /* A profiler's timer interrupts every blocking system call. */
-static void case_signals(int unused)
+static void case_signals(int)
 {
-    (void)unused;
     if (crew.leads_process) {
         sigaction(SIGALRM, &(struct sigaction){.sa_handler = signal_ignore}, NULL);
         setitimer(ITIMER_REAL, &(struct itimerval){{0, 500}, {0, 500}}, NULL);

@@ -257,7 +257,7 @@ static void library_prove(void)
     tap_diag("Tutti %s from %s", tuttiGetVersion(), file);
 }
 
-__attribute__((noreturn)) static void usage_error(const char *what, const char *text)
+[[noreturn]] static void usage_error(const char *what, const char *text)
 {
     fprintf(stderr, "suite: bad %s \"%s\"\n%s", what, text, usage);
     exit(2);

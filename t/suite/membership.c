@@ -182,9 +182,8 @@ static void case_outlive(int how)
 }
 
 /* Rank 2 is gone too, but is not on the first list. Rank 1 comes when rank 0 has given that up. */
-static void case_second_loss(int unused)
+static void case_second_loss(int)
 {
-    (void)unused;
     FOR_MEMBERS (m) {
         if (m->rank >= 2) {
             member_vanish(m, 0);
@@ -242,9 +241,8 @@ static void member_wait_in_vain(const struct member *m, void *buffer)
 }
 
 /* Rank 0 is revoked in a call. That fails the others' calls, and they revoke in turn. */
-static void case_revoke(int unused)
+static void case_revoke(int)
 {
-    (void)unused;
     void *buffer = doomed_allocate();
     crew_barrier();
     FOR_MEMBERS (m) {
@@ -342,9 +340,8 @@ static void case_nonblocking(int set)
 }
 
 /* Rank 0 finalizes behind a call that the others have yet to make. */
-static void case_nonblocking_finalize(int unused)
+static void case_nonblocking_finalize(int)
 {
-    (void)unused;
     team_join_nonblocking();
     struct batch *batch = batch_create();
     batch_add(batch, (struct op){.type = ncclInt32, .count = 1000});
@@ -400,9 +397,8 @@ static void case_abort_parent(int where)
 }
 
 /* One group has two splits of a parent, its destruction, an init, and the abort of another. */
-static void case_one_group(int unused)
+static void case_one_group(int)
 {
-    (void)unused;
     ncclComm_t halves[MAX_RANKS] = {NULL};
     team_join(1, NULL);
     const ncclUniqueId id = crew_unique_id();

@@ -15,9 +15,8 @@ static void case_kind(int kind)
 }
 
 /* Each turn frees every arena, so an address may come back as another kind of memory. */
-static void case_by_rank(int unused)
+static void case_by_rank(int)
 {
-    (void)unused;
     const int step = suite.thinning > 1 && crew.team > 2 ? 3 : 1;
     for (int turn = 0; turn < MEMORIES; turn += step) {
         FOR_MEMBERS (m)
@@ -27,9 +26,8 @@ static void case_by_rank(int unused)
 }
 
 /* One rank that cannot offer its buffers must stop all from reaching into each other's. */
-static void case_odd_one_out(int unused)
+static void case_odd_one_out(int)
 {
-    (void)unused;
     for (int turn = 0; turn < 3; turn++) {
         FOR_MEMBERS (m)
             m->memory = turn == 1 && m->rank == 1 ? MEMORY_POOL : MEMORY_PLAIN;
@@ -69,17 +67,15 @@ static void by_buffer_run(enum memory send_kind, enum memory recv_kind)
     batch_destroy(batch);
 }
 
-static void case_by_buffer(int unused)
+static void case_by_buffer(int)
 {
-    (void)unused;
     by_buffer_run(MEMORY_PLAIN, MEMORY_PAGEABLE);
     by_buffer_run(MEMORY_PAGEABLE, MEMORY_PLAIN);
     by_buffer_run(MEMORY_PLAIN, MEMORY_POOL);
 }
 
-static void case_allocator(int unused)
+static void case_allocator(int)
 {
-    (void)unused;
     FOR_MEMBERS (m) {
         void *memory = NULL;
         suite.backend->select(m);

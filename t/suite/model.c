@@ -90,9 +90,8 @@ static void case_zero_copy(int allowed)
     EXPECT(counter_growth("peer_pool", MEMORY_POOL, count) == 0);
 }
 
-static void case_one_launch(int unused)
+static void case_one_launch(int)
 {
-    (void)unused;
     const int here = suite.layout.threads * suite.layout.ranks;
     for (size_t count = 10; count < 2000000; count *= 300) {
         const long long launches = counter_growth("launches", MEMORY_PLAIN, count);
@@ -102,9 +101,8 @@ static void case_one_launch(int unused)
     EXPECT(counter_growth("allocations", MEMORY_PLAIN, 1000) == 0);
 }
 
-static void case_footprint(int unused)
+static void case_footprint(int)
 {
-    (void)unused;
     const long long before = gpu_counter("device_bytes");
     team_join(0, NULL);
     const long long ranks = (long long)suite.layout.threads * suite.layout.ranks;
@@ -133,9 +131,8 @@ static void case_leaks(int abort)
 }
 
 /* The driver's own count agrees with ncclCommMemStats. */
-static void case_suspend_memory(int unused)
+static void case_suspend_memory(int)
 {
-    (void)unused;
     const long long bare = gpu_counter("device_bytes");
     team_join(0, NULL);
     const long long full = gpu_counter("device_bytes");
@@ -155,9 +152,8 @@ static void case_suspend_memory(int unused)
 }
 
 /* Rank 1's program has taken the memory meanwhile, and gives it back for a second try. */
-static void case_resume_without_room(int unused)
+static void case_resume_without_room(int)
 {
-    (void)unused;
     CUdeviceptr taken[64];
     int count = 0;
     team_suspend(0);
@@ -216,9 +212,8 @@ static void case_driver(int index)
 }
 
 /* Rank 1 has no room. If it cannot take part, all must hear of it. */
-static void case_full_gpu(int unused)
+static void case_full_gpu(int)
 {
-    (void)unused;
     if (crew.index == 1)
         setenv("FAKE_CUDA_MEMORY", "1", 1);
     ncclComm_t comm = NULL;

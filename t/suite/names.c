@@ -6,9 +6,8 @@
 
 #include <string.h>
 
-static void case_texts(int unused)
+static void case_texts(int)
 {
-    (void)unused;
     int version = 0;
     MUST(ncclGetVersion(&version));
     EXPECT(version == NCCL_VERSION_CODE && version == 22707);

@@ -167,7 +167,7 @@ void op_write_outputs(const struct op *op, uint64_t round, const struct seat *se
 
 const char *op_describe(const struct op *op, int ranks)
 {
-    static _Thread_local char text[200];
+    static thread_local char text[200];
     snprintf(text, sizeof(text),
              "%s of %s%zu %s, %s%s, %d ranks, root %d, peer %d%s%s%s, shifts %u/%u/%u, "
              "seat %d, stream %d, repeats %d",

@@ -86,9 +86,8 @@ static void check_texts(void)
     REFUSED(ncclParamGetStr((ncclParamHandle_t)bytes, &first), ncclInvalidArgument, "handle");
 }
 
-static void case_params(int unused)
+static void case_params(int)
 {
-    (void)unused;
     if (!crew.count)
         return;
     check_widths();
@@ -114,9 +113,8 @@ static void log_exercise(const char *level, const char *subsystems)
     team_cycle(false);
 }
 
-static void case_subsystems(int unused)
+static void case_subsystems(int)
 {
-    (void)unused;
     static const struct {
         const char *level, *subsystems;
         int versions, inits, calls, settings; /* lines so far */
@@ -144,9 +142,8 @@ static bool file_has(int fd, const char *text)
 }
 
 /* The log moves from one file to another and back to stdout, under a live communicator. */
-static void case_reset(int unused)
+static void case_reset(int)
 {
-    (void)unused;
     if (!crew.count)
         return;
     char paths[2][32] = {"/tmp/tutti-log.XXXXXX", "/tmp/tutti-log.XXXXXX"};
@@ -172,9 +169,8 @@ static void case_reset(int unused)
     }
 }
 
-static void case_dump(int unused)
+static void case_dump(int)
 {
-    (void)unused;
     const char **keys = NULL;
     int count = 0;
     char path[] = "/tmp/tutti-conf.XXXXXX";

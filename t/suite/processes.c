@@ -49,9 +49,8 @@ static void child_live(const struct batch *batch, const struct member *m)
     _exit(value != 7);
 }
 
-static void case_fork(int unused)
+static void case_fork(int)
 {
-    (void)unused;
     pthread_t busybody;
     struct batch *batch = batch_of((struct op)CALL(.count = 100000));
     FOR_MEMBERS (m) {
@@ -75,9 +74,8 @@ static void case_fork(int unused)
 }
 
 /* The ranks issue two communicators' calls in opposite orders, on a stream for each. */
-static void case_opposite_orders(int unused)
+static void case_opposite_orders(int)
 {
-    (void)unused;
     team_join(1, NULL);
     struct batch *batch = batch_create();
     for (int i = 0; i < 2 * SEATS; i++)
@@ -99,9 +97,8 @@ static void *breaker_run(void *comm)
 }
 
 /* A host rank's call blocks, so the same is a cycle. Each rank says where it is stuck. */
-static void case_cycle(int unused)
+static void case_cycle(int)
 {
-    (void)unused;
     team_join(1, NULL);
     struct batch *batch = batch_create();
     for (int i = 0; i < SEATS; i++)
@@ -188,9 +185,8 @@ static void case_rest(int how)
 }
 
 /* Even the hard limit is low, so the library cannot raise it. */
-static void case_few_descriptors(int unused)
+static void case_few_descriptors(int)
 {
-    (void)unused;
     if (setrlimit(RLIMIT_NOFILE, &(struct rlimit){256, 256}))
         give_up("cannot limit the descriptors: %s", strerror(errno));
     const int comms = is_full() || crew.team <= USUAL_RANKS ? 50 : 2;
@@ -202,9 +198,8 @@ static void case_few_descriptors(int unused)
     }
 }
 
-static void case_no_descriptors(int unused)
+static void case_no_descriptors(int)
 {
-    (void)unused;
     const ncclUniqueId id = crew_unique_id();
     struct member *m = crew.members;
     const rlim_t limit = (rlim_t)dup(STDIN_FILENO);
@@ -217,16 +212,14 @@ static void case_no_descriptors(int unused)
 }
 
 /* The slices have too few multiprocessors to be shared, so taking them for one GPU would show. */
-static void case_slices(int unused)
+static void case_slices(int)
 {
-    (void)unused;
     team_expect_path(0, "host memory");
     batch_exercise(0);
 }
 
-static void case_foreign_id(int unused)
+static void case_foreign_id(int)
 {
-    (void)unused;
     ncclUniqueId id = crew_unique_id();
     ncclComm_t comm = NULL;
     id.internal[strlen("tutti")]++;
@@ -236,9 +229,8 @@ static void case_foreign_id(int unused)
     REFUSED(ncclCommInitRank(&comm, 2, id, 0), ncclInvalidArgument, "NVIDIA");
 }
 
-static void case_settings_differ(int unused)
+static void case_settings_differ(int)
 {
-    (void)unused;
     const ncclUniqueId id = crew_unique_id();
     setenv("TUTTI_PROTOCOL", crew.index ? "staged" : "auto", 1);
     suite.backend->select(crew.members);
@@ -279,7 +271,7 @@ static void case_driver_fails(int number)
                                    (crew.index == 1 || strstr(error, "rank 1"))))
         fail("the message \"%s\" lacks the rank, %s or its result", error, call);
     long long (*counter)(const char *) =
-        (__typeof__(counter))dlsym(dlopen("libcuda.so.1", RTLD_NOW), "fakeCudaCounter");
+        (typeof(counter))dlsym(dlopen("libcuda.so.1", RTLD_NOW), "fakeCudaCounter");
     if (crew.index == 1 && !counter("injected"))
         skip("the library does not use %s that often here", call);
     EXPECT(crew_any(result == ncclSuccess) == (result == ncclSuccess));

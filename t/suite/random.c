@@ -91,9 +91,8 @@ static void case_random(int comms)
 }
 
 /* Sizes rise and fall, so that a slot's old flags lie under a later call with the same number. */
-static void case_stale_flags(int unused)
+static void case_stale_flags(int)
 {
-    (void)unused;
     struct batch *batch = batch_create();
     batch->jitter = 30;
     for (unsigned gap = 0; gap < 18; gap += suite.thinning) {

@@ -231,9 +231,8 @@ static void case_freed(int memory)
 }
 
 /* As PyTorch's watchdog does it. The peer comes later, and finds an offer that was withdrawn. */
-static void case_abort(int unused)
+static void case_abort(int)
 {
-    (void)unused;
     struct batch *batch = batch_of_one(MEMORY_PLAIN);
     const long long resting = allocations_at_rest(batch);
     struct handles handles = team_register();
@@ -262,9 +261,8 @@ static void case_abort(int unused)
 }
 
 /* Rank 0 goes on with its communicator, but must not keep the memory of one that has left. */
-static void case_owner_leaves(int unused)
+static void case_owner_leaves(int)
 {
-    (void)unused;
     struct batch *batch = batch_of_one(MEMORY_LIBRARY);
     const long long resting = allocations_at_rest(batch);
     team_register();
@@ -281,9 +279,8 @@ static void case_owner_leaves(int unused)
  * Rank 0 has a receive under way that ends only after its next launch. Closing a plain allocation
  * then would keep it from launching, so its peer's memory has to wait.
  */
-static void case_busy_peer(int unused)
+static void case_busy_peer(int)
 {
-    (void)unused;
     team_join(1, NULL);
     struct batch *batch = batch_of_one(MEMORY_PLAIN);
     const long long resting = allocations_at_rest(batch);
@@ -312,9 +309,8 @@ static void case_busy_peer(int unused)
 }
 
 /* As under PyTorch's expandable segments, the arena lies in several mappings. */
-static void case_pieces(int unused)
+static void case_pieces(int)
 {
-    (void)unused;
     const size_t piece = 2 * MIB;
     const size_t size = 3 * piece;
     struct batch *batch = batch_of_one(MEMORY_PLAIN);
@@ -383,9 +379,8 @@ static void case_nic(int memory)
     batch_destroy(batch);
 }
 
-static void case_switched_off(int unused)
+static void case_switched_off(int)
 {
-    (void)unused;
     FOR_MEMBERS (m) {
         void *handle = m;
         MUST(ncclCommRegister(m->seats[0].comm, m, sizeof(*m), &handle));

@@ -70,9 +70,8 @@ static const struct {
     {"NCCL_NO_SUCH_SETTING", {"%s%n"}, {NULL}},
 };
 
-static void case_environment(int unused)
+static void case_environment(int)
 {
-    (void)unused;
     if (!crew.count)
         return;
     for (int i = 0; i < LENGTH(spellings); i++) {
@@ -147,9 +146,8 @@ static void check_log_file(void)
     unlink(path);
 }
 
-static void case_files(int unused)
+static void case_files(int)
 {
-    (void)unused;
     char folder[] = "/tmp/tutti-settings.XXXXXX";
     if (!crew.count)
         return;
@@ -166,15 +164,13 @@ static void case_files(int unused)
     rmdir(folder);
 }
 
-static void case_exercise(int unused)
+static void case_exercise(int)
 {
-    (void)unused;
     batch_exercise(0);
 }
 
-static void case_without_shm(int unused)
+static void case_without_shm(int)
 {
-    (void)unused;
     team_expect_path(0, "tcp");
     batch_exercise(0);
 }
@@ -213,9 +209,8 @@ static void address_with_free_port(char *text, size_t room)
 }
 
 /* With NCCL_COMM_ID, each process makes the id by itself. */
-static void case_comm_id(int unused)
+static void case_comm_id(int)
 {
-    (void)unused;
     char address[32] = "";
     if (crew.index == 0)
         address_with_free_port(address, sizeof(address));

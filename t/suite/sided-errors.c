@@ -40,9 +40,8 @@ static void arguments_check(const struct member *m, void *buffer, ncclWindow_t w
     RETURNS(ncclCommWindowDeregister(comm, (ncclWindow_t)waits), ncclInvalidUsage);
 }
 
-static void case_arguments(int unused)
+static void case_arguments(int)
 {
-    (void)unused;
     /* A process has one last error, so only one thread makes mistakes. */
     const struct member *m = crew.members;
     if (crew.index == 0)
@@ -59,9 +58,8 @@ static void case_arguments(int unused)
 }
 
 /* The bytes of ncclCommProperties_t, as programs of two releases have it. */
-static void case_properties(int unused)
+static void case_properties(int)
 {
-    (void)unused;
     ncclResult_t (*query)(ncclComm_t, void *);
     *(void **)&query = dlsym(RTLD_DEFAULT, "ncclCommQueryProperties");
     FOR_MEMBERS (m) {
@@ -151,9 +149,8 @@ static void case_withdrawn(int how)
     scene_close(scene);
 }
 
-static void case_abort_wait(int unused)
+static void case_abort_wait(int)
 {
-    (void)unused;
     struct scene *scene = scene_open(MEMORY_PLAIN, KIB);
     FOR_MEMBERS (m) {
         if (m->rank > 0)

@@ -41,9 +41,8 @@ static void case_crossing(int memory)
 }
 
 /* Rank 0's data goes round the ranks. In each one's group, the put follows the wait. */
-static void case_relay(int unused)
+static void case_relay(int)
 {
-    (void)unused;
     struct scene *scene = scene_open(MEMORY_LIBRARY, 300 * KIB);
     MUST(ncclGroupStart());
     FOR_MEMBERS (m) {
@@ -64,9 +63,8 @@ static void case_relay(int unused)
 }
 
 /* Rank 1 joins the collectives only once it has the put, which its peers' groups name last. */
-static void case_with_collectives(int unused)
+static void case_with_collectives(int)
 {
-    (void)unused;
     struct scene *scene = scene_open(MEMORY_PLAIN, 300 * KIB);
     struct batch *batch = batch_create();
     batch_add(batch, (struct op){.kind = ALL_GATHER, .blocks = PACKED, .count = 70});
@@ -86,9 +84,8 @@ static void case_with_collectives(int unused)
 }
 
 /* Two windows that are registered in one group, of sizes that differ from rank to rank. */
-static void case_windows(int unused)
+static void case_windows(int)
 {
-    (void)unused;
     struct scene *scene = scene_open(MEMORY_PLAIN, 64 * KIB);
     ncclWindow_t windows[MAX_RANKS][2] = {{NULL}};
     MUST(ncclGroupStart());
@@ -128,9 +125,8 @@ static void member_signal(const struct member *m, int index, int context)
 }
 
 /* With no window. A wait takes just its count, and only of its own index and context. */
-static void case_counts(int unused)
+static void case_counts(int)
 {
-    (void)unused;
     union {
         ncclConfig_t config;
         int words[30];
@@ -169,9 +165,8 @@ static void case_counts(int unused)
 }
 
 /* Signals and data that no wait has taken outlast the suspension. */
-static void case_suspended(int unused)
+static void case_suspended(int)
 {
-    (void)unused;
     struct scene *scene = scene_open(MEMORY_LIBRARY, 300 * KIB);
     scene_draw(scene, 8);
     scene_issue_puts(scene);
@@ -183,9 +178,8 @@ static void case_suspended(int unused)
 }
 
 #ifdef HAVE_CUDA
-static void case_graph(int unused)
+static void case_graph(int)
 {
-    (void)unused;
     struct scene *scene = scene_open(MEMORY_LIBRARY, 300 * KIB);
     scene_draw(scene, 12);
     graphs_begin(false);
@@ -210,9 +204,8 @@ static void case_graph(int unused)
  * Rank 0 puts into memory that it cannot map, over and over and through two windows, and signals
  * far more often. Rank 1 makes no call meanwhile, and must not keep it all.
  */
-static void case_flood(int unused)
+static void case_flood(int)
 {
-    (void)unused;
     enum {
         SIGNALS = 8000
     };

@@ -264,9 +264,8 @@ static bool soak_era(struct soak *soak, long end)
     return !over;
 }
 
-static void case_soak(int unused)
+static void case_soak(int)
 {
-    (void)unused;
     const struct seat team = seat_among(0, crew.team, false);
     struct soak soak = {.state = crew.seed,
                         .own = mix(crew.seed, (uint64_t)crew.index),

@@ -195,9 +195,8 @@ static void case_state(int index)
 }
 
 /* All cases before this have left the processes fit for a new communicator. */
-static void case_afterwards(int unused)
+static void case_afterwards(int)
 {
-    (void)unused;
     batch_exercise(0);
 }
 

@@ -55,9 +55,8 @@ static void case_default(int per_thread)
 }
 
 /* Each call reduces the last one's output, on another stream, and nothing else orders them. */
-static void case_alternating(int unused)
+static void case_alternating(int)
 {
-    (void)unused;
     struct batch *batch = batch_create();
     batch->jitter = 2;
     for (size_t count = 3; count < 1000000; count *= 60)
@@ -67,9 +66,8 @@ static void case_alternating(int unused)
 }
 
 /* The same after a long run on one stream, when a library may have stopped expecting a change. */
-static void case_settled(int unused)
+static void case_settled(int)
 {
-    (void)unused;
     struct batch *batch = batch_create();
     for (int i = 1; i <= 200; i++)
         batch_add(batch, (struct op){.type = ncclUint32,
@@ -103,9 +101,8 @@ static CUstream stream_replace(struct member *member)
     return before;
 }
 
-static void case_destroyed(int unused)
+static void case_destroyed(int)
 {
-    (void)unused;
     CUstream own[MAX_RANKS] = {NULL};
     struct batch *batch = batch_create();
     for (int i = 0; i < 3; i++)
@@ -137,9 +134,8 @@ static void case_destroyed(int unused)
 }
 
 /* Rank 0 makes all its calls, its first send among them, before any peer makes one. */
-static void case_never_waits(int unused)
+static void case_never_waits(int)
 {
-    (void)unused;
     struct batch *batch = batch_create();
     batch_add(batch, (struct op){.kind = MESSAGE, .count = 300000, .peer = 1});
     batch_add_sample(batch, 0);
@@ -155,9 +151,8 @@ static void case_never_waits(int unused)
     batch_destroy(batch);
 }
 
-static void case_no_context(int unused)
+static void case_no_context(int)
 {
-    (void)unused;
     CUcontext current = NULL;
     struct batch *batch = batch_create();
     batch_add_sample(batch, 0);
@@ -171,9 +166,8 @@ static void case_no_context(int unused)
 }
 
 /* A program that never polls must not get its stream back as if the call had worked. */
-static void case_hold_timeout(int unused)
+static void case_hold_timeout(int)
 {
-    (void)unused;
     struct batch *batch = batch_create();
     batch_add(batch, (struct op){.type = ncclInt32, .count = 100});
     batch_load(batch);

@@ -4,7 +4,6 @@
 #define TUTTI_T_SUITE_H
 
 #include <nccl.h>
-#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <tutti.h>
@@ -180,7 +179,7 @@ struct crew {
     uint64_t seed; /* differs by case and layout, so that thinning drops other calls in each */
 };
 
-extern _Thread_local struct crew crew;
+extern thread_local struct crew crew;
 
 /* NOLINTNEXTLINE(bugprone-macro-parentheses): declares its argument */
 #define FOR_MEMBERS(m) for (struct member *m = crew.members; m < crew.members + crew.count; m++)
@@ -232,7 +231,7 @@ void crew_expect_death(void);
 /* Verdicts. Any thread may give them. */
 
 PRINTF(1, 2) void fail(const char *format, ...);
-PRINTF(1, 2) __attribute__((noreturn)) void give_up(const char *format, ...);
+[[noreturn]] PRINTF(1, 2) void give_up(const char *format, ...);
 PRINTF(1, 2) void skip(const char *format, ...);
 PRINTF(1, 2) void doing(const char *format, ...); /* shown if the case hangs */
 bool case_has_failed(void);

@@ -18,9 +18,8 @@ static void member_expect_stats(const struct member *m, bool suspended)
 }
 
 /* The calls are still queued when it begins. It can be split, and destroyed, while suspended. */
-static void case_suspend(int unused)
+static void case_suspend(int)
 {
-    (void)unused;
     struct batch *batch = batch_create();
     batch_add_sample(batch, 0);
     batch_load(batch);
@@ -41,9 +40,8 @@ static void case_suspend(int unused)
 }
 
 /* Suspending is refused if that would lose the message, which arrives either way. */
-static void case_suspend_unread(int unused)
+static void case_suspend_unread(int)
 {
-    (void)unused;
     struct batch *batch = batch_create();
     batch_add(batch, (struct op){.kind = MESSAGE, .type = ncclInt32, .count = 9, .peer = 1});
     batch_load(batch);

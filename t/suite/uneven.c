@@ -58,9 +58,8 @@ ncclResult_t uneven_call(const struct op *op, const void *send, void *recv, cons
                           packed ? NULL : in.offsets, op->type, seat->comm, stream);
 }
 
-static void case_blocks(int unused)
+static void case_blocks(int)
 {
-    (void)unused;
     static const size_t counts[] = {1000, 0, 1, 7, 40000, 300001};
     struct batch *batch = batch_create();
     for (int i = 0; i < 8 * LENGTH(counts); i++)
@@ -76,9 +75,8 @@ static void case_blocks(int unused)
 
 /* Receives are issued before the collectives and sends after them, with as many bytes as a block.
  */
-static void case_group(int unused)
+static void case_group(int)
 {
-    (void)unused;
     struct batch *batch = batch_create();
     for (int i = 0; i < 4 * crew.team; i++)
         batch_add(batch, (struct op){.kind = i % 4 == 1   ? ALL_GATHER
@@ -95,9 +93,8 @@ static void case_group(int unused)
 }
 
 /* Only the first thread groups the calls, and each is behind another on its peers' stream. */
-static void case_grouped_by_one(int unused)
+static void case_grouped_by_one(int)
 {
-    (void)unused;
     const bool joined = crew.index == 0;
     const struct op uneven = {.kind = ALL_GATHER, .blocks = PACKED, .barrier = true, .count = 500};
     struct batch *batch = batch_create();
@@ -111,9 +108,8 @@ static void case_grouped_by_one(int unused)
 }
 
 /* Each thread cuts one run of collectives on two communicators into groups of its own. */
-static void case_regrouped(int unused)
+static void case_regrouped(int)
 {
-    (void)unused;
     struct batch *batch = batch_create();
     team_join(1, NULL);
     for (uint64_t i = 0; i < 24 + 96 / suite.thinning; i++) {
@@ -130,9 +126,8 @@ static void case_regrouped(int unused)
 }
 
 /* Each rank in turn comes late, and finds that no other has got through. */
-static void case_barrier(int unused)
+static void case_barrier(int)
 {
-    (void)unused;
     for (int late = 0; late < crew.team; late++) {
         FOR_MEMBERS (m) {
             if (m->rank == late) {
@@ -148,9 +143,8 @@ static void case_barrier(int unused)
     }
 }
 
-static void case_arguments(int unused)
+static void case_arguments(int)
 {
-    (void)unused;
     const ncclResult_t bad = ncclInvalidArgument;
     const size_t ones[] = {1, 1};
     const size_t twos[] = {2, 2};

@@ -128,9 +128,8 @@ static void vast_run(enum kind kind, unsigned char **memory, unsigned char **sta
     crew_barrier();
 }
 
-static void case_vast(int unused)
+static void case_vast(int)
 {
-    (void)unused;
     static const enum kind kinds[] = {ALL_REDUCE, ALL_GATHER, REDUCE_SCATTER, MESSAGE};
     unsigned char *memory[2] = {NULL};
     unsigned char *stage[2] = {NULL};

@@ -58,7 +58,7 @@ char *world_output(off_t from, off_t to);
 void layout_enter(int process);
 
 /* The life of one of the world's processes. */
-__attribute__((noreturn)) void crew_process(int process);
+[[noreturn]] void crew_process(int process);
 
 static inline bool case_is_fatal(const struct test_case *test)
 {

@@ -43,12 +43,10 @@ static void must(int status)
     }
 }
 
-static int aside_post(struct tutti_link *link, const struct tutti_frame *frame, const void *payload,
-                      atomic_int *pending)
+static int aside_post(struct tutti_link *, const struct tutti_frame *frame, const void *payload,
+                      atomic_int *)
 {
     struct tutti_letter *letter = tutti_letter_create(frame);
-    (void)link;
-    (void)pending;
     detours += frame->kind == TUTTI_FRAME_DETOUR;
     memcpy(letter->payload, payload, frame->bytes);
     letter->next = sides[frame->target].asides;
@@ -56,9 +54,8 @@ static int aside_post(struct tutti_link *link, const struct tutti_frame *frame, 
     return TUTTI_OK;
 }
 
-static int aside_poll(struct tutti_link *link)
+static int aside_poll(struct tutti_link *)
 {
-    (void)link;
     return TUTTI_OK;
 }
 
@@ -228,7 +225,7 @@ static void mute(int rank, bool mutes)
     char command[80];
     snprintf(command, sizeof(command), "tc qdisc %s dev e%d root netem loss 100%%",
              mutes ? "add" : "del", rank);
-    /* NOLINTNEXTLINE(cert-env33-c): the command is fixed */
+    /* NOLINTNEXTLINE(bugprone-command-processor): the command is fixed */
     must(system(command) ? tutti_fail(TUTTI_ERR_SYSTEM, "%s failed", command) : TUTTI_OK);
 }
 

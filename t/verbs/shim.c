@@ -19,7 +19,7 @@
 #include "../cuda/rdma.h"
 
 #undef ibv_query_port
-#define REAL(name) ((__typeof__(name) *)dlsym(RTLD_NEXT, #name))
+#define REAL(name) ((typeof(name) *)dlsym(RTLD_NEXT, #name))
 #define MARK 0x80000000U
 
 /* A shadow has mr and bytes, a queue pair qp, and a write that has landed qp and size. */
@@ -68,10 +68,10 @@ static bool gpu_mode_is(const char *mode)
 
 static bool gpu_move(enum fake_dma action, uintptr_t address, size_t size, char *host)
 {
-    static _Atomic(__typeof__(fakeCudaDma) *) dma;
+    static _Atomic(typeof(fakeCudaDma) *) dma;
     void *driver = dma ? NULL : dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD);
     if (driver)
-        dma = (__typeof__(fakeCudaDma) *)dlsym(driver, "fakeCudaDma");
+        dma = (typeof(fakeCudaDma) *)dlsym(driver, "fakeCudaDma");
     return dma && dma(action, address, size, host);
 }
 

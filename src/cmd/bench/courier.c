@@ -124,7 +124,7 @@ static void relay(struct bench_courier *courier, int socket, struct bench_call c
     free(notes);
 }
 
-static _Noreturn void run_courier(struct bench_courier *courier, int socket)
+[[noreturn]] static void run_courier(struct bench_courier *courier, int socket)
 {
     const struct bench_launcher *launcher = courier->launcher;
     command_name = "tutti bench: side channel";

@@ -50,15 +50,13 @@ static void host_close(struct bench_device *device)
     free(device->window);
 }
 
-static void host_copy(struct bench_device *device, void *to, const void *from, size_t bytes)
+static void host_copy(struct bench_device *, void *to, const void *from, size_t bytes)
 {
-    (void)device;
     memcpy(to, from, bytes);
 }
 
-static void host_set(struct bench_device *device, void *to, unsigned char byte, size_t bytes)
+static void host_set(struct bench_device *, void *to, unsigned char byte, size_t bytes)
 {
-    (void)device;
     memset(to, byte, bytes);
 }
 
@@ -67,15 +65,13 @@ static void host_mark(struct bench_device *device, int which)
     device->times[which] = bench_host_seconds();
 }
 
-static void host_wait(struct bench_device *device)
+static void host_wait(struct bench_device *)
 {
-    (void)device;
 }
 
-static bool host_equal(struct bench_device *device, const void *left, const void *right,
-                       size_t count, size_t size)
+static bool host_equal(struct bench_device *, const void *left, const void *right, size_t count,
+                       size_t size)
 {
-    (void)device;
     return !memcmp(left, right, count * size);
 }
 

@@ -131,7 +131,7 @@ static void set_host(const struct bench_round *round, int rank)
     free(name);
 }
 
-static _Noreturn void run_process(const struct bench_job *job, const char *library, int rank)
+[[noreturn]] static void run_process(const struct bench_job *job, const char *library, int rank)
 {
     const struct bench_round *round = job->round;
     /* NCCL_DEBUG writes to standard output, which is the report's. */

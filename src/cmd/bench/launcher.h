@@ -4,7 +4,6 @@
 #define TUTTI_CMD_BENCH_LAUNCHER_H
 
 #include <nccl.h>
-#include <stdbool.h>
 
 /* In the order in which they nest: the first may run under the second. */
 enum bench_launcher_kind {

@@ -39,7 +39,7 @@
     X(ncclCommWindowDeregister)
 /* clang-format on */
 
-#define MEMBER(name) __typeof__(name) *(name);
+#define MEMBER(name) typeof(name) *(name);
 #define BIND(name) command_look_up(handle, #name, (void *)&api.name);
 #define REQUIRE(name)                                       \
     if (!command_look_up(handle, #name, (void *)&api.name)) \
@@ -55,9 +55,9 @@ static struct {
     MEMBER(ncclCommSplit)
     MEMBER(ncclRedOpCreatePreMulSum)
     MEMBER(ncclRedOpDestroy)
-    __typeof__(ncclAllGather) *ncclAlltoAll;
-    __typeof__(ncclBroadcast) *ncclGather;
-    __typeof__(ncclBroadcast) *ncclScatter;
+    typeof(ncclAllGather) *ncclAlltoAll;
+    typeof(ncclBroadcast) *ncclGather;
+    typeof(ncclBroadcast) *ncclScatter;
     const char *(*tuttiGetVersion)(void);
     ncclResult_t (*tuttiCommGetPath)(ncclComm_t, const char **);
 } api;

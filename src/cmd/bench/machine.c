@@ -73,9 +73,8 @@ static void probe_gpus(struct bench_machine *machine, bool required)
     munmap(shared, sizeof(*shared));
 }
 #else
-static void probe_gpus(struct bench_machine *machine, bool required)
+static void probe_gpus(struct bench_machine *, bool required)
 {
-    (void)machine;
     if (required)
         command_die("this build has no CUDA support; use --device host");
 }

@@ -3,7 +3,6 @@
 #ifndef TUTTI_CMD_BENCH_MACHINE_H
 #define TUTTI_CMD_BENCH_MACHINE_H
 
-#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 

@@ -3,7 +3,6 @@
 #ifndef TUTTI_CMD_BENCH_POINT_H
 #define TUTTI_CMD_BENCH_POINT_H
 
-#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 

@@ -21,7 +21,7 @@ double bench_result_bandwidth(const struct bench_result *result, const struct be
     return result->seconds > 0 ? (double)bench_point_bytes(point) / result->seconds * 1e-9 : 0;
 }
 
-_Static_assert((int)BENCH_CORNERS >= (int)BENCH_COLLECTIVES, "scores have room for either parts");
+static_assert((int)BENCH_CORNERS >= (int)BENCH_COLLECTIVES, "scores have room for either parts");
 
 double bench_round_floor(const struct bench_round *round, size_t point)
 {

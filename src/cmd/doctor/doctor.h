@@ -3,8 +3,6 @@
 #ifndef TUTTI_CMD_DOCTOR_DOCTOR_H
 #define TUTTI_CMD_DOCTOR_DOCTOR_H
 
-#include <stdbool.h>
-
 #include "cmd/command.h"
 
 enum doctor_grade {

@@ -44,9 +44,8 @@ static void gpus_absent(const struct doctor_options *options, const char *why, c
 
 #ifndef HAVE_CUDA
 
-void doctor_enter(void *context)
+void doctor_enter(void *)
 {
-    (void)context;
 }
 
 void doctor_check_gpus(const struct doctor_options *options)

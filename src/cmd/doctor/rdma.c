@@ -153,10 +153,9 @@ static bool rdma_try(void)
     return false;
 }
 
-void doctor_check_rdma(const struct doctor_options *options)
+void doctor_check_rdma(const struct doctor_options *)
 {
     glob_t ports;
-    (void)options;
     doctor_step("reading the RDMA ports");
     rdma_list(FOLDER "*/ports/*", &ports);
     for (size_t i = 0; i < ports.gl_pathc; i++)

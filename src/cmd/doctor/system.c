@@ -29,12 +29,11 @@ static bool interface_describe(const struct ifaddrs *entry)
     return runs;
 }
 
-void doctor_check_network(const struct doctor_options *options)
+void doctor_check_network(const struct doctor_options *)
 {
     struct doctor_trial trial = {.apart = true};
     struct ifaddrs *list;
     bool reachable = false;
-    (void)options;
     if (getifaddrs(&list))
         command_die("cannot list the network interfaces: %s", strerror(errno));
     for (const struct ifaddrs *entry = list; entry; entry = entry->ifa_next)
@@ -77,7 +76,7 @@ static void limit_check(const struct limit *limit)
                    limit->name, (uint64_t)(value / limit->unit), limit->unit > 1 ? " KiB" : "");
 }
 
-void doctor_check_limits(const struct doctor_options *options)
+void doctor_check_limits(const struct doctor_options *)
 {
     const struct limit limits[] = {
         {RLIMIT_MEMLOCK, false, "locked memory (ulimit -l)",
@@ -92,7 +91,6 @@ void doctor_check_limits(const struct doctor_options *options)
          "CUDA reserves far more addresses than it uses memory. Remove the limit, and bound memory "
          "with a cgroup."},
     };
-    (void)options;
     for (size_t i = 0; i < COMMAND_LENGTH(limits); i++)
         limit_check(&limits[i]);
 }

@@ -15,7 +15,7 @@
     X(ncclGetUniqueId) X(ncclCommInitRank) X(ncclCommAbort) X(ncclGroupStart) X(ncclGroupEnd) \
     X(ncclAllReduce) X(ncclGetLastError) X(tuttiGetVersion) X(tuttiCommGetPath)
 /* clang-format on */
-#define MEMBER(name) __typeof__(name) *(name);
+#define MEMBER(name) typeof(name) *(name);
 #define BIND(name)                                          \
     if (!command_look_up(handle, #name, (void *)&api.name)) \
         command_die("%s lacks %s", file, #name);
@@ -123,10 +123,9 @@ bool doctor_try(struct doctor_trial *trial)
     return !*trial->error;
 }
 
-void doctor_check_library(const struct doctor_options *options)
+void doctor_check_library(const struct doctor_options *)
 {
     struct doctor_trial trial = {0};
-    (void)options;
     doctor_step("loading the library");
     trial_load();
     doctor_ok("Tutti %s in %s", api.tuttiGetVersion(), file);

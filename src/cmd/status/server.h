@@ -3,7 +3,6 @@
 #ifndef TUTTI_CMD_STATUS_SERVER_H
 #define TUTTI_CMD_STATUS_SERVER_H
 
-#include <stdbool.h>
 #include <stdint.h>
 
 struct server;

@@ -123,7 +123,7 @@ CUresult run(const char *name, struct probe probe)
     return cuCtxSynchronize();
 }
 
-static _Noreturn void check_child(const struct check *check, int log)
+[[noreturn]] static void check_child(const struct check *check, int log)
 {
     static char settings[256];
     snprintf(settings, sizeof(settings), "%s", check->settings ? check->settings : "");

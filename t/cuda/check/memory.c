@@ -159,7 +159,7 @@ static void denied(void)
 }
 
 /* Stores the number of its one visible GPU in the word of that number. */
-static _Noreturn void importer(const char *gpu, int number_from)
+[[noreturn]] static void importer(const char *gpu, int number_from)
 {
     int descriptor;
     char path[64];

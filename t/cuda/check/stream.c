@@ -38,9 +38,8 @@ static void digit(CUstream stream, uint64_t value)
     OK(launch(stream, "digit", (struct probe){digits, NULL, value}));
 }
 
-static void open_gate(void *unused)
+static void open_gate(void *)
 {
-    (void)unused;
     /* Time for any work that wrongly does not wait. */
     usleep(20000);
     __atomic_store_n(gate, 1, __ATOMIC_RELEASE);
