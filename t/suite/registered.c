@@ -107,6 +107,8 @@ static void await_allocations(long long most)
 static long long allocations_at_rest(struct batch *batch)
 {
     const long long before = counter("allocations");
+    /* A peer that registers has this process map its memory, which must not be in that count. */
+    crew_barrier();
     struct handles handles = team_register();
     await_direct(batch, NULL);
     team_deregister(&handles);
