@@ -16,8 +16,8 @@ compilations() {
     for file in $(sources '*.c' '*.cc' '*.cpp' '*.cu'); do
         new+=(-W "$top/$file")
     done
-    make -n V=1 CC=@cc CXX=@cc "${new[@]}" all-am check-programs |
-        sed -En 's/ &&\\$//; s/.*@cc (.*) -MT .* -c -o ([^ ]+) (.*)/\2 \3 \1/p' >"$scratch/compilations"
+    make -n V=1 CC=%cc CXX=%cc "${new[@]}" all-am check-programs |
+        sed -En 's/ &&\\$//; s/.*%cc (.*) -MT .* -c -o ([^ ]+) (.*)/\2 \3 \1/p' >"$scratch/compilations"
 }
 
 # analyse SOURCE FLAG...: with its usual budget of 225,000 nodes, the path analyser spends seconds on
