@@ -23,7 +23,8 @@ struct entry {
     int order;      /* of joining, from 1 */
     bool told;      /* of the failure */
     bool waits;
-    int fd; /* while it waits */
+    int rank; /* these two are valid while it waits */
+    int fd;
     SLIST_ENTRY(entry) link;
     struct tutti_address address;
 };
@@ -85,7 +86,7 @@ static void registrar_reply(struct registrar *registrar, int rank, int fd)
 static void registrar_reply_to_all(struct registrar *registrar)
 {
     for (struct entry *each = SLIST_FIRST(&registrar->waiting); each; each = SLIST_NEXT(each, link))
-        registrar_reply(registrar, (int)(each - registrar->entries), each->fd);
+        registrar_reply(registrar, each->rank, each->fd);
 }
 
 static void registrar_dismiss_all(struct registrar *registrar)
@@ -175,6 +176,7 @@ static void registrar_serve(struct registrar *registrar, const struct tutti_requ
     else
         SLIST_INSERT_HEAD(&registrar->waiting, entry, link);
     entry->waits = true;
+    entry->rank = request->rank;
     entry->fd = fd;
 }
 
@@ -214,8 +216,8 @@ static void registrar_make_round(struct registrar *registrar)
     for (struct entry *each = SLIST_FIRST(&registrar->waiting); each;
          each = SLIST_NEXT(each, link)) {
         if (poll(&(struct pollfd){each->fd, POLLRDHUP, 0}, 1, 0) > 0)
-            registrar_fail(registrar, tutti_fail(TUTTI_ERR_REMOTE, "rank %d exited during init",
-                                                 (int)(each - registrar->entries)));
+            registrar_fail(registrar,
+                           tutti_fail(TUTTI_ERR_REMOTE, "rank %d exited during init", each->rank));
     }
     if (!registrar->reply.error.status)
         registrar_report_missing(registrar);

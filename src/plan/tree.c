@@ -49,9 +49,8 @@ static struct run run_without(struct run run, int at, int gap)
 /* The hosts that a whole node of a level covers. */
 static int tree_hosts(const struct tutti_tree *tree, int level)
 {
-    if (level <= TUTTI_LEVEL_HOST)
-        return 1;
-    return tree->route->first_radix << 2 * (level - TUTTI_LEVEL_HOST - 1);
+    const int later_hops = level - TUTTI_LEVEL_HOST - 1;
+    return later_hops < 0 ? 1 : tree->route->first_radix << 2 * later_hops;
 }
 
 static_assert(TUTTI_RADIX == 1 << 2, "tree_hosts() shifts by the radix");

@@ -2,6 +2,7 @@
 /* The memory that puts may use, registered on every rail. */
 #include "config.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/resource.h>
 
@@ -47,7 +48,9 @@ static int enrol_register(const struct verbs_rail *rail, const struct tutti_regi
         (*mr = ibv.reg_dmabuf_mr(domain, region->dmabuf_offset, region->bytes, base, region->dmabuf,
                                  access)))
         return TUTTI_OK;
-    const char *dmabuf = region->dmabuf >= 0 ? strerror(errno) : "the driver gave none";
+    char dmabuf[80];
+    snprintf(dmabuf, sizeof(dmabuf), "%s",
+             region->dmabuf >= 0 ? strerror(errno) : "the driver gave none");
     if ((*mr = ibv.reg_mr(domain, region->base, region->bytes, base, access)))
         return TUTTI_OK;
     if (!region->on_gpu)
