@@ -68,27 +68,40 @@ nvtx_provide() {
     echo "$cache"/nvtx/targets/*/include
 }
 
-# Fetches the bundled libraries' sources through apt, without touching the system's own lists. On
-# Debian they are those of "testing", which follows the libraries' releases.
+# source_lists_write FOLDER: the system's repositories, for sources. Debian's "testing" follows the
+# libraries' releases, so on Debian it and "stable" take the place of the system's own suite.
+source_lists_write() {
+    local file suite own
+    # shellcheck source=/dev/null
+    own=$(. /etc/os-release && [ "$ID" != debian ] || echo "${VERSION_CODENAME-}")
+    for file in /etc/apt/sources.list /etc/apt/sources.list.d/*.{list,sources}; do
+        [ -f "$file" ] || continue
+        for suite in testing ${own:+stable}; do
+            sed -e '/^deb-src /d; s/^deb /deb-src /; s/^Types:.*/Types: deb-src/' \
+                -e "${own:+s/\\b$own\\b/$suite/g}" "$file" >"$1/$suite-${file##*/}"
+        done
+    done
+}
+
+# Fetches the bundled libraries' latest sources through apt, without touching the system's lists.
 sources_provide() {
-    local apt=$cache/apt name file options suite
+    local apt=$cache/apt name get
     [ ! -d "$cache/sources" ] || return 0
     need apt-get "the sources of ${BUNDLED[*]} in folders of those names under $cache/sources"
     say "Fetching the sources of ${BUNDLED[*]}"
     fresh "$apt"
     mkdir -p "$apt"/{etc,lists/partial,sources}
-    suite=$(. /etc/os-release && [ "$ID" != debian ] || echo "s/\\b$VERSION_CODENAME\\b/testing/g")
-    for file in /etc/apt/sources.list /etc/apt/sources.list.d/*.{list,sources}; do
-        [ ! -f "$file" ] ||
-            sed -e '/^deb-src /d; s/^deb /deb-src /; s/^Types:.*/Types: deb-src/' -e "$suite" \
-                "$file" >"$apt/etc/${file##*/}"
-    done
-    options=(-o Dir::Etc::SourceList=/dev/null -o "Dir::Etc::SourceParts=$apt/etc"
+    source_lists_write "$apt/etc"
+    get=(env -C "$apt" apt-get -o Dir::Etc::SourceList=/dev/null -o "Dir::Etc::SourceParts=$apt/etc"
         -o "Dir::State::Lists=$apt/lists" -o "Dir::Cache=$apt")
     # Some repositories have no sources. If one that matters has none, the next step says so.
-    apt-get "${options[@]}" update >"$apt/log" 2>&1 || true
+    "${get[@]}" update >"$apt/log" 2>&1 || true
     for name in "${BUNDLED[@]}"; do
-        logged "$apt/log" env -C "$apt" apt-get "${options[@]}" source "$name"
+        if ! "${get[@]}" source "$name" >>"$apt/log" 2>&1; then
+            say "The mirror lacks the latest $name: taking that of Debian's stable release"
+            logged "$apt/log" "${get[@]}" source "$name/stable"
+        fi
+        say "Bundling $(basename "$apt/$name"-*/)"
         mv "$apt/$name"-*/ "$apt/sources/$name"
         logged "$apt/log" autoreconf -fi "$apt/sources/$name"
     done

@@ -18,6 +18,7 @@
 %endif
 
 %bcond_without check
+%bcond_without system_gcc
 %global level 2.27.7
 %global library libtutti-%{flavour}
 %global command tutti-%{flavour}
@@ -38,7 +39,9 @@ License:        BSD-3-Clause
 Source0:        tutti-%{version}.tar.xz
 ExclusiveArch:  x86_64 aarch64 ppc64le
 
+%if %{with system_gcc}
 BuildRequires:  gcc >= 16
+%endif
 BuildRequires:  gcc-c++ make
 BuildRequires:  libsodium-static
 BuildRequires:  pkgconfig(hwloc) pkgconfig(jansson) pkgconfig(libibverbs) pkgconfig(libsodium)

@@ -1,25 +1,29 @@
 #!/usr/bin/env bash
 # SPDX-License-Identifier: BSD-3-Clause
-# Follows the Dockerfile's steps in chroots, with no Docker. TUTTI_TEST_ROOT, a clean Debian 12,
-# stands for that image, and this system's micromamba for the other. The steps use the network.
+# Follows the Dockerfile's steps in chroots, with no Docker. Clean Debian roots stand for two of its
+# images, and this system's micromamba for the third. The steps use the network.
 NEEDS_ROOTS=1
 # shellcheck source=t/package/common.sh
 . "$TUTTI_SRCDIR/t/package/common.sh"
 is_full || skip_all "it takes minutes, so it runs at TUTTI_TEST_LEVEL=full"
-[ -d "${TUTTI_TEST_ROOT-}" ] || skip_all "TUTTI_TEST_ROOT names no clean Debian root"
+[ -d "${TUTTI_TEST_ROOT-}" ] || skip_all "TUTTI_TEST_ROOT names no clean Debian 12"
+[ -d "${TUTTI_TEST_BUILDER-}" ] || skip_all "TUTTI_TEST_BUILDER names no clean Debian 14"
 needs micromamba cuobjdump
 cd "$scratch" || exit
-root_create build "$TUTTI_TEST_ROOT" || skip_all "it needs root, and the right to mount an overlay"
+root_create build "$TUTTI_TEST_BUILDER" || skip_all "it needs root, and the right to mount an overlay"
 root_create runtime "$TUTTI_TEST_ROOT"
 root_put micromamba bin "$(realpath "$(command -v micromamba)")"
 
 # copy [--from=STAGE] FROM TO
 copy() {
-    local from=$scratch/tutti-$version/ to=layers/$stage/changes/${*: -1}
+    local from=$scratch/tutti-$version to=layers/$stage/changes/${*: -1}
     [ $# = 2 ] || from=layers/${1#*=}/changes
+    from+=/${*: -2:1}
+    # Of a folder, Docker copies the content.
+    [ ! -d "$from" ] || from+=/.
     mkdir -p "${to%/*}"
     # shellcheck disable=SC2086 # a pattern
-    cp -a "$from"${*: -2:1} "$to"
+    cp -a $from "$to"
 }
 
 # docker_build NAME=VALUE...: a second build starts from the first one's build stage, so it fetches less.
