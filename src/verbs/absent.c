@@ -4,32 +4,29 @@
 
 #include "verbs/verbs.h"
 
-#pragma GCC diagnostic ignored "-Wunused-parameter"
-
-int tutti_verbs_sift(struct tutti_survey *survey)
+int tutti_verbs_sift(struct tutti_survey *)
 {
     return tutti_fail(TUTTI_ERR_SYSTEM, "this Tutti was built without verbs; install rdma-core's "
                                         "headers, and build it with --with-verbs");
 }
 
-int tutti_verbs_create(const struct tutti_verbs_setup *setup, const struct tutti_survey *survey,
-                       size_t wanted, struct tutti_link **linkp)
+int tutti_verbs_create(const struct tutti_verbs_setup *, const struct tutti_survey *, size_t,
+                       struct tutti_link **)
 {
     return tutti_verbs_sift(NULL);
 }
 
-int tutti_verbs_prove(struct tutti_link *link, int peer)
+int tutti_verbs_prove(struct tutti_link *, int)
 {
     return tutti_verbs_sift(NULL);
 }
 
-const struct tutti_ib_port *tutti_verbs_farthest(struct tutti_link *link)
+const struct tutti_ib_port *tutti_verbs_farthest(struct tutti_link *)
 {
     return NULL;
 }
 
-int tutti_verbs_reach_gpu(struct tutti_link *link, const struct tutti_region *region,
-                          void **enrolment)
+int tutti_verbs_reach_gpu(struct tutti_link *, const struct tutti_region *, void **)
 {
     return tutti_verbs_sift(NULL);
 }
