@@ -14,14 +14,14 @@ noinst_LTLIBRARIES =
 check_LTLIBRARIES =
 bin_PROGRAMS =
 check_PROGRAMS =
-check_DATA =
 TESTS =
 # The tests that "quickstart check" repeats under each sanitizer.
 ASAN_TESTS =
 TSAN_TESTS =
+# All that those of ThreadSanitizer need.
+TSAN_TARGETS =
 EXTRA_DIST =
 CLEANFILES =
-BUILT_SOURCES =
 
 include_HEADERS = src/include/nccl.h src/include/tutti.h
 pkgconfigdir = $(libdir)/pkgconfig
@@ -68,11 +68,12 @@ PROVEFLAGS = -j2
 check-TESTS:
 	@$(PROVE) $(PROVEFLAGS) --exec $(srcdir)/t/launch $(TESTS)
 
-.PHONY: check-programs lint
-lint: $(BUILT_SOURCES)
+.PHONY: check-programs tsan-programs lint
+lint:
 	@$(PROVE) $(PROVEFLAGS) --exec $(srcdir)/t/launch $(LINT_TESTS)
 
-check-programs: $(check_LTLIBRARIES) $(check_PROGRAMS) $(check_DATA)
+check-programs: $(check_LTLIBRARIES) $(check_PROGRAMS)
+tsan-programs: $(TSAN_TARGETS)
 
 clean-local:
 	rm -rf lint

@@ -30,6 +30,7 @@ SUITE_TESTS = t/host.t t/model.t t/tcp-host.t t/tcp-model.t t/gpu-threads.t t/gp
 TESTS += $(SUITE_TESTS)
 ASAN_TESTS += t/host.t t/model.t t/tcp-host.t t/tcp-model.t
 TSAN_TESTS += t/host.t t/tcp-host.t
+TSAN_TARGETS += t/suite/suite
 EXTRA_DIST += $(SUITE_TESTS) t/suite/common.sh t/suite/hosts.sh t/suite/soak.sh t/suite/nap.cu \
 	t/suite/.clang-format
 
