@@ -58,7 +58,7 @@ format_deb() {
     mv "$work"/deb/*.deb "$out"
 }
 
-# The settings are those of RHEL 8, whatever system this runs on.
+# The settings are those of RHEL 8, whatever system this runs on. rpm 4.20 renamed the one for dates.
 format_rpm() {
     local triplet setting defines=()
     need rpmbuild rpm
@@ -66,11 +66,11 @@ format_rpm() {
     fresh "$work/rpm"
     { cat "$source/LICENSE" && licences; } >"$work/rpm/LICENSE"
     for setting in "_topdir $work/rpm" "_sourcedir ${dist%/*}" "_host $triplet" \
-        "_build $(triplet "$(uname -m)")" "_rpmformat 4" \
+        "_build $(triplet "$(uname -m)")" "_rpmformat 4" "_enable_debug_packages 0" \
         "__strip $triplet-strip" "__objdump $triplet-objdump" "_lib lib64" \
         "_buildhost tutti" "_binary_payload w6.xzdio" "_build_id_links none" \
         "use_source_date_epoch_as_buildtime 1" "clamp_mtime_to_source_date_epoch 1" \
-        "tutti_licence $work/rpm/LICENSE"; do
+        "build_mtime_policy clamp_to_source_date_epoch" "tutti_licence $work/rpm/LICENSE"; do
         defines+=(--define "$setting")
     done
     logged "$log" rpmbuild -bb --nodeps --without check --target "$architecture" "${defines[@]}" \

@@ -112,9 +112,13 @@ cd build
 
 %install
 # Where rpm makes no debug packages, it also strips no shared library.
-make -C build DESTDIR=%{buildroot} install%{!?_enable_debug_packages:-strip}
+%if 0%{?_enable_debug_packages}
+make -C build DESTDIR=%{buildroot} install
+%else
+make -C build DESTDIR=%{buildroot} install-strip
+%{__strip} %{buildroot}%{root}/lib/tutti/redirect.so
+%endif
 chmod 755 %{buildroot}%{root}/lib/tutti/redirect.so
-%{!?_enable_debug_packages:%{__strip} %{buildroot}%{root}/lib/tutti/redirect.so}
 gzip -9n %{buildroot}%{_mandir}/man?/*
 mkdir -p %{buildroot}%{_libdir}/pkgconfig
 ln -s ../tutti/lib/pkgconfig/tutti.pc %{buildroot}%{_libdir}/pkgconfig/tutti.pc
