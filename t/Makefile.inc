@@ -2,9 +2,10 @@
 
 check_PROGRAMS += t/suite/suite
 t_suite_suite_SOURCES = t/tap.h t/suite/suite.h t/suite/main.c t/suite/world.h t/suite/world.c \
-	t/suite/layout.c t/suite/crew.c t/suite/team.c t/suite/verdict.c t/suite/backend-host.c \
-	t/suite/reference.h t/suite/reference.c t/suite/batch.h t/suite/batch.c t/suite/op.c \
-	t/suite/issue.c t/suite/collectives.c t/suite/arithmetic.c t/suite/groups.c t/suite/random.c \
+	t/suite/layout.c t/suite/crew.c t/suite/team.c t/suite/verdict.c t/suite/system.c \
+	t/suite/backend-host.c t/suite/reference.h t/suite/reference.c \
+	t/suite/batch.h t/suite/batch.c t/suite/op.c t/suite/issue.c \
+	t/suite/collectives.c t/suite/arithmetic.c t/suite/groups.c t/suite/random.c \
 	t/suite/vast.c t/suite/memory.c t/suite/arguments.c t/suite/configs.c t/suite/names.c \
 	t/suite/lifecycle.c t/suite/membership.c t/suite/suspension.c t/suite/states.c \
 	t/suite/settings.c t/suite/params.c t/suite/estimates.c t/suite/uneven.c t/suite/hosts.c \

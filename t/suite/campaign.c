@@ -9,7 +9,6 @@
 #include "../faults/saboteur.h"
 #include "failure.h"
 
-#include <dirent.h>
 #include <dlfcn.h>
 #include <errno.h>
 #include <pthread.h>
@@ -19,7 +18,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/time.h>
 #include <unistd.h>
 
 #ifdef __SANITIZE_ADDRESS__
@@ -223,37 +221,15 @@ static ncclResult_t run_job(const struct batch *batch, const ncclUniqueId *id)
     return result;
 }
 
-static int descriptors_count(void)
-{
-    int count = 0;
-    DIR *folder = opendir("/proc/self/fd");
-    while (folder && readdir(folder))
-        count++;
-    if (folder)
-        closedir(folder);
-    return count;
-}
-
 /* The id's maker stays a while after a failure, to tell late ranks of it. */
 static void run_expect_no_leak(void)
 {
     doing("waiting for its descriptors to be closed");
-    while (run.descriptors && crew.index != 0 && descriptors_count() > run.descriptors)
+    while (run.descriptors && crew.index != 0 && folder_count("/proc/self/fd") > run.descriptors)
         sleep_ms(5);
 #ifdef __SANITIZE_ADDRESS__
     EXPECT(suite.backend->gpu || !__lsan_do_recoverable_leak_check());
 #endif
-}
-
-static void signal_ignore(int)
-{
-}
-
-/* A profiler's timer interrupts every blocking system call. */
-static void signals_start(void)
-{
-    sigaction(SIGALRM, &(struct sigaction){.sa_handler = signal_ignore}, NULL);
-    setitimer(ITIMER_REAL, &(struct itimerval){{0, 500}, {0, 500}}, NULL);
 }
 
 /* A rehearsal shows how often the library uses each call, so that any of those uses can fail. */
@@ -266,7 +242,7 @@ static void sabotage_call(const struct batch *batch, int number)
     crew_barrier();
     MUST(ncclCommDestroy(run.member->seats[0].comm));
     run.member->seats[0].comm = NULL;
-    run.descriptors = descriptors_count();
+    run.descriptors = folder_count("/proc/self/fd");
     if (!is_victim())
         return;
     int call = (int)((suite.seed * RUNS + (uint64_t)number) % (uint64_t)saboteur->calls);
@@ -363,7 +339,6 @@ static bool run_share_id(ncclUniqueId *id)
 static void case_run(int parameter)
 {
     ncclUniqueId id = {0};
-    pthread_t guard;
     if (!crew.count)
         give_up("a run needs a rank on every process: see -r");
     if (!run_prepare(parameter))
@@ -381,12 +356,11 @@ static void case_run(int parameter)
     if (!run_share_id(&id))
         return;
     run.at = IN_INIT;
-    if (pthread_create(&guard, NULL, guard_run, NULL))
-        give_up("cannot start a thread");
+    const pthread_t guard = thread_start(guard_run, NULL);
     if (mix(run.seed, INT32_MAX) % 4 == 0)
-        signals_start();
+        interruptions_start();
     const ncclResult_t result = run_job(batch, &id);
-    setitimer(ITIMER_REAL, &(struct itimerval){0}, NULL);
+    interruptions_stop();
     while (run.fault == KILL && is_victim() && news->struck)
         pause();
     run_judge(result);

@@ -247,15 +247,12 @@ static void *booster_work(void *argument)
 
 static pthread_t booster_submit(struct booster *booster, int first)
 {
-    pthread_t worker;
     booster->first = first;
     for (booster->end = first + 1;
          booster->end < booster->batch->count && booster->batch->ops[booster->end].joined;)
         booster->end++;
     doing("waiting for a worker with operation %d", first);
-    if (pthread_create(&worker, NULL, booster_work, booster))
-        give_up("cannot start a thread");
-    return worker;
+    return thread_start(booster_work, booster);
 }
 
 /* Sketches of different lengths travel as broadcasts or round a ring, and histograms as sums. */

@@ -181,8 +181,7 @@ void crew_process(int process)
     const int count = world.layout.threads;
     for (int i = 1; i < count; i++) {
         numbers[i] = i;
-        if (pthread_create(&threads[i], NULL, crew_thread, &numbers[i]))
-            give_up("cannot start a thread");
+        threads[i] = thread_start(crew_thread, &numbers[i]);
     }
     crew_thread(&numbers[0]);
     for (int i = 1; i < count; i++)

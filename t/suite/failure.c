@@ -349,10 +349,7 @@ static void *watchdog_run(void *handle)
 
 pthread_t watchdog_start(ncclComm_t *handle)
 {
-    pthread_t thread;
-    if (pthread_create(&thread, NULL, watchdog_run, handle))
-        give_up("cannot start a thread");
-    return thread;
+    return thread_start(watchdog_run, handle);
 }
 
 /* Rank 1 never makes the call, and does nothing to help. */

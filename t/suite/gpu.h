@@ -16,6 +16,9 @@
     X(cuGraphLaunch)                 \
     X(cuGraphExecDestroy)            \
     X(cuGraphUpload)                 \
+    X(cuGraphGetNodes)               \
+    X(cuGraphNodeGetType)            \
+    X(cuGraphKernelNodeGetParams)    \
     X(cuGraphDestroy)
 /* clang-format on */
 

@@ -334,56 +334,6 @@ static void case_killed(int)
     batch_destroy(batch);
 }
 
-#define NODE_CALLS(X) X(cuGraphGetNodes) X(cuGraphNodeGetType) X(cuGraphKernelNodeGetParams)
-
-struct node_calls {
-    NODE_CALLS(TUTTI_DRIVER_MEMBER)
-};
-
-static unsigned graph_largest_grid(const struct node_calls *calls, CUgraph graph)
-{
-    CUgraphNode nodes[32];
-    size_t count = LENGTH(nodes);
-    unsigned largest = 0;
-    CUDA(calls->cuGraphGetNodes(graph, nodes, &count));
-    for (size_t i = 0; i < count; i++) {
-        CUgraphNodeType type = CU_GRAPH_NODE_TYPE_EMPTY;
-        CUDA_KERNEL_NODE_PARAMS launch = {0};
-        CUDA(calls->cuGraphNodeGetType(nodes[i], &type));
-        if (type == CU_GRAPH_NODE_TYPE_KERNEL)
-            CUDA(calls->cuGraphKernelNodeGetParams(nodes[i], &launch));
-        largest = launch.gridDimX > largest ? launch.gridDimX : largest;
-    }
-    return largest;
-}
-
-/* A capture shows the grid of a launch. With no limit, a large call takes more than one block. */
-static void case_grid(int limit)
-{
-    struct node_calls calls;
-    const char *missing =
-        tutti_driver_bind(&calls, (const char *[]){NODE_CALLS(TUTTI_DRIVER_SYMBOL) NULL});
-    if (missing) {
-        skip("the driver lacks %s", missing);
-        return;
-    }
-    struct batch *batch = batch_create();
-    batch_add(batch, (struct op){.type = ncclFloat32, .count = 1000000});
-    batch_load(batch);
-    FOR_MEMBERS (m) {
-        CUgraph graph = NULL;
-        suite.backend->select(m);
-        CUDA(gpu.cuStreamBeginCapture(m->streams[0], CU_STREAM_CAPTURE_MODE_THREAD_LOCAL));
-        MUST(batch_call(batch, 0, m));
-        CUDA(gpu.cuStreamEndCapture(m->streams[0], &graph));
-        const unsigned grid = graph_largest_grid(&calls, graph);
-        if (limit ? grid < 1 || grid > (unsigned)limit : grid < 2 || grid > 32)
-            fail("the launch has %u blocks", grid);
-        CUDA(gpu.cuGraphDestroy(graph));
-    }
-    batch_destroy(batch);
-}
-
 void graphs_register(void)
 {
     case_add((struct test_case){.run = case_suspended, .traits = NEEDS_GPU},
@@ -418,9 +368,4 @@ void graphs_register(void)
              "failure/mismatch-replay");
     case_add((struct test_case){case_killed, 0, 3, NEEDS_GPU | NEEDS_PROCESSES | FATAL, "", ""},
              "fatal/killed-mid-replay");
-    case_add((struct test_case){case_grid, 0, 2, threaded | NEEDS_ONE_HOST, "", ""}, "graph/grid");
-    case_add((struct test_case){case_grid, 1, 2, threaded, "NCCL_MAX_CTAS=1", ""},
-             "graph/grid-max-ctas");
-    case_add((struct test_case){case_grid, 3, 2, threaded, "NCCL_MAX_NCHANNELS=3", ""},
-             "graph/grid-max-channels");
 }

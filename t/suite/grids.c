@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* What a config does to the grid of a launch. On real GPUs that is read from a captured graph. */
+/* What settings and a config do to the grid of a launch, which a captured graph shows. */
 #include "config.h"
 
 #include "batch.h"
@@ -7,61 +7,77 @@
 
 #include <stdio.h>
 
-#define INSPECTION_CALLS(X) \
-    X(cuGraphGetNodes)      \
-    X(cuGraphNodeGetType) X(cuGraphKernelNodeGetParams) X(cuGraphKernelNodeGetAttribute)
-
 struct grid {
     long long blocks;
     long long cluster;
 };
 
-static struct grid graph_grid(CUgraph graph)
+#define CLUSTER_CALLS(X) X(cuGraphKernelNodeGetAttribute)
+
+/* The test driver has a counter in place of that call. */
+static long long node_cluster(CUgraphNode node)
 {
-    static const char *const symbols[] = {INSPECTION_CALLS(TUTTI_DRIVER_SYMBOL) NULL};
     struct {
-        INSPECTION_CALLS(TUTTI_DRIVER_MEMBER)
+        CLUSTER_CALLS(TUTTI_DRIVER_MEMBER)
     } driver;
-    CUgraphNode nodes[16];
+    CUkernelNodeAttrValue value = {0};
+    if (suite.backend->modelled)
+        return gpu_counter("last_cluster");
+    if (tutti_driver_bind(&driver, (const char *[]){CLUSTER_CALLS(TUTTI_DRIVER_SYMBOL) NULL}))
+        give_up("the driver cannot inspect graphs");
+    CUDA(driver.cuGraphKernelNodeGetAttribute(node, CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION, &value));
+    return value.clusterDim.x ? value.clusterDim.x : 1;
+}
+
+/* Captures a batch's first call, which never runs, and returns its largest grid. */
+static struct grid call_grid(const struct batch *batch, const struct member *m)
+{
+    CUgraph graph = NULL;
+    CUgraphNode nodes[32];
     size_t count = LENGTH(nodes);
     struct grid grid = {0, 0};
-    if (tutti_driver_bind(&driver, symbols))
-        give_up("the driver cannot inspect graphs");
-    CUDA(driver.cuGraphGetNodes(graph, nodes, &count));
+    CUDA(gpu.cuStreamBeginCapture(m->streams[0], CU_STREAM_CAPTURE_MODE_THREAD_LOCAL));
+    MUST(batch_call(batch, 0, m));
+    CUDA(gpu.cuStreamEndCapture(m->streams[0], &graph));
+    CUDA(gpu.cuGraphGetNodes(graph, nodes, &count));
     for (size_t i = 0; i < count; i++) {
-        CUgraphNodeType type;
+        CUgraphNodeType type = CU_GRAPH_NODE_TYPE_EMPTY;
         CUDA_KERNEL_NODE_PARAMS kernel = {0};
-        CUkernelNodeAttrValue value = {0};
-        CUDA(driver.cuGraphNodeGetType(nodes[i], &type));
-        if (type != CU_GRAPH_NODE_TYPE_KERNEL)
-            continue;
-        CUDA(driver.cuGraphKernelNodeGetParams(nodes[i], &kernel));
-        CUDA(driver.cuGraphKernelNodeGetAttribute(nodes[i], CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION,
-                                                  &value));
+        CUDA(gpu.cuGraphNodeGetType(nodes[i], &type));
+        if (type == CU_GRAPH_NODE_TYPE_KERNEL)
+            CUDA(gpu.cuGraphKernelNodeGetParams(nodes[i], &kernel));
         if (kernel.gridDimX > grid.blocks)
-            grid = (struct grid){kernel.gridDimX, value.clusterDim.x ? value.clusterDim.x : 1};
+            grid = (struct grid){kernel.gridDimX, node_cluster(nodes[i])};
     }
+    CUDA(gpu.cuGraphDestroy(graph));
     return grid;
 }
 
-/* Of an all-reduce, which is captured and never run. Its twin does run, and is checked. */
+/* With no limit, a large call takes more than one block. */
+static void case_limit(int limit)
+{
+    struct batch *batch = batch_create();
+    batch_add(batch, (struct op){.type = ncclFloat32, .count = 1000000});
+    batch_load(batch);
+    FOR_MEMBERS (m) {
+        const long long blocks = call_grid(batch, m).blocks;
+        if (limit ? blocks < 1 || blocks > limit : blocks < 2 || blocks > 32)
+            fail("the launch has %lld blocks", blocks);
+    }
+    batch_destroy(batch);
+}
+
+/* Of an all-reduce, whose twin then runs and is checked. */
 static void expect_grid(int seat, size_t count, struct grid wanted)
 {
     struct batch *batch = batch_create();
     batch_add(batch, (struct op){.type = ncclFloat32, .count = count, .seat = seat});
     batch_load(batch);
     FOR_MEMBERS (m) {
-        CUgraph graph = NULL;
         int major = 0;
         CUDA(cu.cuDeviceGetAttribute(&major, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR,
                                      m->device));
-        CUDA(gpu.cuStreamBeginCapture(m->streams[0], CU_STREAM_CAPTURE_MODE_THREAD_LOCAL));
-        MUST(batch_call(batch, 0, m));
-        CUDA(gpu.cuStreamEndCapture(m->streams[0], &graph));
-        const struct grid got = suite.backend->modelled ? (struct grid){gpu_counter("last_blocks"),
-                                                                        gpu_counter("last_cluster")}
-                                                        : graph_grid(graph);
-        CUDA(gpu.cuGraphDestroy(graph));
+        const struct grid got = call_grid(batch, m);
         if (got.blocks != wanted.blocks || got.cluster != (major < 9 ? 1 : wanted.cluster))
             fail("%zu floats have %lld blocks in clusters of %lld, not %lld in clusters of %lld",
                  count, got.blocks, got.cluster, wanted.blocks, wanted.cluster);
@@ -117,6 +133,12 @@ static void case_subgroups(int)
 
 void grids_register(void)
 {
+    const unsigned threaded = NEEDS_GPU | NEEDS_THREADS;
+    case_add((struct test_case){case_limit, 0, 2, threaded | NEEDS_ONE_HOST, "", ""}, "graph/grid");
+    case_add((struct test_case){case_limit, 1, 2, threaded, "NCCL_MAX_CTAS=1", ""},
+             "graph/grid-max-ctas");
+    case_add((struct test_case){case_limit, 3, 2, threaded, "NCCL_MAX_NCHANNELS=3", ""},
+             "graph/grid-max-channels");
     const unsigned traits = NO_COMM | ISOLATED | NEEDS_GPU | NEEDS_PROCESSES | NEEDS_ONE_HOST;
     case_add(
         (struct test_case){case_subgroups, 0, 4, (traits & ~NO_COMM) | NEEDS_MODEL,

@@ -140,12 +140,6 @@ static void lane_open(struct lane *lane, int seat, bool victim)
     crew = own;
 }
 
-static void lane_start(struct lane *lane, void *(*run)(void *))
-{
-    if (pthread_create(&lane->thread, NULL, run, lane))
-        give_up("cannot start a thread");
-}
-
 static void lane_close(struct lane *lane)
 {
     arena_release(&lane->member);
@@ -218,11 +212,11 @@ static void case_two_threads(int abort)
     for (int seat = 0; seat < SEATS; seat++)
         lane_open(&lanes[seat], seat, abort && seat == 0);
     if (crew.count) {
-        lane_start(&lanes[0], abort ? lane_run_victim : lane_run);
+        lanes[0].thread = thread_start(abort ? lane_run_victim : lane_run, &lanes[0]);
         if (abort) {
             lanes_abort(&lanes[0], &lanes[1]);
         } else {
-            lane_start(&lanes[1], lane_run);
+            lanes[1].thread = thread_start(lane_run, &lanes[1]);
             pthread_join(lanes[1].thread, NULL);
         }
         doing("waiting for the first communicator's thread");

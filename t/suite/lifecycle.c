@@ -4,13 +4,10 @@
 
 #include "batch.h"
 
-#include <dirent.h>
-#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
-#include <sys/time.h>
 #include <unistd.h>
 
 static void case_queries(int)
@@ -231,18 +228,6 @@ static void case_registered(int memory)
     batch_destroy(batch);
 }
 
-static int folder_count(const char *path)
-{
-    struct dirent **entries = NULL;
-    const int count = scandir(path, &entries, NULL, NULL);
-    if (count < 0)
-        give_up("cannot list %s", path);
-    for (int i = 0; i < count; i++)
-        free(entries[i]);
-    free(entries);
-    return count;
-}
-
 static int process_holdings(void)
 {
     return folder_count("/proc/self/fd") + folder_count("/proc/self/task");
@@ -394,22 +379,15 @@ static void case_hundred(int)
     }
 }
 
-static void signal_ignore(int)
-{
-}
-
-/* A profiler's timer interrupts every blocking system call. */
 static void case_signals(int)
 {
-    if (crew.leads_process) {
-        sigaction(SIGALRM, &(struct sigaction){.sa_handler = signal_ignore}, NULL);
-        setitimer(ITIMER_REAL, &(struct itimerval){{0, 500}, {0, 500}}, NULL);
-    }
+    if (crew.leads_process)
+        interruptions_start();
     team_cycle(false);
     team_join(0, NULL);
     batch_exercise(0);
     crew_barrier();
-    setitimer(ITIMER_REAL, &(struct itimerval){0}, NULL);
+    interruptions_stop();
 }
 
 void lifecycle_register(void)

@@ -230,11 +230,9 @@ static void *watchdog_revoke(void *comm)
 
 static void member_wait_in_vain(const struct member *m, void *buffer)
 {
-    pthread_t watchdog;
     if (suite.backend->gpu)
         MUST(doomed_call(m, buffer));
-    if (pthread_create(&watchdog, NULL, watchdog_revoke, m->seats[0].comm))
-        give_up("cannot start a thread");
+    const pthread_t watchdog = thread_start(watchdog_revoke, m->seats[0].comm);
     if (!suite.backend->gpu)
         RETURNS(doomed_call(m, buffer), ncclInvalidUsage);
     pthread_join(watchdog, NULL);

@@ -51,12 +51,10 @@ static void child_live(const struct batch *batch, const struct member *m)
 
 static void case_fork(int)
 {
-    pthread_t busybody;
     struct batch *batch = batch_of((struct op)CALL(.count = 100000));
     FOR_MEMBERS (m) {
         forking = true;
-        if (pthread_create(&busybody, NULL, busybody_run, m->seats[0].comm))
-            give_up("cannot start a thread");
+        const pthread_t busybody = thread_start(busybody_run, m->seats[0].comm);
         for (int i = 0; i < 4; i++) {
             int status = 0;
             MUST(batch_call(batch, 0, m));
@@ -104,9 +102,7 @@ static void case_cycle(int)
     for (int i = 0; i < SEATS; i++)
         batch_add(batch, (struct op)CALL(.count = 10 + (size_t)i, .seat = i));
     batch_load(batch);
-    pthread_t breaker;
-    if (pthread_create(&breaker, NULL, breaker_run, crew.members->seats[crew.index].comm))
-        give_up("cannot start a thread");
+    const pthread_t breaker = thread_start(breaker_run, crew.members->seats[crew.index].comm);
     EXPECT(batch_call(batch, crew.index, crew.members) != ncclSuccess);
     pthread_join(breaker, NULL);
     batch_destroy(batch);

@@ -147,13 +147,10 @@ static void *victim_poll(void *argument)
 
 static void victim_suffer(struct victim *victim, const struct state *state)
 {
-    pthread_t watchdog;
-    pthread_t poller;
     void *aborted;
     doing("being aborted in its %s after %ld us", state->name, victim->microseconds);
-    if (pthread_create(&poller, NULL, victim_poll, victim) ||
-        pthread_create(&watchdog, NULL, victim_abort, victim))
-        give_up("cannot start a thread");
+    const pthread_t poller = thread_start(victim_poll, victim);
+    const pthread_t watchdog = thread_start(victim_abort, victim);
     const ncclResult_t result = state->enter(victim);
     pthread_join(watchdog, &aborted);
     pthread_join(poller, NULL);

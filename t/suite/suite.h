@@ -4,6 +4,7 @@
 #define TUTTI_T_SUITE_H
 
 #include <nccl.h>
+#include <pthread.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <tutti.h>
@@ -274,11 +275,17 @@ struct backend {
 
 extern const struct backend backend_host, backend_model, backend_gpu;
 
-/* Odds and ends */
+/* The operating system */
 
 void *allocate(size_t size); /* zeroed, or gives up */
 long process_heap(void);     /* the bytes that malloc has given out */
 void sleep_ms(unsigned milliseconds);
+pthread_t thread_start(void *(*run)(void *), void *argument);
+int folder_count(const char *path);
+
+/* Between these, a timer interrupts every blocking system call, as a profiler's does. */
+void interruptions_start(void);
+void interruptions_stop(void);
 
 /* Hashes two numbers into one that looks random. */
 static inline uint64_t mix(uint64_t a, uint64_t b)

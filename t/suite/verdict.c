@@ -5,12 +5,10 @@
 #include "world.h"
 
 #include <ctype.h>
-#include <malloc.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 #include <unistd.h>
 
 enum {
@@ -103,27 +101,4 @@ void result_expect(ncclResult_t got, ncclResult_t want, const char *words, const
              ncclGetErrorString(got), want, ncclGetErrorString(want), ncclGetLastError(NULL));
     else if (*words && !text_mentions(ncclGetLastError(NULL), words))
         fail("%s: the message \"%s\" lacks one of: %s", call, ncclGetLastError(NULL), words);
-}
-
-void *allocate(size_t size)
-{
-    void *memory = calloc(1, size ? size : 1);
-    if (!memory)
-        give_up("cannot allocate %zu bytes", size);
-    return memory;
-}
-
-long process_heap(void)
-{
-#if __GLIBC_PREREQ(2, 33)
-    const struct mallinfo2 heap = mallinfo2();
-#else
-    const struct mallinfo heap = mallinfo();
-#endif
-    return (long)(heap.uordblks + heap.hblkhd);
-}
-
-void sleep_ms(unsigned milliseconds)
-{
-    nanosleep(&(struct timespec){milliseconds / 1000, milliseconds % 1000 * 1000000L}, NULL);
 }
