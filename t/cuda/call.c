@@ -39,7 +39,6 @@ static const struct error {
     ERROR(ILLEGAL_ADDRESS, "a kernel used an illegal address"),
     ERROR(LAUNCH_OUT_OF_RESOURCES, "the launch needs too much"),
     ERROR(PEER_ACCESS_ALREADY_ENABLED, "peer access is on already"),
-    ERROR(PEER_ACCESS_NOT_ENABLED, "peer access is off"),
     ERROR(CONTEXT_IS_DESTROYED, "the context is gone"),
     ERROR(TOO_MANY_PEERS, "the GPU has too many peers"),
     ERROR(HOST_MEMORY_ALREADY_REGISTERED, "the memory is registered already"),
@@ -145,7 +144,6 @@ long long fakeCudaCounter(const char *name)
 {
     static const char *const names[FAKE_COUNTERS] = {
         [FAKE_LAUNCHES] = "launches",
-        [FAKE_LAST_BLOCKS] = "last_blocks",
         [FAKE_LAST_CLUSTER] = "last_cluster",
         [FAKE_PEER_PLAIN] = "peer_plain",
         [FAKE_PEER_POOL] = "peer_pool",

@@ -153,12 +153,6 @@ static CUresult capture_status(CUstream *stream, CUstreamCaptureStatus *status)
     return CUDA_SUCCESS;
 }
 
-FAKE_API(cuStreamIsCapturing, CUstream stream, CUstreamCaptureStatus *status)
-{
-    FAKE_CALL(FAKE_INIT);
-    return capture_status(&stream, status);
-}
-
 FAKE_EXACT(cuStreamGetCaptureInfo_v2, CUstream stream, CUstreamCaptureStatus *status,
            cuuint64_t *id, CUgraph *graph, const CUgraphNode **nodes, size_t *count)
 {

@@ -8,8 +8,8 @@
 
 #define DEPTH 16
 
-/* The first FAKE_GPUS are the primary contexts, by device. */
-struct CUctx_st fake_contexts[FAKE_CONTEXTS];
+/* The primary contexts, by device. There are no others. */
+static struct CUctx_st fake_contexts[FAKE_GPUS];
 
 static thread_local CUcontext stack[DEPTH];
 static thread_local int depth;
@@ -83,13 +83,6 @@ FAKE_API(cuDeviceGetPCIBusId, char *id, int size, CUdevice device)
     return fake_valid(size > 0 && snprintf(id, (size_t)size, "0000:%02X:00.0", bus) < size);
 }
 
-FAKE_API(cuDeviceTotalMem, size_t *bytes, CUdevice device)
-{
-    FAKE_CALL(FAKE_INIT);
-    *bytes = fake_settings.memory;
-    return fake_device_check(device);
-}
-
 FAKE_API(cuDeviceGetAttribute, int *value, CUdevice_attribute attribute, CUdevice device)
 {
     FAKE_CALL(FAKE_INIT);
@@ -147,8 +140,8 @@ static CUresult context_release(CUcontext context)
     fake_counters[FAKE_CONTEXT_USES]--;
     if (--context->uses > 0)
         return CUDA_SUCCESS;
-    for (int i = 0; i < FAKE_CONTEXTS; i++)
-        context->peers[i] = fake_contexts[i].peers[context - fake_contexts] = false;
+    for (int i = 0; i < FAKE_GPUS; i++)
+        context->peers[i] = fake_contexts[i].peers[context->device] = false;
     fake_region_remove_all(context);
     return CUDA_SUCCESS;
 }
@@ -173,38 +166,6 @@ FAKE_API(cuDevicePrimaryCtxRelease, CUdevice device)
     FAKE_CALL(FAKE_INIT);
     FAKE_TRY(fake_device_check(device));
     return context_release(&fake_contexts[device]);
-}
-
-FAKE_API(cuDevicePrimaryCtxGetState, CUdevice device, unsigned *flags, int *active)
-{
-    FAKE_CALL(FAKE_INIT);
-    FAKE_TRY(fake_device_check(device));
-    *flags = 0;
-    *active = fake_contexts[device].uses > 0;
-    return CUDA_SUCCESS;
-}
-
-FAKE_EXACT(cuCtxCreate_v2, CUcontext *context, unsigned flags, CUdevice device)
-{
-    FAKE_CALL(FAKE_INIT);
-    (void)flags;
-    FAKE_TRY(fake_device_check(device));
-    for (int i = FAKE_GPUS; i < FAKE_CONTEXTS; i++) {
-        if (fake_contexts[i].uses == 0) {
-            *context = context_retain(&fake_contexts[i], device);
-            return context_push(*context);
-        }
-    }
-    return CUDA_ERROR_OUT_OF_MEMORY;
-}
-
-FAKE_API(cuCtxDestroy, CUcontext context)
-{
-    FAKE_CALL(FAKE_INIT);
-    if (!context || context < &fake_contexts[FAKE_GPUS])
-        return CUDA_ERROR_INVALID_CONTEXT;
-    depth -= context == fake_context_current();
-    return context_release(context);
 }
 
 FAKE_API(cuCtxGetCurrent, CUcontext *context)
@@ -267,28 +228,17 @@ FAKE_API(cuDeviceCanAccessPeer, int *can, CUdevice device, CUdevice peer)
     return CUDA_SUCCESS;
 }
 
-static CUresult peer_switch(CUcontext peer, bool on, CUresult unchanged)
-{
-    CUcontext context = fake_context_current();
-    FAKE_TRY(context_exists(peer));
-    if (!can_access(context->device, peer->device))
-        return CUDA_ERROR_PEER_ACCESS_UNSUPPORTED;
-    if (context->peers[peer - fake_contexts] == on)
-        return unchanged;
-    context->peers[peer - fake_contexts] = on;
-    fake_region_version++;
-    return CUDA_SUCCESS;
-}
-
 FAKE_API(cuCtxEnablePeerAccess, CUcontext peer, unsigned flags)
 {
     FAKE_CALL(FAKE_CURRENT);
+    CUcontext context = fake_context_current();
     FAKE_TRY(fake_valid(flags == 0));
-    return peer_switch(peer, true, CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED);
-}
-
-FAKE_API(cuCtxDisablePeerAccess, CUcontext peer)
-{
-    FAKE_CALL(FAKE_CURRENT);
-    return peer_switch(peer, false, CUDA_ERROR_PEER_ACCESS_NOT_ENABLED);
+    FAKE_TRY(context_exists(peer));
+    if (!can_access(context->device, peer->device))
+        return CUDA_ERROR_PEER_ACCESS_UNSUPPORTED;
+    if (context->peers[peer->device])
+        return CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED;
+    context->peers[peer->device] = true;
+    fake_region_version++;
+    return CUDA_SUCCESS;
 }

@@ -8,15 +8,7 @@
 #include <stdio.h>
 #include <sys/mman.h>
 
-#if defined(__has_feature) && !defined(__SANITIZE_ADDRESS__)
-#if __has_feature(address_sanitizer)
-#define SANITIZED
-#endif
-#elif defined(__SANITIZE_ADDRESS__)
-#define SANITIZED
-#endif
-
-#ifdef SANITIZED
+#ifdef __SANITIZE_ADDRESS__
 #include <sanitizer/common_interface_defs.h>
 #define LEAVE(save, to) __sanitizer_start_switch_fiber(save, (to)->stack, (to)->stack_size)
 #define ARRIVE(saved) __sanitizer_finish_switch_fiber(saved, NULL, NULL)

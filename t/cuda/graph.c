@@ -97,29 +97,15 @@ static CUresult graph_owns(CUgraph graph, const CUgraphNode *nodes, size_t count
     return fake_valid(graph != NULL);
 }
 
-static CUresult graph_add_event(CUgraphNode *node, CUgraph graph, const CUgraphNode *after,
-                                size_t count, struct fake_work work)
-{
-    FAKE_TRY(graph_owns(graph, after, count));
-    FAKE_TRY(fake_valid(work.event != NULL));
-    *node = fake_graph_add(graph, &work, &(struct fake_list){(void **)after, count});
-    return CUDA_SUCCESS;
-}
-
 FAKE_API(cuGraphAddEventRecordNode, CUgraphNode *node, CUgraph graph, const CUgraphNode *after,
          size_t count, CUevent event)
 {
     FAKE_CALL(FAKE_INIT);
-    return graph_add_event(node, graph, after, count,
-                           (struct fake_work){.kind = FAKE_RECORD, .event = event});
-}
-
-FAKE_API(cuGraphAddEventWaitNode, CUgraphNode *node, CUgraph graph, const CUgraphNode *after,
-         size_t count, CUevent event)
-{
-    FAKE_CALL(FAKE_INIT);
-    return graph_add_event(node, graph, after, count,
-                           (struct fake_work){.kind = FAKE_WAIT, .event = event});
+    FAKE_TRY(graph_owns(graph, after, count));
+    FAKE_TRY(fake_valid(event != NULL));
+    const struct fake_work work = {.kind = FAKE_RECORD, .event = event};
+    *node = fake_graph_add(graph, &work, &(struct fake_list){(void **)after, count});
+    return CUDA_SUCCESS;
 }
 
 FAKE_API(cuGraphAddHostNode, CUgraphNode *node, CUgraph graph, const CUgraphNode *after,
@@ -224,10 +210,9 @@ static CUgraph graph_copy(const struct fake_list *order)
     return copy;
 }
 
-FAKE_API(cuGraphInstantiateWithFlags, CUgraphExec *exec, CUgraph graph, unsigned long long flags)
+FAKE_API(cuGraphInstantiateWithFlags, CUgraphExec *exec, CUgraph graph, unsigned long long)
 {
     FAKE_CALL(FAKE_CURRENT);
-    (void)flags;
     FAKE_TRY(fake_valid(graph != NULL));
     struct fake_list order = {NULL, 0};
     const bool sorted = graph_sort(graph, &graph->nodes, &order);

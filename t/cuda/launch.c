@@ -123,7 +123,6 @@ FAKE_API(cuLaunchKernelEx, const CUlaunchConfig *config, CUfunction function, vo
         return CUDA_ERROR_INVALID_HANDLE;
     FAKE_TRY(config_check(config));
     FAKE_TRY(fake_valid(parameters && parameters[0] && !extra));
-    fake_counters[FAKE_LAST_BLOCKS] = config->gridDimX;
     fake_counters[FAKE_LAST_CLUSTER] = config_cluster(config);
     fake_stream_enqueue(stream, (struct fake_work){.kind = FAKE_KERNEL,
                                                    .function = function,

@@ -101,25 +101,13 @@ FAKE_API(cuMemFree, CUdeviceptr address)
                           fake_valid(address == 0));
 }
 
-static CUresult allocate_pinned(void **pointer, size_t size)
+FAKE_API(cuMemHostAlloc, void **pointer, size_t size, unsigned)
 {
+    FAKE_CALL(FAKE_CURRENT | FAKE_UNSAFE);
     CUdeviceptr address = 0;
     FAKE_TRY(allocate(&address, region_in(fake_context_current(), FAKE_PINNED, size)));
     *pointer = fake_pointer(address);
     return CUDA_SUCCESS;
-}
-
-FAKE_API(cuMemHostAlloc, void **pointer, size_t size, unsigned flags)
-{
-    FAKE_CALL(FAKE_CURRENT | FAKE_UNSAFE);
-    (void)flags;
-    return allocate_pinned(pointer, size);
-}
-
-FAKE_API(cuMemAllocHost, void **pointer, size_t size)
-{
-    FAKE_CALL(FAKE_CURRENT | FAKE_UNSAFE);
-    return allocate_pinned(pointer, size);
 }
 
 FAKE_API(cuMemFreeHost, void *pointer)

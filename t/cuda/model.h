@@ -16,7 +16,6 @@ __attribute__((visibility("default"))) long long fakeCudaCounter(const char *nam
 
 #pragma GCC visibility push(hidden)
 
-#define FAKE_CONTEXTS 64
 #define FAKE_BLOCK_THREADS 512
 #define FAKE_SHARED_BYTES (48 << 10)
 #define FAKE_JUNK 0xa5
@@ -31,7 +30,6 @@ enum fake_need {
 
 enum fake_counter {
     FAKE_LAUNCHES,
-    FAKE_LAST_BLOCKS,
     FAKE_LAST_CLUSTER,
     FAKE_PEER_PLAIN,
     FAKE_PEER_POOL,
@@ -113,15 +111,13 @@ struct CUctx_st {
     CUdevice device;
     int uses;
     _Atomic CUresult error;
-    bool peers[FAKE_CONTEXTS]; /* whose plain allocations it may touch */
+    bool peers[FAKE_GPUS];     /* whose plain allocations it may touch */
     struct fake_task *orphans; /* the work of destroyed streams */
     bool has_engine;
     pthread_cond_t wake;
     struct fake_list ready; /* tasks for the engine */
     atomic_bool has_ready;
 };
-
-extern struct CUctx_st fake_contexts[FAKE_CONTEXTS];
 
 CUcontext fake_context_current(void);
 CUresult fake_context_check(CUcontext context);

@@ -117,7 +117,7 @@ CUmemAccess_flags fake_region_access(const struct fake_region *region, CUcontext
     if (region->kind == FAKE_POOL && region->device != context->device)
         return (CUmemAccess_flags)fake_pools[region->device].access[context->device];
     if (region->kind == FAKE_PLAIN)
-        granted = region->context == context || context->peers[region->context - fake_contexts];
+        granted = region->context == context || context->peers[region->context->device];
     if (region->kind == FAKE_REGISTERED)
         granted = region->context == context || region->portable;
     return granted ? CU_MEM_ACCESS_FLAGS_PROT_READWRITE : CU_MEM_ACCESS_FLAGS_PROT_NONE;

@@ -106,26 +106,14 @@ CUresult fake_context_drain(CUcontext context)
     return fake_task_await(context->orphans, context);
 }
 
-static CUresult stream_open(CUstream *stream, unsigned flags)
+FAKE_API(cuStreamCreate, CUstream *stream, unsigned flags)
 {
+    FAKE_CALL(FAKE_CURRENT);
     FAKE_TRY(fake_valid(flags <= CU_STREAM_NON_BLOCKING));
     *stream = stream_create(
         (struct CUstream_st){.context = fake_context_current(), .blocking = flags == 0});
     fake_counters[FAKE_STREAMS]++;
     return CUDA_SUCCESS;
-}
-
-FAKE_API(cuStreamCreate, CUstream *stream, unsigned flags)
-{
-    FAKE_CALL(FAKE_CURRENT);
-    return stream_open(stream, flags);
-}
-
-FAKE_API(cuStreamCreateWithPriority, CUstream *stream, unsigned flags, int priority)
-{
-    FAKE_CALL(FAKE_CURRENT);
-    (void)priority;
-    return stream_open(stream, flags);
 }
 
 FAKE_API(cuStreamDestroy, CUstream stream)
@@ -151,14 +139,6 @@ FAKE_API(cuStreamGetId, CUstream stream, unsigned long long *id)
     if (stream->capture)
         return fake_capture_spoil(stream->capture, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
     *id = stream->id;
-    return CUDA_SUCCESS;
-}
-
-FAKE_EXACT(cuStreamGetCtx, CUstream stream, CUcontext *context)
-{
-    FAKE_CALL(FAKE_INIT);
-    FAKE_TRY(fake_stream_resolve(&stream));
-    *context = stream->context;
     return CUDA_SUCCESS;
 }
 
@@ -260,16 +240,13 @@ FAKE_API(cuEventDestroy, CUevent event)
     return CUDA_SUCCESS;
 }
 
-static CUresult event_record(CUevent event, CUstream stream, bool external)
+FAKE_API(cuEventRecord, CUevent event, CUstream stream)
 {
+    FAKE_CALL(FAKE_INIT);
     FAKE_TRY(fake_stream_use(&stream));
     if (!event || event->context != stream->context)
         return CUDA_ERROR_INVALID_HANDLE;
-    if (external && !stream->capture)
-        return CUDA_ERROR_ILLEGAL_STATE;
-    if (external) {
-        fake_stream_enqueue(stream, (struct fake_work){.kind = FAKE_RECORD, .event = event});
-    } else if (stream->capture) {
+    if (stream->capture) {
         event->capture_id = stream->capture->id;
         event->frontier.count = 0;
         fake_list_merge(&event->frontier, &stream->frontier);
@@ -278,18 +255,6 @@ static CUresult event_record(CUevent event, CUstream stream, bool external)
         fake_event_set(event, stream->tail);
     }
     return CUDA_SUCCESS;
-}
-
-FAKE_API(cuEventRecord, CUevent event, CUstream stream)
-{
-    FAKE_CALL(FAKE_INIT);
-    return event_record(event, stream, false);
-}
-
-FAKE_API(cuEventRecordWithFlags, CUevent event, CUstream stream, unsigned flags)
-{
-    FAKE_CALL(FAKE_INIT);
-    return event_record(event, stream, flags == CU_EVENT_RECORD_EXTERNAL);
 }
 
 /* Forks a capture onto the stream, or joins another of its streams. */
@@ -346,13 +311,6 @@ FAKE_API(cuEventQuery, CUevent event)
     FAKE_CALL(FAKE_UNSAFE);
     FAKE_TRY(event_observe(event));
     return task_query(event->task);
-}
-
-FAKE_API(cuEventSynchronize, CUevent event)
-{
-    FAKE_CALL(FAKE_UNSAFE);
-    FAKE_TRY(event_observe(event));
-    return fake_task_await(event->task, event->context);
 }
 
 static CUresult event_timed(CUevent event)

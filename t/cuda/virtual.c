@@ -42,10 +42,9 @@ static CUresult properties_check(const CUmemAllocationProp *properties)
 }
 
 FAKE_API(cuMemGetAllocationGranularity, size_t *granularity, const CUmemAllocationProp *properties,
-         CUmemAllocationGranularity_flags option)
+         CUmemAllocationGranularity_flags)
 {
     FAKE_CALL(FAKE_INIT);
-    (void)option;
     *granularity = GRANULE;
     return properties_check(properties);
 }
@@ -154,11 +153,10 @@ FAKE_API(cuMemImportFromShareableHandle, CUmemGenericAllocationHandle *handle, v
     return CUDA_SUCCESS;
 }
 
-FAKE_API(cuMemAddressReserve, CUdeviceptr *address, size_t size, size_t alignment, CUdeviceptr hint,
+FAKE_API(cuMemAddressReserve, CUdeviceptr *address, size_t size, size_t alignment, CUdeviceptr,
          unsigned long long flags)
 {
     FAKE_CALL(FAKE_INIT);
-    (void)hint;
     FAKE_TRY(fake_valid(granular(size) && (alignment & (alignment - 1)) == 0 && flags == 0));
     alignment = alignment > GRANULE ? alignment : GRANULE;
     struct reservation made = {.size = size, .pages_size = size + alignment};
