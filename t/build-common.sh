@@ -5,7 +5,10 @@ set -u
 
 : "${TUTTI_SRCDIR:?run this through make check or t/launch}"
 scratch=$(mktemp -d)
-trap 'rm -rf "$scratch"' EXIT
+scratch_remove() {
+    rm -rf "$scratch"
+}
+trap scratch_remove EXIT
 count=0
 
 # The tests run make themselves, and must not inherit the options of the one that started them.
@@ -53,6 +56,19 @@ refuses() {
         return 1
     fi
     [[ $output == *"$text"* ]] || ! echo "it does not say '$text': $output"
+}
+
+# soon COMMAND...: waits until it succeeds.
+soon() {
+    local deadline=$((SECONDS + 60))
+    until "$@" >/dev/null; do
+        [ $SECONDS -lt $deadline ] || ! echo "gave up on: $*" || return
+        sleep 0.02
+    done
+}
+
+is_full() {
+    [ "${TUTTI_TEST_LEVEL-}" = full ]
 }
 
 # variable FOLDER NAME: prints a make variable of a configured build.

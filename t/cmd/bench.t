@@ -78,12 +78,12 @@ stops() {
 ranks_follow_the_command() {
     MOCK_FAULT=hang "$tutti" bench --library "$mock" -n 2 -b 4K >"$out" 2>"$err" &
     local command=$! ranks rank
-    eventually grep -q "mock rank hangs" "$err"
+    soon grep -q "mock rank hangs" "$err"
     read -ra ranks <"/proc/$command/task/$command/children"
     kill -KILL "$command"
     same "${#ranks[@]}" 2 || return
     for rank in "${ranks[@]}"; do
-        eventually in_state "$rank" Z || return
+        soon in_state "$rank" Z || return
     done
 }
 

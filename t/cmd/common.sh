@@ -55,16 +55,6 @@ one_report() {
         grep -E "^# $2 .*from the launcher \($3\)" "$out"
 }
 
-# eventually COMMAND...
-eventually() {
-    local try
-    for ((try = 0; try < 1200; try++)); do
-        "$@" && return
-        sleep 0.05
-    done
-    ! echo "never: $*"
-}
-
 # in_state PID LETTERS: an orphan that has ended may stay a zombie where nothing reaps it.
 in_state() {
     local state

@@ -6,11 +6,7 @@
 # shellcheck source=t/suite/hosts.sh
 . "$TUTTI_SRCDIR/t/suite/hosts.sh"
 
-# This starts the script again, without running its trap.
-rmdir "$scratch"
 use_hosts 2
-mkdir -m 700 "$scratch"
-
 ip link set lo up
 ip address add 192.0.2.254/24 dev switch
 printf '%s\n' "127.0.0.1 localhost" "192.0.2.1 host0" "192.0.2.2 host1" \
@@ -82,13 +78,13 @@ start_slurm() {
     mungekey --keyfile /run/munge.key || return
     munged --foreground --force --key-file /run/munge.key --socket /run/munge.socket \
         --pid-file /run/munge.pid --seed-file /run/munge.seed &
-    eventually test -S /run/munge.socket || return
+    soon test -S /run/munge.socket || return
     slurmctld -D &
     for host in host0 host1; do
         mkdir "$scratch/$host"
         "$on" "$host" exec slurmd -D &
     done
-    eventually slurm_is_up
+    soon slurm_is_up
 }
 
 slurm() {

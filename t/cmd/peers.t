@@ -37,7 +37,7 @@ check "also over TCP" scores "tcp, 2 ranks, against openmpi: " --tcp --ranks 2 \
 check "the adaptor gets every collective right" every_call
 check "and refuses a type that MPI lacks" no_bfloat16
 check "an unknown peer is refused" refuses "'lam' is none of" "${host[@]}" --peers lam
-if [ "${TUTTI_TEST_LEVEL-}" = full ] && [ -e /usr/include/gloo/allreduce.h ]; then
+if is_full && [ -e /usr/include/gloo/allreduce.h ]; then
     check "the suite is scored beside Gloo" scores "against gloo: " --ranks 2 --peers gloo
 else
     skip "the suite is scored beside Gloo" "it needs Gloo and TUTTI_TEST_LEVEL=full"

@@ -108,7 +108,7 @@ fails() {
             $2; sleep 600 & echo \$! >child; wait
         else
             until [ -s child ]; do sleep 0.05; done; $3
-        fi" && has "$err" "rank 1 (process" "${@:4}" && eventually in_state "$(<child)" Z
+        fi" && has "$err" "rank 1 (process" "${@:4}" && soon in_state "$(<child)" Z
 }
 
 # start SCRIPT: two ranks run it and then wait. Sets $command and $ranks.
@@ -117,7 +117,7 @@ start() {
     "$tutti" run -n 2 sh -c "$1; echo \$\$ >pid.\$RANK; while :; do sleep 0.05; done" &
     command=$!
     trap 'kill -KILL "$command" 2>/dev/null' EXIT
-    eventually test -s pid.0 -a -s pid.1 && ranks=("$(<pid.0)" "$(<pid.1)")
+    soon test -s pid.0 -a -s pid.1 && ranks=("$(<pid.0)" "$(<pid.1)")
 }
 
 forwards() {
@@ -126,14 +126,14 @@ forwards() {
 }
 
 suspends() {
-    start : && kill -TSTP "$command" && eventually in_state "${ranks[1]}" T &&
-        eventually in_state "$command" T && kill -CONT "$command" &&
-        eventually in_state "${ranks[1]}" RS
+    start : && kill -TSTP "$command" && soon in_state "${ranks[1]}" T &&
+        soon in_state "$command" T && kill -CONT "$command" &&
+        soon in_state "${ranks[1]}" RS
 }
 
 killed() {
-    start : && kill -KILL "$command" && eventually in_state "${ranks[0]}" Z &&
-        eventually in_state "${ranks[1]}" Z
+    start : && kill -KILL "$command" && soon in_state "${ranks[0]}" Z &&
+        soon in_state "${ranks[1]}" Z
 }
 
 check "the clients build" build

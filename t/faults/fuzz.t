@@ -4,7 +4,7 @@
 # shellcheck source=t/faults/common.sh
 . "$(dirname "$0")/common.sh"
 
-hosts_isolate
+isolate
 mount -t tmpfs none /run
 ip link set lo up
 cd /run

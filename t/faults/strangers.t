@@ -2,11 +2,8 @@
 # SPDX-License-Identifier: BSD-3-Clause
 # Who may join a job, and what the others cost it. The jobs have a network namespace to themselves.
 # shellcheck source=t/meet/common.sh
-if [ -z "${TUTTI_TEST_UNSHARED-}" ] && unshare -Urn ip link set lo up 2>/dev/null; then
-    TUTTI_TEST_UNSHARED=1 exec unshare -Urn "$0"
-fi
 . "$TUTTI_SRCDIR/t/meet/common.sh"
-[ -n "${TUTTI_TEST_UNSHARED-}" ] || skip_all "needs ip, and a network namespace"
+isolate
 ip link set lo up
 
 host_command() {

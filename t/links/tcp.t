@@ -7,7 +7,7 @@
 . "$TUTTI_SRCDIR/t/suite/hosts.sh"
 # shellcheck source=t/links/common.sh
 . "$TUTTI_SRCDIR/t/links/common.sh"
-rmdir "$scratch" && hosts_isolate && mkdir -m 700 "$scratch"
+isolate
 mount -t tmpfs none /run
 
 unset "${!NCCL_@}" CUDA_VISIBLE_DEVICES
@@ -74,7 +74,7 @@ reset() {
 
 case_resets() {
     local i hosts=(a b) times=12
-    [ "${TUTTI_TEST_LEVEL-}" != full ] || times=300
+    ! is_full || times=300
     RANDOM=${TUTTI_TEST_SEED:-1}
     TRAFFIC_REST=0 runs "$@" || return
     for ((i = 0; i < times; i++)); do

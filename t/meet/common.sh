@@ -3,6 +3,8 @@
 # shellcheck shell=bash
 # shellcheck source=t/build-common.sh
 . "$TUTTI_SRCDIR/t/build-common.sh"
+# shellcheck source=t/suite/hosts.sh
+. "$TUTTI_SRCDIR/t/suite/hosts.sh"
 
 unset "${!NCCL_@}" TUTTI_PORT_RANGE TUTTI_STALL_REPORT
 export LD_LIBRARY_PATH=$TUTTI_BUILDDIR/.libs${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
@@ -52,15 +54,6 @@ all_end() {
 # says INDEX PATTERN: that process's log has a line that matches.
 says() {
     grep -Eq -- "$2" "log.$1" || ! echo "process $1 does not say '$2'"
-}
-
-# soon COMMAND...: waits until it succeeds.
-soon() {
-    local deadline=$((SECONDS + 60))
-    until "$@" >/dev/null; do
-        [ $SECONDS -lt $deadline ] || ! echo "gave up on: $*" || return
-        sleep 0.02
-    done
 }
 
 # job NAME COMMAND...

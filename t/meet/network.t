@@ -1,14 +1,9 @@
 #!/usr/bin/env bash
 # SPDX-License-Identifier: BSD-3-Clause
 # How ranks find a way to one another, between network namespaces that no traffic leaves.
-if [ -z "${TUTTI_TEST_UNSHARED-}" ] &&
-    unshare -Urnm sh -c 'mount -t tmpfs none /run && ip netns add a && ip link add type veth &&
-        ip link add type bridge' 2>/dev/null; then
-    TUTTI_TEST_UNSHARED=1 exec unshare -Urnm "$0"
-fi
 # shellcheck source=t/meet/common.sh
 . "$TUTTI_SRCDIR/t/meet/common.sh"
-[ -n "${TUTTI_TEST_UNSHARED-}" ] || skip_all "needs ip, and namespaces with veth and bridge devices"
+isolate
 mount -t tmpfs none /run
 
 host_command() {

@@ -49,16 +49,3 @@ has() {
         return 1
     done
 }
-
-# isolate OPTION...: starts the script again under unshare, as root of a user namespace if need be.
-isolate() {
-    local user refusal
-    [ "${TUTTI_TEST_ISOLATED-}" != "$0" ] || return 0
-    for user in '' --map-root-user; do
-        if refusal=$(unshare $user "$@" mount -t tmpfs none /run 2>&1); then
-            rm -r "$scratch"
-            TUTTI_TEST_ISOLATED=$0 exec unshare $user "$@" "$0"
-        fi
-    done
-    skip_all "cannot make namespaces: ${refusal%%$'\n'*}"
-}

@@ -4,9 +4,7 @@
 # shellcheck disable=SC2016 # Perl's variables
 # shellcheck source=t/operator/common.sh
 . "$TUTTI_SRCDIR/t/operator/common.sh"
-PATH=$PATH:/usr/sbin:/sbin
-command -v ip >/dev/null || skip_all "ip is not installed"
-isolate --mount --net
+isolate
 unset NCCL_SOCKET_IFNAME CUDA_VISIBLE_DEVICES LD_AUDIT
 mount -t tmpfs none /sys/class
 mount -t tmpfs none /sys/bus

@@ -4,10 +4,9 @@
 # shellcheck disable=SC2016 # Perl's variables
 # shellcheck source=t/operator/common.sh
 . "$TUTTI_SRCDIR/t/operator/common.sh"
-PATH=$PATH:/usr/sbin:/sbin:/lib/systemd:/usr/lib/systemd
+PATH=$PATH:/lib/systemd:/usr/lib/systemd
 command -v systemd-journald >/dev/null || skip_all "systemd is not installed"
-command -v ip >/dev/null || skip_all "ip is not installed"
-isolate --mount --net --pid --fork --kill-child --mount-proc
+isolate --pid --fork --kill-child --mount-proc
 ip link set lo up
 unset TUTTI_JOURNAL
 

@@ -4,9 +4,7 @@
 # shellcheck disable=SC2016 # Perl's variables
 # shellcheck source=t/operator/common.sh
 . "$TUTTI_SRCDIR/t/operator/common.sh"
-PATH=$PATH:/usr/sbin:/sbin
-command -v ip >/dev/null || skip_all "ip is not installed"
-isolate --mount --net --pid --fork --kill-child --mount-proc
+isolate --pid --fork --kill-child --mount-proc
 ip link set lo up
 unit=$TUTTI_BUILDDIR/systemd/tutti-monitor.service
 

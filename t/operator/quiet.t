@@ -8,7 +8,7 @@
 
 # The first moments of a wait cost the most, so a short one on eight communicators says little.
 span=3000 kinds=(idle late)
-[ "${TUTTI_TEST_LEVEL-}" != full ] || span=30000 kinds+=(late-on-all)
+! is_full || span=30000 kinds+=(late-on-all)
 eight=(init init init init init init init init)
 
 # launch FOLDER 'HOST...' STEP...: the jobs only sleep, so they run side by side.
@@ -40,7 +40,7 @@ export TUTTI_STALL_REPORT=0
 names=()
 measure memory 'a a'
 measure tcp 'a b'
-if [ "${TUTTI_TEST_LEVEL-}" = full ] && configured HAVE_CUDA && nvidia-smi -L >/dev/null 2>&1; then
+if is_full && configured HAVE_CUDA && nvidia-smi -L >/dev/null 2>&1; then
     TUTTI_DEVICE=gpu measure gpu 'a a' gpu
     TUTTI_DEVICE=gpu measure gpu-tcp 'a b' gpu
 else

@@ -19,10 +19,6 @@ export LC_ALL=C TUTTI_DEVICE=host NCCL_CONF_FILE=/dev/null
     bench=(bench all --launcher none -n 2 -e 8K -i 1 --batches 1)
 }
 
-is_full() {
-    [ "${TUTTI_TEST_LEVEL-}" = full ]
-}
-
 # needs COMMAND...: skips the script without them.
 needs() {
     local command

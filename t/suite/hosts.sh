@@ -4,21 +4,24 @@
 
 PATH=$PATH:/usr/sbin:/sbin
 
-# Starts the script again in a mount and a network namespace of its own.
-hosts_isolate() {
-    [ "${TUTTI_TEST_ISOLATED-}" != $$ ] || return 0
+# isolate [OPTION...]: starts the script again in a mount and a network namespace of its own, and in
+# any others that these options of unshare ask for.
+# shellcheck disable=SC2120 # the options are optional
+isolate() {
+    [ "${TUTTI_TEST_ISOLATED-}" != "$0" ] || return 0
     command -v ip >/dev/null || skip_all "ip is not installed"
     for user in '' --map-root-user; do
         # shellcheck disable=SC2086 # an option or none
-        if refusal=$(unshare $user --mount --net sh -ec 'mount -t tmpfs none /run
+        if refusal=$(unshare $user --mount --net "$@" sh -ec 'mount -t tmpfs none /run
             ip netns add probe
             ip link add switch type bridge
             ip link add port type veth peer name net0 netns probe' 2>&1); then
-            export TUTTI_TEST_ISOLATED=$$
-            exec unshare $user --mount --net "$0"
+            # An exec runs no trap.
+            ! command -v scratch_remove >/dev/null || scratch_remove
+            TUTTI_TEST_ISOLATED=$0 exec unshare $user --mount --net "$@" "$0"
         fi
     done
-    skip_all "cannot make network namespaces: $(echo "$refusal" | head -n 1)"
+    skip_all "cannot make namespaces: $(echo "$refusal" | head -n 1)"
 }
 
 # host_setup NUMBER COUNT: what ip must do inside a host. Neighbours are fixed because the kernel
@@ -40,7 +43,7 @@ host_setup() {
 # use_hosts COUNT: makes host0, host1 and so on. Each has 192.0.2.(1 + its number) on net0.
 # Call it first, as it starts the script again.
 use_hosts() {
-    hosts_isolate
+    isolate
     mount -t tmpfs none /run
     ip link add switch up type bridge
     hosts=$(seq 0 $(($1 - 1)))

@@ -8,10 +8,6 @@ PATH=$PATH:/usr/sbin:/sbin
 verbs=$TUTTI_BUILDDIR/t/verbs
 export NCCL_CONF_FILE=/dev/null NCCL_SOCKET_IFNAME=lo LD_LIBRARY_PATH=$TUTTI_BUILDDIR/.libs
 
-is_full() {
-    [ "${TUTTI_TEST_LEVEL-}" = full ]
-}
-
 in_guest() {
     [ -e /run/vm-guest ]
 }
