@@ -121,7 +121,7 @@ check "a low ulimit -l" locking 64 \
 staged='GPUDirect RDMA is unused'
 near="HWLOC_XMLFILE=$TUTTI_SRCDIR/t/verbs/topology.xml CUDA_VISIBLE_DEVICES"
 far=NCCL_NET_GDR_LEVEL=SYS
-if grep -q 'define HAVE_HWLOC' "$TUTTI_BUILDDIR/config.h"; then
+if configured HAVE_HWLOC; then
     check_gpu "GPUs take the NICs on their switches" \
         carries '1 3 4' takes 'verbs, GPUDirect' '' "a $near=0" "b $near=1"
     check_gpu "NCCL_NET_GDR_LEVEL leaves out a NIC that is too far" \
