@@ -75,7 +75,8 @@ KERNEL_FILES = \
 	src/cuda/kernel/staged.cuh \
 	src/cuda/kernel/tally.cuh \
 	src/cuda/kernel/tally.h \
-	src/cuda/kernel/transfer.cuh
+	src/cuda/kernel/transfer.cuh \
+	src/cuda/kernel/word.cuh
 EXTRA_DIST += $(KERNEL_FILES)
 
 if HAVE_CUDA

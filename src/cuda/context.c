@@ -4,6 +4,7 @@
 #include "cuda/context.h"
 
 #include <pthread.h>
+#include <stdio.h>
 
 /* From fatbin.S. */
 extern const char tutti_fatbin[];
@@ -59,15 +60,24 @@ int tutti_gpu_record(struct tutti_gpu_place place, void *event, void *stream)
     return rc;
 }
 
+static void context_name_kernel(int kernel, const char *width, char *name, size_t size)
+{
+    static const char *const names[] = {"scale", "gate", "probe", "muster", "batch", "single"};
+    static const char *const courses[] = {"spread", "scattered", "relayed"};
+    static const char *const knacks[] = {"bf16", "f32", "f16", "u64", "kept"};
+    const int brief = kernel - TUTTI_KERNEL_BRIEF;
+    if (kernel < TUTTI_KERNEL_BATCH)
+        snprintf(name, size, "tutti_%s", names[kernel]);
+    else if (brief < 0)
+        snprintf(name, size, "tutti_%s_%s", names[kernel], width);
+    else
+        snprintf(name, size, "tutti_%s_%s_%s", courses[brief % TUTTI_COURSES],
+                 knacks[brief / TUTTI_COURSES], width);
+}
+
 int tutti_kernels_load(int ranks, bool spans, CUfunction kernels[TUTTI_KERNELS])
 {
-    static const char *const singles[] = {"tutti_single_2", "tutti_single_4", "tutti_single_8",
-                                          "tutti_single_desk"};
-    static const char *const batches[] = {"tutti_batch_2", "tutti_batch_4", "tutti_batch_8",
-                                          "tutti_batch_desk"};
-    const int width = spans ? 3 : (ranks > 2) + (ranks > 4);
-    const char *const names[TUTTI_KERNELS] = {singles[width], batches[width], "tutti_scale",
-                                              "tutti_gate",   "tutti_probe",  "tutti_muster"};
+    const char *width = spans ? "desk" : ranks > 4 ? "8" : ranks > 2 ? "4" : "2";
     static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
     static void *library;
     int rc = TUTTI_OK;
@@ -77,9 +87,11 @@ int tutti_kernels_load(int ranks, bool spans, CUfunction kernels[TUTTI_KERNELS])
             tutti_cuda_status(cu.library_load(&library, tutti_fatbin, NULL, NULL, 0, NULL, NULL, 0),
                               "cuLibraryLoadData");
     pthread_mutex_unlock(&lock);
-    for (int i = 0; i < TUTTI_KERNELS && !rc; i++) {
+    for (int i = 0; i < (spans ? TUTTI_KERNEL_BRIEF : TUTTI_KERNELS) && !rc; i++) {
+        char name[32];
         void *kernel;
-        rc = tutti_cuda_status(cu.library_kernel(&kernel, library, names[i]), "cuLibraryGetKernel");
+        context_name_kernel(i, width, name, sizeof(name));
+        rc = tutti_cuda_status(cu.library_kernel(&kernel, library, name), "cuLibraryGetKernel");
         if (!rc)
             rc = tutti_cuda_status(cu.kernel_function(&kernels[i], kernel), "cuKernelGetFunction");
     }

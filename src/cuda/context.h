@@ -5,6 +5,7 @@
 
 #include "cuda/driver.h"
 #include "cuda/gpu.h"
+#include "cuda/kernel/abi.h"
 
 /* Describes a failed driver call. */
 int tutti_cuda_fail(CUresult result, const char *call);
@@ -33,13 +34,14 @@ void tutti_scope_relax(struct tutti_scope *scope);
 void tutti_scope_leave(struct tutti_scope *scope);
 
 enum tutti_kernel {
-    TUTTI_KERNEL_SINGLE,
-    TUTTI_KERNEL_BATCH,
     TUTTI_KERNEL_SCALE,
     TUTTI_KERNEL_GATE,
     TUTTI_KERNEL_PROBE,
     TUTTI_KERNEL_MUSTER,
-    TUTTI_KERNELS,
+    TUTTI_KERNEL_BATCH, /* from here on, each width of island has its own */
+    TUTTI_KERNEL_SINGLE,
+    TUTTI_KERNEL_BRIEF, /* the first, by knack and then course; spans have none */
+    TUTTI_KERNELS = TUTTI_KERNEL_BRIEF + TUTTI_BRIEF_KERNELS,
 };
 
 /* Loads a rank's kernels into the current context now: a lazy load waits for kernels that spin. */

@@ -73,49 +73,89 @@ static void encode_head(const struct tutti_call *call, const struct tutti_plan *
     op->chunk = plan->chunk;
 }
 
-static unsigned encode_mask(int32_t set, int ranks)
+static unsigned encode_mask(const struct tutti_gpu_view *view, int32_t set)
 {
-    return set == TUTTI_EVERY_RANK ? (1U << ranks) - 1 : 1U << set;
+    if (set != TUTTI_EVERY_RANK)
+        return 1U << (set ^ view->rank);
+    unsigned mask = 0;
+    for (int rank = 0; rank < view->ranks; rank++)
+        mask |= 1U << (rank ^ view->rank);
+    return mask;
 }
 
-/* No two signatures have the same mark. A call that scales needs its peers' headers anyway. */
-static uint32_t encode_mark(const struct tutti_plan *plan, const struct tutti_gpu_call *op)
+/* No two signatures have the same mark. PreMulSum needs its peers' headers anyway. */
+static uint32_t encode_mark(const struct tutti_call *call)
 {
-    const uint64_t bytes = op->signature.bytes;
-    const uint64_t form = op->signature.form;
-    const bool fits = bytes < 1 << 22 && (form & ~0x070f07ULL) == 0;
-    if (!fits || !plan->piece || plan->source != TUTTI_EVERY_RANK ||
-        plan->sink != TUTTI_EVERY_RANK || op->fold.method == TUTTI_METHOD_SCALE)
+    enum {
+        ARITHMETICS = TUTTI_TYPES * TUTTI_PREMULSUM,
+        REDUCTIONS = (2 + TUTTI_FLAGGED_RANKS) * ARITHMETICS,
+    };
+    _Static_assert(REDUCTIONS + TUTTI_SEND * TUTTI_FLAGGED_RANKS <= 1 << 10, "a form has ten bits");
+    const bool reduces = tutti_traits[call->kind].reduces;
+    if (!call->bytes || call->bytes >> 22 || call->guise ||
+        (reduces && call->op == TUTTI_PREMULSUM))
         return 0;
-    return (uint32_t)(bytes << 10 | form >> 16 << 7 | (form >> 8 & 0xf) << 3 | (form & 7));
+    const unsigned root = (unsigned)call->peer;
+    const unsigned reduction =
+        call->kind == TUTTI_REDUCE ? 2 + root : call->kind == TUTTI_ALL_REDUCE;
+    const unsigned form = reduces ? reduction * ARITHMETICS + call->op * TUTTI_TYPES + call->type
+                                  : REDUCTIONS + call->kind * TUTTI_FLAGGED_RANKS + root;
+    return (uint32_t)call->bytes << 10 | form;
 }
 
 void tutti_encode_flagged(const struct tutti_gpu *gpu, const struct tutti_call *call,
                           const struct tutti_plan *plan, struct tutti_gpu_flagged *op)
 {
-    const int rank = gpu->view.rank;
-    const int ranks = gpu->view.ranks;
-    const unsigned me = encode_mask(rank, ranks);
-    const unsigned sources = encode_mask(plan->source, ranks);
-    const unsigned sinks = encode_mask(plan->sink, ranks);
-    const unsigned collectors = plan->relays ? encode_mask(TUTTI_EVERY_RANK, ranks) : sinks;
+    const struct tutti_gpu_view *view = &gpu->view;
+    const unsigned me = 1;
+    const unsigned all = encode_mask(view, TUTTI_EVERY_RANK);
+    const unsigned sources = encode_mask(view, plan->source);
+    const unsigned sinks = encode_mask(view, plan->sink);
+    const unsigned collectors = plan->relays ? all : sinks;
     *op = (struct tutti_gpu_flagged){
         .piece = (int32_t)plan->piece,
-        .input_stride = plan->scatters ? (int32_t)plan->piece : 0,
-        .output_stride = plan->gathers ? (int32_t)plan->piece : 0,
-        .input_bytes = (int32_t)tutti_call_input_bytes(call, rank, ranks),
-        .output_bytes = (int32_t)tutti_call_output_bytes(call, rank, ranks),
+        .input_bytes = (int32_t)tutti_call_input_bytes(call, view->rank, view->ranks),
+        .output_bytes = (int32_t)tutti_call_output_bytes(call, view->rank, view->ranks),
+        .mark = encode_mark(call),
+        .peers = (uint8_t)(all & ~me),
+        .loads = (uint8_t)(sources & me ? (plan->scatters ? all : me) : 0),
         .pushes = (uint8_t)(sources & me ? collectors & ~me : 0),
         .collects = (uint8_t)(collectors & me ? sources & ~me : 0),
-        .owns = (uint8_t)(collectors & sources & me),
         .relays = (uint8_t)(plan->relays ? sinks & ~me : 0),
-        .finishes = (uint8_t)(plan->relays && (sinks & me) ? collectors & ~me : 0),
+        .finishes = (uint8_t)(plan->relays && (sinks & me) ? all & ~me : 0),
+        .stores = (uint8_t)(sinks & me ? (plan->gathers ? all : me) : 0),
         .folds = plan->relays || !plan->gathers,
-        .sinks = (sinks & me) != 0,
         .tidy = ((uintptr_t)call->input | (uintptr_t)call->output | plan->extent) % 8 == 0,
+        .course = plan->relays     ? TUTTI_RELAYED
+                  : plan->scatters ? TUTTI_SCATTERED
+                                   : TUTTI_SPREAD,
     };
     encode_head(call, plan, sizeof(*op), &op->call);
-    op->mark = encode_mark(plan, &op->call);
+}
+
+static enum tutti_kernel encode_brief(enum tutti_gpu_knack knack, unsigned course)
+{
+    return TUTTI_KERNEL_BRIEF + knack * TUTTI_COURSES + course;
+}
+
+enum tutti_kernel tutti_encode_kernel(const struct tutti_gpu_flagged *op)
+{
+    const struct tutti_gpu_fold *fold = &op->call.fold;
+    if (!op->mark || op->call.chunk > 8 * TUTTI_TEAM || fold->method != TUTTI_METHOD_ADD ||
+        fold->divides)
+        return TUTTI_KERNEL_SINGLE;
+    switch (fold->format) {
+    case TUTTI_FORMAT_BF16:
+        return encode_brief(TUTTI_ADDS_BF16, op->course);
+    case TUTTI_FORMAT_F32:
+        return encode_brief(TUTTI_ADDS_F32, op->course);
+    case TUTTI_FORMAT_F16:
+        return encode_brief(TUTTI_ADDS_F16, op->course);
+    case TUTTI_FORMAT_64:
+        return encode_brief(op->folds ? TUTTI_ADDS_64 : TUTTI_KEEPS, op->course);
+    default:
+        return TUTTI_KERNEL_SINGLE;
+    }
 }
 
 static uint64_t encode_area(const struct tutti_gpu *gpu, const struct tutti_call *call,

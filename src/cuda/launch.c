@@ -42,7 +42,9 @@ int tutti_launch_lanes(struct tutti_gpu *gpu, const struct gpu_turn *turn, enum 
     if (!rc)
         rc = TUTTI_CUDA(cuLaunchKernelEx, &config, gpu->kernels[kernel], (void *[]){parameter},
                         NULL);
-    return rc ? rc : tutti_order_end(gpu, turn, blocks * teams);
+    /* In an island's single call, a team that has no lane leaves at once. */
+    const bool exact = kernel >= TUTTI_KERNEL_SINGLE && !gpu->desk;
+    return rc ? rc : tutti_order_end(gpu, turn, exact ? lanes : blocks * teams);
 }
 
 static void launch_reset(struct launcher *launcher)
@@ -64,7 +66,7 @@ static int launch_flush(struct launcher *launcher)
         struct tutti_gpu_single single;
         memcpy(&single.op, pending->items, sizeof(single.op));
         single.digest = pending->digest;
-        rc = tutti_launch_lanes(launcher->gpu, &launcher->turn, TUTTI_KERNEL_SINGLE,
+        rc = tutti_launch_lanes(launcher->gpu, &launcher->turn, tutti_encode_kernel(&single.op),
                                 launcher->lanes, &single.view);
     } else if (launcher->used) {
         rc = tutti_launch_lanes(launcher->gpu, &launcher->turn, TUTTI_KERNEL_BATCH, launcher->lanes,

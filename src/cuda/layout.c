@@ -64,6 +64,12 @@ static uint32_t layout_fit(uint64_t wanted, uint64_t least, uint64_t most, uint6
     return (uint32_t)tutti_round_down(tutti_max(least, tutti_min(wanted, most)), unit);
 }
 
+/* An inbox has room for the peers of a power of two of ranks. */
+static uint32_t layout_runs(uint64_t ranks)
+{
+    return ranks > 4 ? 7 : ranks > 2 ? 3 : 1;
+}
+
 static void layout_sizes(struct tutti_shape *shape)
 {
     const uint64_t ranks = (uint64_t)shape->ranks;
@@ -71,7 +77,7 @@ static void layout_sizes(struct tutti_shape *shape)
     /* There are two inboxes, and flags double what they hold. */
     if (ranks <= TUTTI_FLAGGED_RANKS)
         shape->flagged =
-            layout_fit(FLAGGED_BUDGET / 4 / lanes / ranks, 256, 32 * TUTTI_KIB / ranks, 256);
+            layout_fit(FLAGGED_BUDGET / 4 / lanes / layout_runs(ranks), 512, 8 * TUTTI_KIB, 512);
     /* Two slots, each with a relay slot for one rank's part. Larger ones leave the L2 cache. */
     const uint64_t part =
         layout_fit(SLOTS_BUDGET / 2 / lanes / (ranks + 1), 512, 32 * TUTTI_KIB / ranks, 512);
@@ -101,10 +107,10 @@ size_t tutti_layout_make(struct tutti_gpu *gpu, const struct gpu_card *cards)
     const uint32_t ranks = (uint32_t)shape->ranks;
     const uint32_t channels = (ranks - 1) * shape->channels;
     view->inbox_offset = (ranks + 1) * (uint32_t)sizeof(struct tutti_gpu_line);
-    view->inbox_stride = 2 * shape->flagged;
+    view->inbox_bytes = 2 * shape->flagged * layout_runs(ranks);
     /* A flag shares its 32 bits with half of a mark. */
     view->flag_mask = (1U << (tutti_min((uint64_t)gpu->member->settings.flag_bits, 16) - 1)) - 1;
-    gpu->slots_offset = view->inbox_offset + 2 * ranks * view->inbox_stride;
+    gpu->slots_offset = view->inbox_offset + 2 * view->inbox_bytes;
     view->slot_stride = shape->slot + tutti_shape_part(shape);
     view->lane_stride = gpu->slots_offset + 2 * view->slot_stride;
 

@@ -263,6 +263,8 @@ struct tutti_gpu_fold tutti_encode_fold(enum tutti_type type, enum tutti_operato
 void tutti_encode_call(const struct tutti_call *call, struct tutti_gpu_call *op);
 void tutti_encode_flagged(const struct tutti_gpu *gpu, const struct tutti_call *call,
                           const struct tutti_plan *plan, struct tutti_gpu_flagged *op);
+/* The fastest one for a call that is alone in its launch. */
+enum tutti_kernel tutti_encode_kernel(const struct tutti_gpu_flagged *op);
 void tutti_encode_staged(const struct tutti_gpu *gpu, const struct tutti_call *call,
                          const struct tutti_plan *plan, struct tutti_gpu_staged *op);
 /* Returns the channels of all chains together. */

@@ -116,7 +116,7 @@ struct tutti_gpu_view {
     uint32_t segment;
     uint32_t lane_stride;
     uint32_t inbox_offset;
-    uint32_t inbox_stride; /* the cells from one rank */
+    uint32_t inbox_bytes;
     uint32_t flag_mask;
     uint32_t counted;      /* each team of this launch adds one to finished */
     uint32_t table_length; /* see tutti_gpu_table_length() */
@@ -174,23 +174,44 @@ struct tutti_gpu_call {
     struct tutti_gpu_fold fold;
 };
 
-/* A flagged plan, as one rank sees it. The sets of ranks are masks. */
+enum tutti_gpu_course {
+    TUTTI_SPREAD,    /* a source has one piece for all */
+    TUTTI_SCATTERED, /* or one for each rank */
+    TUTTI_RELAYED,   /* and then each rank's result goes to all */
+    TUTTI_COURSES,
+};
+
+/* What a brief kernel does with the pieces. There is one for each course, but none keeps and
+ * relays. */
+enum tutti_gpu_knack {
+    TUTTI_ADDS_BF16,
+    TUTTI_ADDS_F32,
+    TUTTI_ADDS_F16,
+    TUTTI_ADDS_64, /* as a broadcast does */
+    TUTTI_KEEPS,
+};
+
+enum {
+    TUTTI_BRIEF_KERNELS = TUTTI_KEEPS * TUTTI_COURSES + TUTTI_RELAYED
+};
+
+/* A flagged plan, as one rank sees it. In a set of ranks, bit i stands for this rank ^ i. */
 struct tutti_gpu_flagged {
     struct tutti_gpu_call call;
     int32_t piece;
-    int32_t input_stride; /* from one rank's piece to the next */
-    int32_t output_stride;
     int32_t input_bytes;
     int32_t output_bytes;
     uint32_t mark;    /* the signature, if the data vouches for it; or 0 */
-    uint8_t pushes;   /* the peers that get a piece of the input */
+    uint8_t peers;    /* all of them */
+    uint8_t loads;    /* the ranks whose pieces are in the input */
+    uint8_t pushes;   /* the peers that get theirs */
     uint8_t collects; /* those that send one */
-    uint8_t owns;     /* this rank, if its own piece is among those that it collects */
     uint8_t relays;   /* the peers that get the result */
     uint8_t finishes; /* those that send theirs */
+    uint8_t stores;   /* the ranks whose pieces belong in the output */
     uint8_t folds;    /* the collected pieces make one */
-    uint8_t sinks;    /* which belongs in the output */
     uint8_t tidy;     /* every word is whole and aligned */
+    uint8_t course;
 };
 
 /* What is added to a side's address. */

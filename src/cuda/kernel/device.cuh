@@ -19,6 +19,17 @@ struct alignas(16) dev_vector {
     uint64_t low, high;
 };
 
+/*
+ * Hides a value from the compiler, which must work it out before this point and use it after. A
+ * function that is called through such a pointer is compiled once, and not for each kernel.
+ */
+template <typename T> DEV_INLINE T dev_pin(T value)
+{
+    static_assert(sizeof(T) == sizeof(uint64_t), "it takes a word");
+    asm volatile("" : "+l"(value));
+    return value;
+}
+
 /* Where a thread is. Grids and blocks have one dimension. */
 
 DEV_INLINE unsigned dev_thread()
@@ -79,9 +90,12 @@ template <typename T> DEV_INLINE void dev_store(void *to, T value)
     *static_cast<T *>(to) = value;
 }
 
-/* The accesses that end in _if are predicated, which costs no branch. A load not made gives 0. */
+/*
+ * The accesses that end in _if are predicated, which costs no branch. A load not made gives 0.
+ * Some take any number for true, since making a bool of a mask's bit costs two instructions.
+ */
 
-DEV_INLINE uint64_t dev_load_word_if(bool wanted, const void *from)
+DEV_INLINE uint64_t dev_load_word_if(unsigned wanted, const void *from)
 {
     uint64_t value = 0;
     asm volatile("{ .reg .pred p; setp.ne.u32 p, %2, 0; @p ld.global.u64 %0, [%1]; }"
@@ -89,6 +103,24 @@ DEV_INLINE uint64_t dev_load_word_if(bool wanted, const void *from)
                  : "l"(from), "r"((unsigned)wanted)
                  : "memory");
     return value;
+}
+
+DEV_INLINE void dev_store_word_if(unsigned wanted, void *to, uint64_t value)
+{
+    asm volatile("{ .reg .pred p; setp.ne.u32 p, %2, 0; @p st.global.u64 [%0], %1; }"
+                 :
+                 : "l"(to), "l"(value), "r"((unsigned)wanted)
+                 : "memory");
+}
+
+DEV_INLINE uint8_t dev_load_byte_if(bool wanted, const void *from)
+{
+    unsigned value = 0;
+    asm volatile("{ .reg .pred p; setp.ne.u32 p, %2, 0; @p ld.global.u8 %0, [%1]; }"
+                 : "+r"(value)
+                 : "l"(from), "r"((unsigned)wanted)
+                 : "memory");
+    return (uint8_t)value;
 }
 
 /* How the L2 cache should treat a line: as usual, or as one that nobody will need again. */
@@ -144,18 +176,24 @@ DEV_INLINE void dev_poke(uint64_t *to, uint64_t value)
     asm volatile("st.relaxed.sys.global.u64 [%0], %1;" : : "l"(to), "l"(value) : "memory");
 }
 
-DEV_INLINE dev_vector dev_peek_pair_if(bool wanted, const dev_vector *from)
+/* A load not made leaves the value as it is. */
+DEV_INLINE void dev_peek_pair_into(unsigned wanted, const dev_vector *from, dev_vector &value)
 {
-    dev_vector value = {0, 0};
     asm volatile(
         "{ .reg .pred p; setp.ne.u32 p, %3, 0; @p ld.relaxed.sys.global.v2.u64 {%0, %1}, [%2]; }"
         : "+l"(value.low), "+l"(value.high)
         : "l"(from), "r"((unsigned)wanted)
         : "memory");
+}
+
+DEV_INLINE dev_vector dev_peek_pair_if(bool wanted, const dev_vector *from)
+{
+    dev_vector value = {0, 0};
+    dev_peek_pair_into(wanted, from, value);
     return value;
 }
 
-DEV_INLINE void dev_poke_pair_if(bool wanted, dev_vector *to, dev_vector value)
+DEV_INLINE void dev_poke_pair_if(unsigned wanted, dev_vector *to, dev_vector value)
 {
     asm volatile(
         "{ .reg .pred p; setp.ne.u32 p, %3, 0; @p st.relaxed.sys.global.v2.u64 [%0], {%1, %2}; }"

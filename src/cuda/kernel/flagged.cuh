@@ -4,318 +4,334 @@
  * peers' inboxes in cells that carry their own flag, so a step costs one trip and no fence. A
  * relayed plan takes two steps, through the two halves of an inbox.
  *
- * If every rank hears from every other, the call is marked: the upper halves of a cell's two flags
- * spell out its signature. Data of another call then never arrives, and headers are needed only to
- * say why.
+ * A lane's first cell goes to every peer, with data or without, so every rank hears from every
+ * other. Most calls are marked: the upper halves of a cell's two flags spell out the signature.
+ * Data of another call then never arrives, and headers are needed only to say why.
  *
- * Each instruction here runs once, from a cold cache, so the time goes with their number. The host
- * works out all that it can, and the code is compiled for each width: 2, 4 or 8 ranks at most.
+ * A thread has a word for each rank, and word i is that of rank ^ i. So its own is always the
+ * first, and the pairwise tree over the words is the one over the ranks, with some operands
+ * swapped.
+ *
+ * Each instruction here runs once, from a cold cache, so the time goes with their number, and a
+ * branch that is taken costs dozens. The code is compiled for each width (2, 4 or 8 ranks at most)
+ * and for each usual form of call.
  */
 #ifndef TUTTI_CUDA_KERNEL_FLAGGED_CUH
 #define TUTTI_CUDA_KERNEL_FLAGGED_CUH
 
+#include <type_traits>
+
 #include "cuda/kernel/fold.cuh"
 #include "cuda/kernel/lane.cuh"
+#include "cuda/kernel/word.cuh"
 
-/* Up to eight bytes at any address. No byte outside them is touched. */
-
-DEV_INLINE uint64_t word_load_bytes(const char *from, int bytes)
-{
-    uint64_t word = 0;
-    DEV_UNROLL
-    for (int i = 0; i < 8; i++)
-        word |= i < bytes ? (uint64_t)dev_load<uint8_t>(from + i) << 8 * i : 0;
-    return word;
-}
-
-static DEV_OUTLINE void word_store_bytes(char *to, int bytes, uint64_t word)
-{
-    DEV_UNROLL
-    for (int i = 0; i < 8; i++) {
-        if (i < bytes)
-            dev_store<uint8_t>(to + i, (uint8_t)(word >> 8 * i));
-    }
-}
-
-/* Where a lane's lines are, for the slow path. */
-struct lines {
-    char *memory;
-    unsigned segment;
-    int rank;
-    int ranks;
-
-    DEV_INLINE tutti_gpu_line *of(int owner, int writer) const
-    {
-        return reinterpret_cast<tutti_gpu_line *>(memory + (uint64_t)owner * segment) + writer;
-    }
+/* An inbox has, for each warp's words, a run of cells from each peer. */
+enum {
+    FLAGGED_RUN = 32
 };
 
-/*
- * A peer whose call differs may never send data, so the first lane compares headers here. It looks
- * at every rank that is missing, as one that is late must not hide another that is gone.
- */
-static DEV_OUTLINE int flagged_review(errand call, lines all, unsigned missing, int suspect,
-                                      bool speaks, bool marked)
+/* A peer whose call differs may never send data, so the first lane compares headers. */
+DEV_INLINE bool flagged_agrees(const lane &self, const tutti_gpu_flagged &op)
 {
+    const tutti_gpu_view &view = self.view;
     DEV_LOOP
-    for (int peer = 0; speaks && marked && peer < all.ranks; peer++)
-        header_write(all.of(peer, all.rank), call.number, call.signature, 0);
+    for (int peer = 0; op.mark && peer < view.ranks; peer++)
+        header_write(self.line(peer, view.rank), self.calls, op.call.signature, 0);
     DEV_LOOP
-    for (int peer = 0; speaks && peer < all.ranks; peer++) {
-        const header theirs = header_read(all.of(all.rank, peer), call.number);
-        if (theirs.arrived && !signature_equals(theirs.signature, call.signature)) {
-            errand_fail(call, TUTTI_FAULT_MISMATCH, peer, theirs.signature);
-            return WAIT_OVER;
+    for (int peer = 0; peer < view.ranks; peer++) {
+        const header theirs = header_read(self.line(view.rank, peer), self.calls);
+        if (theirs.arrived && !signature_equals(theirs.signature, op.call.signature)) {
+            errand_fail(self.errand_of(op.call), TUTTI_FAULT_MISMATCH, peer, theirs.signature);
+            return false;
         }
-        missing |= (unsigned)(!marked && !theirs.arrived && peer != all.rank) << peer;
     }
-    int verdict = WAIT_NO_SUSPECT;
+    return true;
+}
+
+/* It looks at every rank that is missing, as one that is late must not hide another that is gone.
+ */
+DEV_INLINE int flagged_review(const lane &self, const tutti_gpu_flagged &op, unsigned missing,
+                              int suspect)
+{
+    const bool speaks = self.index == 0;
+    int verdict = speaks && !flagged_agrees(self, op) ? WAIT_OVER : WAIT_NO_SUSPECT;
     DEV_LOOP
-    for (int peer = 0; peer < all.ranks && verdict == WAIT_NO_SUSPECT; peer++) {
-        if (missing >> peer & 1)
-            verdict = wait_review(call, peer, suspect, speaks);
+    for (int i = 1; missing >> i && verdict == WAIT_NO_SUSPECT; i++) {
+        if (missing >> i & 1)
+            verdict = wait_review(self.errand_of(op.call), self.view.rank ^ i, suspect, speaks);
     }
     return verdict;
 }
 
-template <int width> struct flagged {
-    /* A thread has eight words in flight. Word i is of rank i % width, in row i / width. */
-    static constexpr int rows = 8 / width;
-    static constexpr int row_bytes = 8 * TUTTI_TEAM;
-    using flight = fold_registers<width, 1>;
+/* The slow part of a wait. It lasts until the cells are there, or the call is given up. */
+static DEV_OUTLINE bool flagged_linger(const tutti_gpu_view *view, const tutti_gpu_flagged *op,
+                                       uint64_t calls, const dev_vector *cells, unsigned missing,
+                                       dev_vector blank)
+{
+    const lane self(*view, calls);
+    for (patience waiting = {DEV_POLLS - 1}; waiting.suspect != WAIT_OVER;) {
+        DEV_UNROLL
+        for (int i = 1; i < TUTTI_FLAGGED_RANKS; i++) {
+            const dev_vector cell =
+                dev_peek_pair_if(missing >> i & 1, cells + (ptrdiff_t)(i - 1) * FLAGGED_RUN);
+            missing &= ~((unsigned)!cell_compare(cell, blank) << i);
+        }
+        if (!missing)
+            return true;
+        if (waiting.is_due())
+            waiting.suspect = flagged_review(self, *op, missing, waiting.suspect);
+    }
+    return false;
+}
 
+/*
+ * Each inbox is cleared once before the flags come round again. No peer writes it again before it
+ * has this lane's next header or data. Headers have flags too, so they are exchanged as well.
+ */
+static DEV_OUTLINE bool flagged_renew(const tutti_gpu_view *view, const tutti_gpu_flagged *op,
+                                      uint64_t calls, unsigned parity)
+{
+    lane self(*view, calls - 1);
+    header_publish(self, op->call);
+    header_await(self, op->call);
+    char *inbox = self.memory + (uint64_t)view->rank * view->segment + view->inbox_offset +
+                  (uint64_t)parity * view->inbox_bytes;
+    DEV_LOOP
+    for (unsigned at = 16 * self.thread; at < view->inbox_bytes; at += 16 * TUTTI_TEAM)
+        dev_poke_pair_if(true, reinterpret_cast<dev_vector *>(inbox + at), {0, 0});
+    /* Orders the clearing before those, which header_await() and poll() read. */
+    dev_fence();
+    return self.sync();
+}
+
+/* A form that is known only at run time. */
+struct flagged_any_form {
+    static constexpr bool is_brief = false;
+
+    static DEV_INLINE unsigned course(const tutti_gpu_flagged &op)
+    {
+        return op.course;
+    }
+    static DEV_INLINE bool folds(const tutti_gpu_flagged &op)
+    {
+        return op.folds;
+    }
+    template <typename job> static DEV_INLINE void fold(job &operands, const folding &how)
+    {
+        operands.fold(how);
+    }
+};
+
+/*
+ * A marked call with one word of each piece for a thread. It adds in one format or, if that is
+ * void, keeps every piece.
+ */
+template <tutti_gpu_course fixed, typename format> struct flagged_brief_form {
+    static constexpr bool is_brief = true;
+
+    static DEV_INLINE unsigned course(const tutti_gpu_flagged & /* op */)
+    {
+        return fixed;
+    }
+    static DEV_INLINE bool folds(const tutti_gpu_flagged & /* op */)
+    {
+        return !std::is_void_v<format>;
+    }
+    template <typename job> static DEV_INLINE void fold(job &operands, const folding &how)
+    {
+        if constexpr (!std::is_void_v<format>)
+            operands.template run<arithmetic<format, TUTTI_METHOD_ADD>>(how);
+    }
+};
+
+template <int width, typename form> struct flagged {
     lane &self;
     const tutti_gpu_view &view;
     const tutti_gpu_flagged &op;
-    const int start; /* of this lane's chunk, in every piece */
-    const int end;   /* of the chunk's bytes */
-    uint32_t flag;
-    uint32_t low, high; /* with the mark */
-    char *inbox;        /* of rank 0, from rank 0 */
+    const int start;      /* of this lane's chunk, in every piece */
+    const int end;        /* of the chunk's bytes */
+    int at;               /* of this thread's word, in the chunk */
+    char *inboxes[width]; /* this thread's first cell in each rank's first inbox */
+    words<width> held;
+    uint32_t flag = 0;
+    unsigned shift = 0;    /* from those cells to the present ones */
+    dev_vector blank = {}; /* a cell of this call that changes no fold */
 
+    /* It needs none of the lane's counts, and its loads travel with theirs. */
     DEV_INLINE flagged(lane &in, const tutti_gpu_flagged &of)
         : self(in), view(in.view), op(of), start((int)(in.index * of.call.chunk)),
-          end(of.piece - start < (int)of.call.chunk ? of.piece - start : (int)of.call.chunk)
+          end(of.piece - start < (int)of.call.chunk ? of.piece - start : (int)of.call.chunk),
+          at(8 * in.thread)
     {
-        /* Never zero, which is what a cleared cell holds. */
-        flag = ((uint32_t)++self.flagged & view.flag_mask) + view.flag_mask + 1;
-        low = flag | op.mark << 16;
-        high = flag | (op.mark & 0xffff0000);
-        inbox = self.memory + (view.inbox_offset + (flag & 1) * view.ranks * view.inbox_stride);
-    }
-
-    DEV_INLINE dev_vector *cell(int owner, int writer, int step, int at, int row) const
-    {
-        const unsigned offset = owner * view.segment + writer * view.inbox_stride +
-                                step * (view.inbox_stride / 2) + 2 * at;
-        return reinterpret_cast<dev_vector *>(inbox + offset) + (ptrdiff_t)row * TUTTI_TEAM;
-    }
-
-    /* Whether word i takes part, given the ranks that do. */
-    DEV_INLINE bool uses(unsigned ranks, int at, int i) const
-    {
-        return (ranks >> i % width & 1) && at + i / width * row_bytes < end;
-    }
-
-    /* The bytes from a word's place to the end of its piece and its buffer. */
-    DEV_INLINE int left(int place, int at, int row, int size) const
-    {
-        const int in_piece = end - at - row * row_bytes;
-        return size - place < in_piece ? size - place : in_piece;
-    }
-
-    /* Loads count words of each row from the pieces of ranks first and on, if they are in ranks. */
-    template <int count>
-    DEV_INLINE void load(uint64_t (&words)[count * rows], unsigned ranks, int first, int at) const
-    {
-        const int base = first * op.input_stride + start + at;
-        if (__builtin_expect(op.tidy, 1)) {
-            DEV_UNROLL
-            for (int i = 0; i < count * rows; i++) {
-                const int place = base + i % count * op.input_stride;
-                const int row = i / count * row_bytes;
-                words[i] = dev_load_word_if(uses(ranks, at, i / count * width + i % count) &&
-                                                place + row < op.input_bytes,
-                                            op.call.input + (unsigned)place + row);
-            }
-            return;
-        }
+        const unsigned word = (unsigned)self.thread;
+        char *first = self.memory + (view.inbox_offset +
+                                     16 * (word + word / FLAGGED_RUN * FLAGGED_RUN * (width - 2)));
         DEV_UNROLL
-        for (int i = 0; i < count * rows; i++) {
-            const int place = base + i % count * op.input_stride + i / count * row_bytes;
-            const int bytes =
-                ranks >> i % count & 1 ? left(place, at, i / count, op.input_bytes) : 0;
-            words[i] = word_load_bytes(op.call.input + place, bytes);
-        }
+        for (int i = 0; i < width; i++)
+            inboxes[i] = dev_pin(first + (uint64_t)(unsigned)(view.rank ^ i) * view.segment);
+        load();
     }
 
-    /* The same for the output. */
-    template <int count>
-    DEV_INLINE void store(const flight &words, unsigned ranks, int first, int at) const
+    DEV_INLINE bool relays() const
     {
-        const int base = first * op.output_stride + start + at;
-        if (__builtin_expect(op.tidy, 1)) {
-            DEV_UNROLL
-            for (int i = 0; i < 8; i += width / count) {
-                const int place = base + i % width * op.output_stride;
-                const int row = i / width * row_bytes;
-                if (uses(ranks, at, i) && place + row < op.output_bytes)
-                    dev_store<uint64_t>(op.call.output + (unsigned)place + row, words.word[i][0]);
-            }
-            return;
-        }
-        DEV_UNROLL
-        for (int i = 0; i < 8; i += width / count) {
-            const int place = base + i % width * op.output_stride + i / width * row_bytes;
-            if (uses(ranks, at, i))
-                word_store_bytes(op.call.output + place,
-                                 left(place, at, i / width, op.output_bytes), words.word[i][0]);
-        }
+        return form::course(op) == TUTTI_RELAYED;
     }
 
-    /* Sends count words of each row: one for each rank, or the same to all. */
-    template <int count>
-    DEV_INLINE void send(const uint64_t (&words)[count * rows], unsigned ranks, int step,
-                         int at) const
+    DEV_INLINE bool is_marked() const
+    {
+        return form::is_brief || op.mark;
+    }
+
+    DEV_INLINE bool scales() const
+    {
+        return !form::is_brief && op.call.fold.method == TUTTI_METHOD_SCALE;
+    }
+
+    /* This thread's cell in the inbox of rank ^ to, from the peer whose rank differs by i. */
+    DEV_INLINE dev_vector *cell(int to, int i, int step) const
+    {
+        char *first = inboxes[to] + (shift + step * (view.inbox_bytes / 2));
+        return reinterpret_cast<dev_vector *>(first) + (ptrdiff_t)(i - 1) * FLAGGED_RUN;
+    }
+
+    /* A thread past the end takes part with empty sets of ranks. */
+    DEV_INLINE unsigned among(unsigned ranks) const
+    {
+        return at < end ? ranks : 0;
+    }
+
+    DEV_INLINE word_places places(unsigned ranks, int stride, int size) const
+    {
+        return {among(ranks), view.rank, stride, start + at, size, end - at < 8 ? end - at : 8};
+    }
+
+    DEV_INLINE void spread(uint64_t word)
     {
         DEV_UNROLL
-        for (int i = 0; i < 8; i++) {
-            const dev_vector packed = cell_pack(words[i / width * count + i % count], low, high);
-            dev_poke_pair_if(uses(ranks, at, i), cell(i % width, view.rank, step, at, i / width),
-                             packed);
-        }
+        for (int i = 0; i < width; i++)
+            held.of[i] = word;
     }
 
-    DEV_INLINE bool review(patience &waiting, const dev_vector (&cells)[8], unsigned ranks, int at)
+    DEV_INLINE void load()
     {
-        unsigned missing = 0;
+        if (form::course(op) == TUTTI_SPREAD)
+            spread(
+                words_load<1>(op.call.input, places(op.loads, 0, op.piece), op.tidy, false).of[0]);
+        else
+            held = words_load<width>(op.call.input, places(op.loads, op.piece, op.input_bytes),
+                                     op.tidy, relays());
+    }
+
+    DEV_INLINE void store() const
+    {
+        const unsigned ranks = self.alive ? op.stores : 0;
+        if (relays() || !form::folds(op))
+            words_store<width>(op.call.output, places(ranks, op.piece, op.output_bytes), op.tidy,
+                               relays(), held);
+        else
+            words_store<1>(op.call.output, places(ranks, 0, op.piece), op.tidy, false,
+                           {{held.of[0]}});
+    }
+
+    /* Keeps the first word. Those of ranks that send none become the identity. */
+    DEV_INLINE void exchange(unsigned to, unsigned from, int step)
+    {
+        to = self.alive ? among(to) : 0;
+        from = self.alive ? among(from) : 0;
         DEV_UNROLL
-        for (int i = 0; i < 8; i++)
-            missing |= (unsigned)(uses(ranks, at, i) && !cell_has(cells[i], low, high))
-                       << i % width;
-        waiting.suspect = flagged_review(self.errand_of(op.call),
-                                         {self.memory, view.segment, view.rank, view.ranks},
-                                         missing, waiting.suspect, self.index == 0, op.mark != 0);
-        return waiting.suspect != WAIT_OVER;
-    }
-
-    DEV_INLINE void receive(flight &words, unsigned ranks, int step, int at)
-    {
-        dev_vector cells[8];
-        for (patience waiting;;) {
-            bool arrived = true;
-            DEV_UNROLL
-            for (int i = 0; i < 8; i++)
-                cells[i] = dev_peek_pair_if(uses(ranks, at, i),
-                                            cell(view.rank, i % width, step, at, i / width));
-            DEV_UNROLL
-            for (int i = 0; i < 8; i++)
-                arrived &= !uses(ranks, at, i) | cell_has(cells[i], low, high);
-            if (arrived || (waiting.is_due() && !(self.alive = review(waiting, cells, ranks, at))))
+        for (int i = 1; i < width; i++)
+            dev_poke_pair_if(to & 1U << i, cell(i, i, step), cell_refill(blank, held.of[i]));
+        dev_vector cells[width];
+        DEV_UNROLL
+        for (int i = 1; i < width; i++)
+            cells[i] = blank;
+        for (patience waiting; !poll(cells, from, step);) {
+            if (!waiting.is_due())
+                continue;
+            self.alive =
+                dev_pin(flagged_linger)(&view, &op, self.calls, cell(0, 1, step), from, blank);
+            if (!self.alive)
                 break;
         }
         DEV_UNROLL
-        for (int i = 0; i < 8; i++)
-            words.word[i][0] = cell_payload(cells[i]);
+        for (int i = 1; i < width; i++)
+            held.of[i] = cell_payload(cells[i]);
     }
 
-    template <int count> DEV_INLINE void push()
+    DEV_INLINE bool poll(dev_vector (&cells)[width], unsigned from, int step) const
     {
-        DEV_LOOP
-        for (int at = 8 * self.thread; at < end; at += rows * row_bytes) {
-            uint64_t words[count * rows];
-            load<count>(words, count == 1 ? 1 : op.pushes, 0, at);
-            send<count>(words, self.alive ? op.pushes : 0, 0, at);
-        }
-    }
-
-    /* Leaves each row's result in its first word, and passes it on if the plan relays. */
-    DEV_INLINE void fold(flight &words, int at) const
-    {
-        uint64_t results[rows];
-        words.fold({op.call.fold, self.scales(), view.ranks});
+        uint32_t differences = 0;
         DEV_UNROLL
-        for (int row = 0; row < rows; row++)
-            results[row] = words.word[row * width][0];
-        if (op.relays)
-            send<1>(results, op.relays, 1, at);
+        for (int i = 1; i < width; i++)
+            dev_peek_pair_into(from & 1U << i, cell(0, i, step), cells[i]);
+        DEV_UNROLL
+        for (int i = 1; i < width; i++)
+            differences |= cell_compare(cells[i], blank);
+        return !differences;
     }
 
-    DEV_INLINE void collect()
+    DEV_INLINE void fold()
     {
-        DEV_LOOP
-        for (int at = 8 * self.thread; at < end && self.alive; at += rows * row_bytes) {
-            uint64_t own[rows];
-            flight words;
-            load<1>(own, op.owns != 0, view.rank, at);
-            receive(words, op.collects, 0, at);
-            if (!self.alive)
-                return;
-            DEV_UNROLL
-            for (int i = 0; i < 8; i++) {
-                if (!(op.collects >> i % width & 1))
-                    words.word[i][0] =
-                        op.owns >> i % width & 1 ? own[i / width] : op.call.fold.identity;
-            }
-            if (op.folds) {
-                fold(words, at);
-                store<1>(words, op.sinks, view.rank, at);
-            } else {
-                store<width>(words, op.collects | op.owns, 0, at);
-            }
-        }
+        fold_registers<width, 1, width> registers;
+        DEV_UNROLL
+        for (int i = 0; i < width; i++)
+            registers.word[i][0] = held.of[i];
+        form::fold(registers, {op.call.fold, self.scales(), view.ranks, view.rank});
+        spread(registers.word[0][0]);
     }
 
-    DEV_INLINE void finish()
+    /* Carries one word of each piece from the input to the output. */
+    DEV_INLINE void carry()
     {
-        DEV_LOOP
-        for (int at = 8 * self.thread; at < end && self.alive; at += rows * row_bytes) {
-            flight words;
-            receive(words, op.finishes, 1, at);
-            store<width>(words, self.alive ? op.finishes : 0, 0, at);
-        }
+        const unsigned all = at == 0 ? op.peers : 0;
+        exchange(op.pushes | all, op.collects | all, 0);
+        /* Every peer's block is on its GPU by now, so the next kernel cannot take its place. */
+        if (form::is_brief && among(op.collects | all) == op.peers)
+            dev_admit_next();
+        if (form::folds(op))
+            fold();
+        if (relays())
+            exchange(op.relays, op.finishes, 1);
+        store();
     }
 
-    /* No peer writes this inbox again before it has this lane's next header or data. */
-    DEV_INLINE void clear()
+    DEV_INLINE void begin()
     {
-        DEV_LOOP
-        for (unsigned at = 8 * self.thread; 2 * at < view.ranks * view.inbox_stride;
-             at += row_bytes)
-            dev_poke_pair_if(true, cell(view.rank, 0, 0, (int)at, 0), {0, 0});
-        /* Orders the clearing before those, which header_await() and receive() read. */
-        dev_fence();
+        /* Never zero, which is what a cleared cell holds. */
+        flag = ((uint32_t)++self.flagged & view.flag_mask) + view.flag_mask + 1;
+        shift = (flag & 1) * view.inbox_bytes;
+        blank =
+            cell_pack(op.call.fold.identity, flag | op.mark << 16, flag | (op.mark & 0xffff0000));
+        if (is_marked())
+            self.calls++;
+        else
+            header_publish(self, op.call);
+        if (!scales())
+            return;
+        if (!is_marked())
+            header_await(self, op.call);
+        else if (self.thread < width)
+            self.scales()[self.thread] = op.call.scale;
         self.sync();
     }
 
+    /* Ends with a barrier. */
     DEV_INLINE void run()
     {
-        const bool scales = op.call.fold.method == TUTTI_METHOD_SCALE;
-        /* Each inbox is cleared once before the flags come round again. */
-        const bool clears = (flag & view.flag_mask) < 2;
-        /* Headers have flags too, so none may be left alone until its flag has come round. */
-        const bool headed = !op.mark || clears;
-        if (op.input_stride)
-            push<width>();
-        else
-            push<1>();
-        if (headed)
-            header_publish(self, op.call);
-        else
-            self.calls++;
-        if (scales) {
-            header_await(self, op.call);
-            self.sync();
+        begin();
+        DEV_LOOP
+        for (;; load()) {
+            carry();
+            at += 8 * TUTTI_TEAM;
+            shift += 16 * TUTTI_TEAM * (width - 1);
+            if (form::is_brief || at >= end)
+                break;
         }
-        if (op.collects | op.owns)
-            collect();
-        if (op.finishes)
-            finish();
         /* Checking last hides the trip behind the stores. A mismatch still holds the stream. */
-        if (headed && !scales)
+        if (!is_marked() && !scales())
             header_await(self, op.call);
-        if (__builtin_expect(self.sync() && clears, 0))
-            clear();
+        if (__builtin_expect(self.sync() && (flag & view.flag_mask) < 2, 0))
+            self.alive = dev_pin(flagged_renew)(&view, &op, self.calls, flag & 1);
     }
 };
 

@@ -106,14 +106,16 @@ struct folding {
     tutti_gpu_fold fold;
     const uint64_t *scales; /* by rank, in shared memory */
     int operands;
+    int twist = 0; /* operand i is that of rank i ^ twist */
 };
 
 template <typename format_type, int method> struct arithmetic {
     using format = format_type;
     using value = typename format::value;
 
-    static DEV_INLINE value operand(const folding &how, uint64_t word, int rank)
+    static DEV_INLINE value operand(const folding &how, uint64_t word, int i)
     {
+        const int rank = i ^ how.twist;
         const value v = format::open(method == TUTTI_METHOD_LEAST ? word ^ how.fold.flip : word);
         if (method != TUTTI_METHOD_SCALE || rank >= how.operands)
             return v;
@@ -129,6 +131,7 @@ template <typename format_type, int method> struct arithmetic {
     }
 };
 
+using fold_64 = integer_format<uint64_t, uint64_t>;
 using fold_f32 = real_format<float, uint32_t>;
 using fold_f16 = minifloat_format<TUTTI_F16, 16>;
 using fold_bf16 = minifloat_format<TUTTI_BF16, 16>;
@@ -145,7 +148,7 @@ DEV_INLINE void fold_by_format(const folding &how, job_type &job)
     else if (format == TUTTI_FORMAT_F16)
         job.template run<arithmetic<fold_f16, method>>(how);
     else if (format == TUTTI_FORMAT_64)
-        job.template run<arithmetic<integer_format<uint64_t, uint64_t>, method>>(how);
+        job.template run<arithmetic<fold_64, method>>(how);
     else if (format == TUTTI_FORMAT_32)
         job.template run<arithmetic<integer_format<uint32_t, uint32_t>, method>>(how);
     else if (format == TUTTI_FORMAT_8)
@@ -172,16 +175,14 @@ template <typename job_type> DEV_INLINE void fold_dispatch(const folding &how, j
         fold_by_format<TUTTI_METHOD_LEAST>(how, job);
 }
 
-/*
- * Eight values hold four trees of two operands, two of four, or one of eight. Each tree's result
- * replaces its first operand.
- */
-template <typename math, int width> DEV_INLINE void fold_trees(typename math::value (&v)[8])
+/* The values hold trees of width operands each. A tree's result replaces its first operand. */
+template <typename math, int width, int count>
+DEV_INLINE void fold_trees(typename math::value (&v)[count])
 {
     DEV_UNROLL
     for (int span = 1; span < width; span *= 2) {
         DEV_UNROLL
-        for (int i = 0; i < 8; i += 2 * span)
+        for (int i = 0; i < count; i += 2 * span)
             v[i] = math::combine(v[i], v[i + span]);
     }
 }
@@ -202,26 +203,26 @@ static DEV_OUTLINE uint64_t fold_divide(uint64_t word, tutti_type type, unsigned
     return result;
 }
 
-/* Eight operands of so many words each, in registers, laid out as for fold_trees(). */
-template <int width, int words> struct fold_registers {
-    uint64_t word[8][words];
+/* Operands of so many words each, in registers, laid out as for fold_trees(). */
+template <int width, int words, int count = 8> struct fold_registers {
+    uint64_t word[count][words];
 
     template <typename math> DEV_INLINE void run_word(const folding &how, int w)
     {
-        uint64_t results[8 / width] = {};
+        uint64_t results[count / width] = {};
         DEV_UNROLL
         for (unsigned shift = 0; shift < 64; shift += math::format::bits) {
-            typename math::value v[8];
+            typename math::value v[count];
             DEV_UNROLL
-            for (int i = 0; i < 8; i++)
+            for (int i = 0; i < count; i++)
                 v[i] = math::operand(how, word[i][w] >> shift, i % width);
             fold_trees<math, width>(v);
             DEV_UNROLL
-            for (int i = 0; i < 8; i += width)
+            for (int i = 0; i < count; i += width)
                 results[i / width] |= math::result(how, v[i]) << shift;
         }
         DEV_UNROLL
-        for (int i = 0; i < 8; i += width)
+        for (int i = 0; i < count; i += width)
             word[i][w] = results[i / width];
     }
 
@@ -238,7 +239,7 @@ template <int width, int words> struct fold_registers {
         if (__builtin_expect(!how.fold.divides, 1))
             return;
         DEV_UNROLL
-        for (int i = 0; i < 8 / width * words; i++) {
+        for (int i = 0; i < count / width * words; i++) {
             uint64_t &sum = word[i / words * width][i % words];
             sum = fold_divide(sum, (tutti_type)how.fold.type, (unsigned)how.operands);
         }

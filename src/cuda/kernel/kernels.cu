@@ -9,22 +9,28 @@
 #include "cuda/kernel/transfer.cuh"
 
 /* One small collective: the case in which every instruction counts. */
-template <int width> DEV_INLINE void run_single(const tutti_gpu_single &args)
+template <int width, typename form> DEV_INLINE void run_single(const tutti_gpu_single &args)
 {
-    lane self(args.view);
-    tally_add(self, args.digest);
-    if (self.index < args.op.call.lanes)
-        flagged<width>(self, args.op).run();
-    else
-        self.sync();
+    lane self(args.view, 0);
+    if (self.index >= args.op.call.lanes)
+        return;
+    const lane::legacy left = self.fetch();
+    const tally sums(self, args.digest);
+    flagged<width, form> call(self, args.op);
+    self.resume(left);
+    call.run();
     self.leave();
+    sums.add(self, self.calls);
 }
 
 /* Any collectives in order, then any transfers side by side. */
 template <int width> DEV_INLINE void run_batch(const tutti_gpu_batch &args)
 {
-    lane self(args.view);
-    tally_add(self, args.digest);
+    lane self(args.view, 0);
+    const lane::legacy left = self.fetch();
+    const tally sums(self, args.digest);
+    self.resume(left);
+    sums.add(self, self.calls + 1);
     const char *items = reinterpret_cast<const char *>(args.items);
     if (__builtin_expect(args.docket_offset != 0, 0))
         docket_open(self, args);
@@ -37,7 +43,9 @@ template <int width> DEV_INLINE void run_batch(const tutti_gpu_batch &args)
         if (call->size >= sizeof(tutti_gpu_staged))
             staged<width>(self, *reinterpret_cast<const tutti_gpu_staged *>(call)).run();
         else
-            flagged<width>(self, *reinterpret_cast<const tutti_gpu_flagged *>(call)).run();
+            flagged<width, flagged_any_form>(self,
+                                             *reinterpret_cast<const tutti_gpu_flagged *>(call))
+                .run();
         self.sync();
     }
     if (__builtin_expect(args.docket_offset != 0, 0))
@@ -50,14 +58,31 @@ template <int width> DEV_INLINE void run_batch(const tutti_gpu_batch &args)
     self.leave();
 }
 
-#define KERNELS_OF_WIDTH(width)                        \
-    DEV_KERNEL(tutti_single_##width, tutti_gpu_single) \
-    {                                                  \
-        run_single<width>(args);                       \
-    }                                                  \
-    DEV_KERNEL(tutti_batch_##width, tutti_gpu_batch)   \
-    {                                                  \
-        run_batch<width>(args);                        \
+#define BRIEF_KERNEL(width, name, course, format)                    \
+    DEV_KERNEL(tutti_##name##_##width, tutti_gpu_single)             \
+    {                                                                \
+        run_single<width, flagged_brief_form<course, format>>(args); \
+    }
+
+#define BRIEF_KERNELS(width, name, format)                         \
+    BRIEF_KERNEL(width, spread_##name, TUTTI_SPREAD, format)       \
+    BRIEF_KERNEL(width, scattered_##name, TUTTI_SCATTERED, format) \
+    BRIEF_KERNEL(width, relayed_##name, TUTTI_RELAYED, format)
+
+#define KERNELS_OF_WIDTH(width)                                \
+    BRIEF_KERNELS(width, bf16, fold_bf16)                      \
+    BRIEF_KERNELS(width, f32, fold_f32)                        \
+    BRIEF_KERNELS(width, f16, fold_f16)                        \
+    BRIEF_KERNELS(width, u64, fold_64)                         \
+    BRIEF_KERNEL(width, spread_kept, TUTTI_SPREAD, void)       \
+    BRIEF_KERNEL(width, scattered_kept, TUTTI_SCATTERED, void) \
+    DEV_KERNEL(tutti_single_##width, tutti_gpu_single)         \
+    {                                                          \
+        run_single<width, flagged_any_form>(args);             \
+    }                                                          \
+    DEV_KERNEL(tutti_batch_##width, tutti_gpu_batch)           \
+    {                                                          \
+        run_batch<width>(args);                                \
     }
 
 KERNELS_OF_WIDTH(2)
@@ -96,15 +121,12 @@ DEV_KERNEL(tutti_scale, tutti_gpu_call)
     DEV_LOOP
     for (uint64_t at = 8 * first; at < args.signature.bytes; at += 8 * stride) {
         const int bytes = (int)tutti_min(8, args.signature.bytes - at);
-        const bool whole = aligned && bytes == 8;
-        fold_registers<2, 1> words = {{{0}, {args.fold.identity}}};
-        words.word[0][0] =
-            whole ? dev_load<uint64_t>(args.input + at) : word_load_bytes(args.input + at, bytes);
-        words.fold({args.fold, &scale, 1});
-        if (whole)
-            dev_store<uint64_t>(args.output + at, words.word[0][0]);
-        else
-            word_store_bytes(args.output + at, bytes, words.word[0][0]);
+        const word_places places = {1, 0, 0, 0, bytes, bytes};
+        const bool tidy = aligned && bytes == 8;
+        fold_registers<2, 1, 2> pair = {
+            {{words_load<1>(args.input + at, places, tidy, false).of[0]}, {args.fold.identity}}};
+        pair.fold({args.fold, &scale, 1});
+        words_store<1>(args.output + at, places, tidy, false, {{pair.word[0][0]}});
     }
 }
 

@@ -17,14 +17,22 @@ DEV_INLINE dev_vector cell_pack(uint64_t payload, uint32_t flag)
     return cell_pack(payload, flag, flag);
 }
 
-DEV_INLINE bool cell_has(dev_vector cell, uint32_t low, uint32_t high)
+/* Another payload under the same flags. */
+DEV_INLINE dev_vector cell_refill(dev_vector cell, uint64_t payload)
 {
-    return (((uint32_t)(cell.low >> 32) ^ low) | ((uint32_t)(cell.high >> 32) ^ high)) == 0;
+    return cell_pack(payload, (uint32_t)(cell.low >> 32), (uint32_t)(cell.high >> 32));
+}
+
+/* Zero if two cells have the same flags. */
+DEV_INLINE uint32_t cell_compare(dev_vector a, dev_vector b)
+{
+    return ((uint32_t)(a.low >> 32) ^ (uint32_t)(b.low >> 32)) |
+           ((uint32_t)(a.high >> 32) ^ (uint32_t)(b.high >> 32));
 }
 
 DEV_INLINE bool cell_has(dev_vector cell, uint32_t flag)
 {
-    return cell_has(cell, flag, flag);
+    return !cell_compare(cell, cell_pack(0, flag));
 }
 
 DEV_INLINE uint64_t cell_payload(dev_vector cell)
@@ -172,16 +180,38 @@ struct lane {
     uint64_t flagged;
     bool alive; /* may differ between threads until they vote */
 
-    DEV_INLINE explicit lane(const tutti_gpu_view &of)
+    /* A copy for a slow path, which is cheaper to make anew than to pass. */
+    DEV_INLINE lane(const tutti_gpu_view &of, uint64_t number)
         : view(of), thread((int)(dev_thread() % TUTTI_TEAM)), team(dev_thread() / TUTTI_TEAM),
           index(team * dev_blocks() + dev_block()),
-          memory(of.window + (uint64_t)index * of.lane_stride)
+          memory(of.window + (uint64_t)index * of.lane_stride), calls(number), flagged(0),
+          alive(true)
+    {
+    }
+
+    DEV_INLINE explicit lane(const tutti_gpu_view &of) : lane(of, 0)
+    {
+        resume(fetch());
+    }
+
+    /* What earlier launches have left. Work between fetching and resuming hides the trip. */
+    struct legacy {
+        dev_vector counts;
+        uint64_t dead;
+    };
+
+    DEV_INLINE legacy fetch() const
     {
         dev_await_stream();
-        const dev_vector both = dev_peek_pair_if(true, reinterpret_cast<dev_vector *>(counts()));
-        calls = both.low;
-        flagged = both.high;
-        alive = !dev_peek(&view.state->dead);
+        return {dev_peek_pair_if(true, reinterpret_cast<dev_vector *>(counts())),
+                dev_peek(&view.state->dead)};
+    }
+
+    DEV_INLINE void resume(const legacy &left)
+    {
+        calls = dev_pin(left.counts.low);
+        flagged = dev_pin(left.counts.high);
+        alive = !dev_pin(left.dead);
     }
 
     /* Follows a barrier, so every thread has read the counts and finished its work. */

@@ -10,25 +10,41 @@ enum {
     TALLY_NANOSECONDS = 1000000
 };
 
-/* This comes first, so that its loads travel with the lane's own. */
-DEV_INLINE void tally_add(const lane &self, const tutti_gpu_digest &digest)
+static DEV_OUTLINE void tally_tell(const tutti_gpu_view *view, const tutti_gpu_digest *digest,
+                                   uint64_t number, dev_vector totals)
 {
-    if (!digest.tally || self.index != 0 || self.thread != TUTTI_TEAM - 1)
-        return;
-    auto *pair = reinterpret_cast<dev_vector *>(digest.tally);
-    const dev_vector before = dev_peek_pair_if(true, pair);
-    const uint64_t told = dev_peek(&digest.tally->told);
-    const uint64_t now = dev_nanoseconds();
-    const dev_vector after = {before.low + digest.calls, before.high + digest.bytes};
-    dev_poke_pair_if(true, pair, after);
-    if (now - told < TALLY_NANOSECONDS)
-        return;
-    tutti_gpu_news *news = &dev_load<tutti_gpu_status *>(&self.view.state->status)->news;
-    dev_poke(&digest.tally->told, now);
-    errand_poke_signature(&news->latest, digest.first);
-    dev_poke(&news->number, self.calls + 1);
-    dev_poke(&news->bytes, after.high);
-    dev_poke(&news->calls, after.low);
+    tutti_gpu_news *news = &dev_load<tutti_gpu_status *>(&view->state->status)->news;
+    dev_poke(&digest->tally->told, dev_nanoseconds());
+    errand_poke_signature(&news->latest, digest->first);
+    dev_poke(&news->number, number);
+    dev_poke(&news->bytes, totals.high);
+    dev_poke(&news->calls, totals.low);
 }
+
+/* It is made after the lane has fetched its counts, so that its loads travel with those. */
+struct tally {
+    const tutti_gpu_digest &digest;
+    const bool kept; /* by this thread */
+    dev_vector *const words;
+    const dev_vector before;
+    const uint64_t told;
+
+    DEV_INLINE tally(const lane &self, const tutti_gpu_digest &of)
+        : digest(of), kept(of.tally && self.index == 0 && self.thread == TUTTI_TEAM - 1),
+          words(reinterpret_cast<dev_vector *>(of.tally)), before(dev_peek_pair_if(kept, words)),
+          told(dev_peek_pair_if(kept, words + 1).low)
+    {
+    }
+
+    DEV_INLINE void add(const lane &self, uint64_t number) const
+    {
+        if (!kept)
+            return;
+        const dev_vector after = {before.low + digest.calls, before.high + digest.bytes};
+        dev_poke_pair_if(true, words, after);
+        if (__builtin_expect(dev_nanoseconds() - told >= TALLY_NANOSECONDS, 0))
+            dev_pin(tally_tell)(&self.view, &digest, number, after);
+    }
+};
 
 #endif

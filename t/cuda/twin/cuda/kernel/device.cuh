@@ -25,6 +25,11 @@ struct alignas(16) dev_vector {
     uint64_t low, high;
 };
 
+template <typename T> DEV_INLINE T dev_pin(T value)
+{
+    return value;
+}
+
 DEV_INLINE unsigned dev_thread()
 {
     return fake_here->thread;
@@ -93,9 +98,20 @@ template <typename T> DEV_INLINE void dev_store(void *to, T value)
     }
 }
 
-DEV_INLINE uint64_t dev_load_word_if(bool wanted, const void *from)
+DEV_INLINE uint64_t dev_load_word_if(unsigned wanted, const void *from)
 {
     return wanted ? fake_load(from, sizeof(uint64_t)) : 0;
+}
+
+DEV_INLINE void dev_store_word_if(unsigned wanted, void *to, uint64_t value)
+{
+    if (wanted)
+        fake_store(to, sizeof(value), value);
+}
+
+DEV_INLINE uint8_t dev_load_byte_if(bool wanted, const void *from)
+{
+    return wanted ? (uint8_t)fake_load(from, 1) : 0;
 }
 
 DEV_INLINE uint64_t dev_policy(bool once)
@@ -130,7 +146,13 @@ DEV_INLINE dev_vector dev_peek_pair_if(bool wanted, const dev_vector *from)
     return dev_load_vector_if(wanted, from, 0);
 }
 
-DEV_INLINE void dev_poke_pair_if(bool wanted, dev_vector *to, dev_vector value)
+DEV_INLINE void dev_peek_pair_into(unsigned wanted, const dev_vector *from, dev_vector &value)
+{
+    if (wanted)
+        value = dev_peek_pair_if(true, from);
+}
+
+DEV_INLINE void dev_poke_pair_if(unsigned wanted, dev_vector *to, dev_vector value)
 {
     if (wanted)
         fake_store_pair_torn(to, {value.low, value.high});
