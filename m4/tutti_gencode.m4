@@ -32,7 +32,11 @@ tutti_gencode_add ()
             [tutti_codes=sm_$tutti_arch])
     for tutti_code in $tutti_codes; do
         AS_CASE([" $tutti_gpu_code "], [*" $tutti_code "*], [continue])
-        tutti_flags="${tutti_flags:+$tutti_flags }-gencode=arch=compute_$tutti_arch,code=$tutti_code"
+        # The kernels use nothing that came after 90, or between 80 and 90. Making PTX takes most
+        # of the time, and nvcc does that once for each level.
+        AS_CASE([$tutti_code], [sm_8[[0-9]]], [tutti_level=80],
+                [sm_1[[0-9]][[0-9]]], [tutti_level=90], [tutti_level=$tutti_arch])
+        tutti_flags="${tutti_flags:+$tutti_flags }-gencode=arch=compute_$tutti_level,code=$tutti_code"
         tutti_gpu_code="${tutti_gpu_code:+$tutti_gpu_code }$tutti_code"
     done
 }

@@ -35,11 +35,12 @@ gives() {
     configure "${@:3}" && holds "$1" "$2"
 }
 
-# flags CODE...: nvcc's flags for each sm_N or compute_N.
+# flags CODE...: nvcc's flags for each sm_N or compute_N. One written LEVEL:CODE has other PTX.
 flags() {
     local code words=()
     for code; do
-        words+=("-gencode=arch=compute_${code#*_},code=$code")
+        [[ $code == *:* ]] || code=${code#*_}:$code
+        words+=("-gencode=arch=compute_${code%:*},code=${code#*:}")
     done
     echo "${words[*]}"
 }
@@ -47,7 +48,7 @@ flags() {
 check "the first nvcc on PATH is the default" gives CUDA_HOME "$kits/new"
 check "the version names the toolkit" grep -E 'TUTTI_BUILD_VERSION "[0-9.]+\+cuda13\.91"' config.h
 check "the default is every architecture, and PTX of the newest" \
-    holds NVCC_GENCODE "$(flags sm_75 sm_80 sm_90 sm_100 sm_120 compute_120)"
+    holds NVCC_GENCODE "$(flags sm_75 sm_80 sm_90 90:sm_100 90:sm_120 compute_120)"
 check "the summary gives the toolkit" grep -x "  CUDA: *13.91 in $kits/new" output
 check "the summary gives the code" grep -x "  GPU code: *sm_75 .* compute_120" output
 
@@ -87,7 +88,7 @@ check "GCC 15 is refused" refuses "Tutti needs GCC 16 or later" configure --with
 check "a list with commas beats NVCC_GENCODE" \
     gives NVCC_GENCODE "$(flags sm_80 sm_90)" --with-gencode=80,90 NVCC_GENCODE=75
 check "dots, spaces, names, PTX and repeats" \
-    gives NVCC_GENCODE "$(flags sm_80 sm_90 sm_90a compute_75 sm_120 compute_120)" \
+    gives NVCC_GENCODE "$(flags sm_80 sm_90 sm_90a compute_75 90:sm_120 compute_120)" \
     --with-gencode='8.0 9.0 sm_90a;compute_75, 12.0+PTX 80'
 long='--generate-code arch=compute_80,code=sm_80 -gencode arch=compute_90a,code=sm_90a'
 check "nvcc's flags" gives NVCC_GENCODE "$long" --with-gencode="$long"
