@@ -130,7 +130,7 @@ static bool buffer_is_shared(const struct tutti_gpu *gpu, const char *buffer, ui
     struct buffer_kind kind;
     if (bytes == 0)
         return true;
-    if (address % 16 != 0 || !buffer_inspect(address, &kind))
+    if (!buffer_inspect(address, &kind))
         return false;
     if (kind.plain && !kind.pool)
         return kind.context == gpu->place.context;
@@ -151,12 +151,21 @@ bool tutti_buffers_offer(const struct tutti_gpu *gpu, const struct tutti_call *c
     const int rank = gpu->view.rank;
     const int ranks = gpu->view.ranks;
     /* Only staging makes an all-to-all in place come out right. */
-    if (call->bytes % 16 != 0 || (call->kind == TUTTI_ALL_TO_ALL && call->input == call->output))
+    if (((uintptr_t)call->input | (uintptr_t)call->output | call->bytes) % 16 != 0 ||
+        (call->kind == TUTTI_ALL_TO_ALL && call->input == call->output))
         return false;
     if (gpu->loans && !gpu->peer_devices)
         return tutti_loans_cite(gpu, call, op);
     return buffer_is_shared(gpu, call->input, tutti_call_input_bytes(call, rank, ranks)) &&
            buffer_is_shared(gpu, call->output, tutti_call_output_bytes(call, rank, ranks));
+}
+
+void tutti_buffers_offer_send(const struct tutti_gpu *gpu, struct tutti_gpu_transfer *send)
+{
+    if (gpu->loans && !gpu->peer_devices)
+        tutti_loans_cite_send(gpu, send);
+    else if (buffer_is_shared(gpu, send->input, send->bytes))
+        send->offer = (uintptr_t)send->input;
 }
 
 bool tutti_buffer_can_be_lent(const struct tutti_gpu *gpu, CUdeviceptr address)

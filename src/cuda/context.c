@@ -62,7 +62,7 @@ int tutti_gpu_record(struct tutti_gpu_place place, void *event, void *stream)
 
 static void context_name_kernel(int kernel, const char *width, char *name, size_t size)
 {
-    static const char *const names[] = {"scale", "gate", "probe", "muster", "batch", "single"};
+    static const char *const names[] = {"scale", "gate", "probe", "muster", "batch", "single", "long"};
     static const char *const courses[] = {"spread", "scattered", "relayed"};
     static const char *const knacks[] = {"bf16", "f32", "f16", "u64", "kept"};
     const int brief = kernel - TUTTI_KERNEL_BRIEF;
@@ -87,7 +87,7 @@ int tutti_kernels_load(int ranks, bool spans, CUfunction kernels[TUTTI_KERNELS])
             tutti_cuda_status(cu.library_load(&library, tutti_fatbin, NULL, NULL, 0, NULL, NULL, 0),
                               "cuLibraryLoadData");
     pthread_mutex_unlock(&lock);
-    for (int i = 0; i < (spans ? TUTTI_KERNEL_BRIEF : TUTTI_KERNELS) && !rc; i++) {
+    for (int i = 0; i < (spans ? TUTTI_KERNEL_LONG : TUTTI_KERNELS) && !rc; i++) {
         char name[32];
         void *kernel;
         context_name_kernel(i, width, name, sizeof(name));

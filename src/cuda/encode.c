@@ -141,8 +141,9 @@ static enum tutti_kernel encode_brief(enum tutti_gpu_knack knack, unsigned cours
 enum tutti_kernel tutti_encode_kernel(const struct tutti_gpu_flagged *op)
 {
     const struct tutti_gpu_fold *fold = &op->call.fold;
-    if (!op->mark || op->call.chunk > 8 * TUTTI_TEAM || fold->method != TUTTI_METHOD_ADD ||
-        fold->divides)
+    if (op->call.chunk > 8 * TUTTI_TEAM)
+        return TUTTI_KERNEL_LONG;
+    if (!op->mark || fold->method != TUTTI_METHOD_ADD || fold->divides)
         return TUTTI_KERNEL_SINGLE;
     switch (fold->format) {
     case TUTTI_FORMAT_BF16:
@@ -216,6 +217,21 @@ static void encode_direct(const struct tutti_gpu *gpu, const struct tutti_call *
         plan.chunks, plan.chunks + 1, plan.chunks - 1, 1, plan.chunk, TUTTI_STAGES, 1, 0};
 }
 
+/* A source that keeps all that it posts writes its output at once, and spares a pass over the
+ * input. */
+static void encode_keeping(const struct tutti_gpu *gpu, const struct tutti_call *call,
+                           const struct tutti_plan *plan, struct tutti_gpu_staged *op)
+{
+    const bool broadcasts = call->kind == TUTTI_BROADCAST && call->peer == gpu->view.rank;
+    struct tutti_gpu_step *spared = &op->steps[plan->relays ? TUTTI_FINISH : TUTTI_COLLECT];
+    if (!broadcasts && call->kind != TUTTI_ALL_GATHER)
+        return;
+    op->kept = (uintptr_t)call->output + (broadcasts ? 0 : (uint64_t)gpu->view.rank * plan->piece) -
+               (uintptr_t)call->input;
+    /* A rank's own piece is the last that it collects. */
+    spared->entries = broadcasts ? 0 : spared->entries - 1;
+}
+
 void tutti_encode_staged(const struct tutti_gpu *gpu, const struct tutti_call *call,
                          const struct tutti_plan *plan, struct tutti_gpu_staged *op)
 {
@@ -236,6 +252,8 @@ void tutti_encode_staged(const struct tutti_gpu *gpu, const struct tutti_call *c
     encode_head(call, plan, sizeof(*op), &op->call);
     for (int stage = 0; stage < TUTTI_STAGES; stage++)
         encode_step(gpu, call, plan, &steps.of[stage], &op->steps[stage]);
+    if (ends % 16 == 0 && plan->extent % 16 == 0)
+        encode_keeping(gpu, call, plan, op);
     op->offers = plan->direct && tutti_buffers_offer(gpu, call, op);
     if (op->offers)
         encode_direct(gpu, call, plan, op);
@@ -260,6 +278,8 @@ uint32_t tutti_encode_transfers(const struct tutti_gpu *gpu, const struct tutti_
             .guise = calls[i].guise,
             .last = i + 1 == count || !tutti_batch_same_chain(&calls[i], &calls[i + 1]),
         };
+        if (calls[i].kind == TUTTI_SEND && spread.direct)
+            tutti_buffers_offer_send(gpu, &transfers[i]);
         /* Kernels find a chain by its head, so only that needs the width. */
         transfers[head].width = (uint16_t)tutti_max(transfers[head].width, spread.channels);
         if (transfers[i].last) {

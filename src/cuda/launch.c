@@ -150,6 +150,13 @@ static int launch_with_transfers(struct launcher *launcher, const struct tutti_c
     struct tutti_gpu_transfer *transfers;
     const int rc = launch_reserve(launcher, count * sizeof(*transfers), (void **)&transfers);
     pending->channels.positions = tutti_encode_transfers(launcher->gpu, calls, count, transfers);
+    pending->channels.transfers = (uint32_t)count;
+    for (struct tutti_gpu_transfer *send = transfers; send < transfers + count; send++) {
+        if (send->serial && launcher->turn.captured)
+            pending->docket_offset = launcher->gpu->docket_offset;
+        else if (send->serial)
+            launcher->borrowed |= tutti_loans_look_up_send(send);
+    }
     launcher->lanes = (unsigned)tutti_max(
         launcher->lanes, tutti_min(pending->channels.positions, launcher->gpu->shape.lanes));
     return rc ? rc : launch_flush(launcher);
@@ -161,7 +168,7 @@ static bool launch_is_buffered(const struct tutti_shape *shape, const struct tut
 {
     for (size_t i = 0; i < count; i++) {
         if (calls[i].kind != TUTTI_SELF &&
-            (tutti_plan_spread(shape, calls[i].bytes).share > 2ULL * shape->channel_slot ||
+            (tutti_plan_spread(shape, calls[i].bytes).waits ||
              (i > 0 && tutti_batch_same_chain(&calls[i - 1], &calls[i]))))
             return false;
     }

@@ -373,16 +373,16 @@ void tutti_gpu_recall(struct tutti_gpu *gpu, uint32_t serial)
 
 /* Needs the lock. */
 static bool loans_cite_buffer(struct gpu_loans *loans, const char *buffer, uint64_t bytes,
-                              struct tutti_gpu_staged *op, int side)
+                              const uint64_t **record, uint32_t *serial)
 {
     const CUdeviceptr address = tutti_device_pointer(buffer);
-    if (bytes == 0 || address % 16 != 0)
-        return bytes == 0;
+    if (bytes == 0)
+        return true;
     for (struct gpu_loan *loan = LIST_FIRST(&loans->lent); loan; loan = LIST_NEXT(loan, link)) {
         if (tutti_range_holds(loan->base, loan->bytes, address, bytes) &&
             loan_is_live(loans, loan)) {
-            op->records[side] = loan->record;
-            op->serials[side] = loan->serial;
+            *record = loan->record;
+            *serial = loan->serial;
             return true;
         }
     }
@@ -399,8 +399,10 @@ bool tutti_loans_cite(const struct tutti_gpu *gpu, const struct tutti_call *call
         return false;
     pthread_mutex_lock(&loans->lock);
     const bool lent =
-        loans_cite_buffer(loans, call->input, tutti_call_input_bytes(call, rank, ranks), op, 0) &&
-        loans_cite_buffer(loans, call->output, tutti_call_output_bytes(call, rank, ranks), op, 1);
+        loans_cite_buffer(loans, call->input, tutti_call_input_bytes(call, rank, ranks),
+                          &op->records[0], &op->serials[0]) &&
+        loans_cite_buffer(loans, call->output, tutti_call_output_bytes(call, rank, ranks),
+                          &op->records[1], &op->serials[1]);
     pthread_mutex_unlock(&loans->lock);
     if (lent)
         op->found = (uint64_t *)((char *)gpu->view.state + gpu->docket_offset +
@@ -408,19 +410,47 @@ bool tutti_loans_cite(const struct tutti_gpu *gpu, const struct tutti_call *call
     return lent;
 }
 
+void tutti_loans_cite_send(const struct tutti_gpu *gpu, struct tutti_gpu_transfer *send)
+{
+    struct gpu_loans *loans = gpu->loans;
+    if (atomic_load_explicit(&loans->count, memory_order_relaxed) == 0)
+        return;
+    pthread_mutex_lock(&loans->lock);
+    loans_cite_buffer(loans, send->input, send->bytes, &send->record, &send->serial);
+    pthread_mutex_unlock(&loans->lock);
+}
+
+/* Says whether a peer has mapped a buffer, and where. One that a call does not use has no record.
+ */
+static bool loans_read(const uint64_t *record, uint32_t serial, int peer, const char *buffer,
+                       uint64_t *offer)
+{
+    const uint64_t low = record ? tutti_acquire(&record[2 * peer]) : 0;
+    const uint64_t high = record ? tutti_acquire(&record[2 * peer + 1]) : 0;
+    *offer = (uintptr_t)buffer + (high << 32 | (uint32_t)low);
+    return low >> 32 == serial && high >> 32 == serial;
+}
+
 bool tutti_loans_look_up(const struct tutti_gpu *gpu, const struct tutti_gpu_staged *op,
                          uint64_t *offers)
 {
-    const uintptr_t buffers[] = {(uintptr_t)op->call.input, (uintptr_t)op->call.output};
+    const char *const buffers[] = {op->call.input, op->call.output};
     bool mapped = true;
     /* Pairs with the fence in tutti_loans_outlast(): it sees this launch, or we its change. */
     tutti_fence();
-    for (int i = 0; i < 2 * gpu->view.ranks; i++) {
-        const uint64_t *record = op->records[i % 2];
-        const uint64_t low = record ? tutti_acquire(&record[i - i % 2]) : 0;
-        const uint64_t high = record ? tutti_acquire(&record[i - i % 2 + 1]) : 0;
-        mapped &= low >> 32 == op->serials[i % 2] && high >> 32 == op->serials[i % 2];
-        offers[i] = buffers[i % 2] + (high << 32 | (uint32_t)low);
-    }
+    for (int i = 0; i < 2 * gpu->view.ranks; i++)
+        mapped &=
+            loans_read(op->records[i % 2], op->serials[i % 2], i / 2, buffers[i % 2], &offers[i]);
+    return mapped;
+}
+
+bool tutti_loans_look_up_send(struct tutti_gpu_transfer *send)
+{
+    uint64_t offer;
+    /* As above. */
+    tutti_fence();
+    const bool mapped = loans_read(send->record, send->serial, send->peer, send->input, &offer);
+    send->offer = mapped ? offer : 0;
+    send->serial = 0;
     return mapped;
 }

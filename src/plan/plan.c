@@ -60,9 +60,10 @@ static bool plan_try_flagged(const struct tutti_shape *shape, struct tutti_plan 
     const uint64_t one = peers * plan->extent;
     const uint64_t two = 2 * peers * piece;
     const bool automatic = shape->forced == TUTTI_PROTOCOL_AUTO;
-    const bool relays =
-        plan_can_relay(plan) &&
-        (automatic ? one > two + shape->flagged_hop : shape->forced == TUTTI_PROTOCOL_TWO_STEPS);
+    const bool crowds = plan->extent > (uint64_t)FLAGGED_GRAIN * shape->lanes;
+    const bool relays = plan_can_relay(plan) &&
+                        (automatic ? one > two + shape->flagged_hop || (crowds && plan->reduces)
+                                   : shape->forced == TUTTI_PROTOCOL_TWO_STEPS);
     const uint64_t slot = relays ? shape->flagged / 2 : shape->flagged;
     if ((relays ? piece : plan->extent) > slot * shape->lanes ||
         (automatic && (relays ? two : one) > shape->flagged_most))
@@ -138,8 +139,10 @@ struct tutti_spread tutti_plan_spread(const struct tutti_shape *shape, uint64_t 
 {
     const uint64_t worthwhile = 4 * (uint64_t)shape->grain;
     if (bytes <= worthwhile)
-        return (struct tutti_spread){bytes, 1};
+        return (struct tutti_spread){bytes, 1, false, false};
     const uint64_t channels = tutti_min(shape->channels, tutti_divide_up(bytes, worthwhile));
     const uint64_t share = tutti_round_up(tutti_divide_up(bytes, channels), TUTTI_CHUNK_UNIT);
-    return (struct tutti_spread){share, (uint32_t)tutti_divide_up(bytes, share)};
+    const bool waits = share > 2ULL * shape->channel_slot;
+    return (struct tutti_spread){share, (uint32_t)tutti_divide_up(bytes, share), waits,
+                                 waits && shape->mapped && shape->forced != TUTTI_PROTOCOL_STAGED};
 }

@@ -66,6 +66,8 @@ void tutti_plan_make_direct(const struct tutti_shape *shape, const struct tutti_
 struct tutti_spread {
     uint64_t share;
     uint32_t channels;
+    bool waits;  /* for its receiver, as the slots cannot hold it */
+    bool direct; /* so it loses nothing by letting the receiver read its buffer */
 };
 
 struct tutti_spread tutti_plan_spread(const struct tutti_shape *shape, uint64_t bytes);

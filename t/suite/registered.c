@@ -27,6 +27,21 @@ static struct batch *batch_of_one(enum memory memory)
     return batch;
 }
 
+/* From rank 0 to rank 1, and more than their slots hold. */
+static struct batch *batch_of_message(void)
+{
+    struct batch *batch = batch_create();
+    const size_t count = (suite.backend->modelled ? 1 : 16) * COUNT + 1;
+    FOR_MEMBERS (m)
+        m->memory = MEMORY_PLAIN;
+    batch_add(
+        batch,
+        (struct op){
+            .kind = MESSAGE, .type = ncclFloat32, .count = count, .peer = 1, .send_shift = 1});
+    batch_load(batch);
+    return batch;
+}
+
 static void arena_register(const struct member *m, struct handles *handles)
 {
     MUST(ncclCommRegister(m->seats[0].comm, m->arena.memory, m->arena.size, &handles->of[m->rank]));
@@ -77,10 +92,10 @@ static bool stores_much(const char *name, struct batch *batch, const struct grap
     return crew_any(counter(name) - before > COUNT / 16);
 }
 
-/* Staging stores only flags to peers, and a direct call its results. */
+/* Staging stores only flags to peers, and a direct call its results. A message is only read. */
 static bool goes_direct(struct batch *batch, const struct graphs *graphs)
 {
-    return stores_much("peer_stores", batch, graphs);
+    return stores_much(batch->ops[0].kind == MESSAGE ? "peer_plain" : "peer_stores", batch, graphs);
 }
 
 /* A real GPU has no counters, so it gets time instead. */
@@ -163,9 +178,9 @@ static void case_comes_and_goes(int memory)
 }
 
 /* The graph outlives its registrations, and their records then serve others. */
-static void case_graph(int memory)
+static void case_graph(int kind)
 {
-    struct batch *batch = batch_of_one(memory);
+    struct batch *batch = kind == MESSAGE ? batch_of_message() : batch_of_one(MEMORY_PLAIN);
     struct handles handles = team_register();
     const struct graphs graphs = graphs_capture(batch, 0, 1, false);
     await_direct(batch, &graphs);
@@ -233,9 +248,9 @@ static void case_freed(int memory)
 }
 
 /* As PyTorch's watchdog does it. The peer comes later, and finds an offer that was withdrawn. */
-static void case_abort(int)
+static void case_abort(int kind)
 {
-    struct batch *batch = batch_of_one(MEMORY_PLAIN);
+    struct batch *batch = kind == MESSAGE ? batch_of_message() : batch_of_one(MEMORY_PLAIN);
     const long long resting = allocations_at_rest(batch);
     struct handles handles = team_register();
     await_direct(batch, NULL);
@@ -409,7 +424,9 @@ void registered_register(void)
         registered_add(case_comes_and_goes, memory, 3, NEEDS_PROCESSES, "comes-and-goes");
         registered_add(case_freed, memory, 2, NEEDS_PROCESSES, "freed");
     }
-    registered_add(case_graph, MEMORY_PLAIN, 2, NEEDS_PROCESSES, "graph");
+    registered_add(case_graph, 0, 2, NEEDS_PROCESSES, "graph");
+    registered_add(case_graph, MESSAGE, 2, NEEDS_PROCESSES, "graph-of-message");
+    registered_add(case_abort, MESSAGE, 2, NEEDS_PROCESSES, "abort-message");
     registered_add(case_churn, 0, 3, NEEDS_PROCESSES, "churn");
     registered_add(case_churn, -1, 2, NEEDS_PROCESSES, "churn-in-graphs");
     registered_add(case_abort, 0, 2, NEEDS_PROCESSES, "abort");

@@ -9,6 +9,9 @@
 #include "cuda/kernel/tally.h"
 #include "plan/plan.h"
 
+/* Not among the next, as C++ has no arithmetic between enumerations. */
+static constexpr int TUTTI_WARP = 32;
+
 enum {
     TUTTI_TEAM = 128, /* threads that run a lane */
     TUTTI_TEAMS = 4,  /* in a block, at most */
@@ -33,9 +36,14 @@ enum {
 };
 
 struct tutti_gpu_channel_line {
-    uint64_t posted;   /* slots that the peer has filled */
-    uint64_t credit;   /* slots of ours that it has read */
-    uint64_t bytes[2]; /* of the whole message that each of its slots belongs to */
+    uint64_t posted;    /* slots that the peer has filled */
+    uint64_t credit;    /* slots of ours that it has read */
+    uint64_t withdrawn; /* the peer has given up, and what it offered is not to be read */
+    uint64_t reading;   /* it is at work on what we offered */
+    struct {
+        uint64_t bytes; /* of the whole message */
+        uint64_t offer; /* where the channel's whole share is, in place of the slot; or 0 */
+    } slots[2];
 };
 
 enum tutti_gpu_verdict {
@@ -94,6 +102,7 @@ struct tutti_gpu_docket {
     uint64_t turn;    /* the same, once the answers are there */
     uint64_t through; /* teams */
     uint64_t unused;
+    uint64_t sends[TUTTI_TEAM]; /* the offer of each of the launch's transfers, or 0 */
 };
 
 /*
@@ -130,6 +139,8 @@ struct tutti_gpu_channels {
     uint32_t count; /* to each peer */
     uint32_t slot;
     uint32_t positions; /* the channels of all of a launch's chains together */
+    uint32_t transfers; /* of the launch */
+    uint32_t unused;
 };
 
 /* How elements are laid out and combined. Signedness and max become masks, to keep code small. */
@@ -192,7 +203,7 @@ enum tutti_gpu_knack {
 };
 
 enum {
-    TUTTI_BRIEF_KERNELS = TUTTI_KEEPS * TUTTI_COURSES + TUTTI_RELAYED
+    TUTTI_BRIEF_KERNELS = (int)TUTTI_KEEPS * TUTTI_COURSES + TUTTI_RELAYED
 };
 
 /* A flagged plan, as one rank sees it. In a set of ranks, bit i stands for this rank ^ i. */
@@ -257,6 +268,7 @@ struct tutti_gpu_staged {
     uint64_t piece;
     uint64_t own;   /* the address for tutti_steps.reads_own, or 0 */
     uint64_t relay; /* and for relays_too */
+    uint64_t kept;  /* what is posted also goes this far from its source, to the output; or 0 */
     uint32_t negotiates;
     uint32_t offers;                        /* every peer may load and store these buffers */
     struct tutti_gpu_schedule schedules[2]; /* staged, and direct */
@@ -275,9 +287,14 @@ struct tutti_gpu_staged {
 /* Channel c of a chain runs on team (first + c) modulo the launch's teams. */
 struct tutti_gpu_transfer {
     const char *input;
-    char *output;
+    union {
+        char *output;
+        uint64_t offer;         /* a send's input, as its receiver addresses it; or 0 */
+        const uint64_t *record; /* with a serial: as in tutti_gpu_staged, to find the offer */
+    };
     uint64_t bytes;
     uint64_t share;
+    uint32_t serial;
     uint32_t first;
     uint16_t width;    /* channels of the chain's widest transfer */
     uint16_t channels; /* of this one */
@@ -303,13 +320,15 @@ enum {
     TUTTI_BATCH_STAGED = TUTTI_BATCH_BYTES / sizeof(struct tutti_gpu_staged),
 };
 
+static_assert(TUTTI_BATCH_TRANSFERS <= (int)TUTTI_TEAM, "a thread looks up each transfer");
+
 struct tutti_gpu_batch {
     struct tutti_gpu_view view;
     uint32_t collective_bytes;
-    uint32_t docket_offset;                /* in the state; 0 if no call needs it */
-    uint64_t items[TUTTI_BATCH_BYTES / 8]; /* the collectives, then the transfers */
+    uint32_t docket_offset; /* in the state; 0 if no call needs it */
     struct tutti_gpu_channels channels;
     struct tutti_gpu_digest digest;
+    uint64_t items[TUTTI_BATCH_BYTES / 8]; /* the collectives, then the transfers */
 };
 
 struct tutti_gpu_gate {

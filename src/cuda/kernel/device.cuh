@@ -19,10 +19,7 @@ struct alignas(16) dev_vector {
     uint64_t low, high;
 };
 
-/*
- * Hides a value from the compiler, which must work it out before this point and use it after. A
- * function that is called through such a pointer is compiled once, and not for each kernel.
- */
+/* Hides a value from the compiler, which must work it out before this point and use it after. */
 template <typename T> DEV_INLINE T dev_pin(T value)
 {
     static_assert(sizeof(T) == sizeof(uint64_t), "it takes a word");

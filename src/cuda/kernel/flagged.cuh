@@ -144,15 +144,19 @@ template <tutti_gpu_course fixed, typename format> struct flagged_brief_form {
     }
 };
 
-template <int width, typename form> struct flagged {
+/* A thread has so many rows of words in flight. */
+template <int width, int rows, typename form> struct flagged {
+    static constexpr int row_bytes = 8 * TUTTI_TEAM;
+    static constexpr ptrdiff_t row_cells = (ptrdiff_t)TUTTI_TEAM * (width - 1);
+
     lane &self;
     const tutti_gpu_view &view;
     const tutti_gpu_flagged &op;
     const int start;      /* of this lane's chunk, in every piece */
     const int end;        /* of the chunk's bytes */
-    int at;               /* of this thread's word, in the chunk */
+    int at;               /* of this thread's first word, in the chunk */
     char *inboxes[width]; /* this thread's first cell in each rank's first inbox */
-    words<width> held;
+    words<width> held[rows];
     uint32_t flag = 0;
     unsigned shift = 0;    /* from those cells to the present ones */
     dev_vector blank = {}; /* a cell of this call that changes no fold */
@@ -188,110 +192,147 @@ template <int width, typename form> struct flagged {
     }
 
     /* This thread's cell in the inbox of rank ^ to, from the peer whose rank differs by i. */
-    DEV_INLINE dev_vector *cell(int to, int i, int step) const
+    DEV_INLINE dev_vector *cell(int to, int i, int step, int row) const
     {
         char *first = inboxes[to] + (shift + step * (view.inbox_bytes / 2));
-        return reinterpret_cast<dev_vector *>(first) + (ptrdiff_t)(i - 1) * FLAGGED_RUN;
+        return reinterpret_cast<dev_vector *>(first) + row * row_cells +
+               (ptrdiff_t)(i - 1) * FLAGGED_RUN;
     }
 
-    /* A thread past the end takes part with empty sets of ranks. */
-    DEV_INLINE unsigned among(unsigned ranks) const
+    /* A word past the end takes part with empty sets of ranks. */
+    DEV_INLINE unsigned among(unsigned ranks, int row) const
     {
-        return at < end ? ranks : 0;
+        return at + row * row_bytes < end ? ranks : 0;
     }
 
-    DEV_INLINE word_places places(unsigned ranks, int stride, int size) const
+    /* The peers that a row's cells go to or come from. The lane's very first has them all. */
+    DEV_INLINE unsigned partners(unsigned peers, int step, int row) const
     {
-        return {among(ranks), view.rank, stride, start + at, size, end - at < 8 ? end - at : 8};
+        return !self.alive ? 0 : step == 0 && row == 0 && at == 0 ? op.peers : among(peers, row);
     }
 
-    DEV_INLINE void spread(uint64_t word)
+    DEV_INLINE word_places places(unsigned ranks, int row, int stride, int size) const
+    {
+        const int place = at + row * row_bytes;
+        return {among(ranks, row), view.rank, stride,
+                start + place,     size,      end - place < 8 ? end - place : 8};
+    }
+
+    DEV_INLINE void spread(int row, uint64_t word)
     {
         DEV_UNROLL
         for (int i = 0; i < width; i++)
-            held.of[i] = word;
+            held[row].of[i] = word;
     }
 
     DEV_INLINE void load()
     {
-        if (form::course(op) == TUTTI_SPREAD)
-            spread(
-                words_load<1>(op.call.input, places(op.loads, 0, op.piece), op.tidy, false).of[0]);
-        else
-            held = words_load<width>(op.call.input, places(op.loads, op.piece, op.input_bytes),
-                                     op.tidy, relays());
+        if (form::course(op) != TUTTI_SPREAD) {
+            words_load(op.call.input, held, op.tidy, relays(),
+                       [&](int row) { return places(op.loads, row, op.piece, op.input_bytes); });
+            return;
+        }
+        words<1> own[rows];
+        words_load(op.call.input, own, op.tidy, false,
+                   [&](int row) { return places(op.loads, row, 0, op.piece); });
+        DEV_UNROLL
+        for (int row = 0; row < rows; row++)
+            spread(row, own[row].of[0]);
     }
 
     DEV_INLINE void store() const
     {
         const unsigned ranks = self.alive ? op.stores : 0;
-        if (relays() || !form::folds(op))
-            words_store<width>(op.call.output, places(ranks, op.piece, op.output_bytes), op.tidy,
-                               relays(), held);
-        else
-            words_store<1>(op.call.output, places(ranks, 0, op.piece), op.tidy, false,
-                           {{held.of[0]}});
+        if (relays() || !form::folds(op)) {
+            words_store(op.call.output, held, op.tidy, relays(),
+                        [&](int row) { return places(ranks, row, op.piece, op.output_bytes); });
+            return;
+        }
+        words<1> results[rows];
+        DEV_UNROLL
+        for (int row = 0; row < rows; row++)
+            results[row].of[0] = held[row].of[0];
+        words_store(op.call.output, results, op.tidy, false,
+                    [&](int row) { return places(ranks, row, 0, op.piece); });
     }
 
-    /* Keeps the first word. Those of ranks that send none become the identity. */
-    DEV_INLINE void exchange(unsigned to, unsigned from, int step)
+    DEV_INLINE void send(unsigned peers, int step) const
     {
-        to = self.alive ? among(to) : 0;
-        from = self.alive ? among(from) : 0;
         DEV_UNROLL
-        for (int i = 1; i < width; i++)
-            dev_poke_pair_if(to & 1U << i, cell(i, i, step), cell_refill(blank, held.of[i]));
-        dev_vector cells[width];
+        for (int n = 0; n < rows * (width - 1); n++) {
+            const int row = n / (width - 1);
+            const int i = n % (width - 1) + 1;
+            dev_poke_pair_if(partners(peers, step, row) & 1U << i, cell(i, i, step, row),
+                             cell_refill(blank, held[row].of[i]));
+        }
+    }
+
+    /* Only what is missing is read again, as polls take bandwidth from the peers' stores. */
+    DEV_INLINE bool poll(dev_vector (&cells)[rows * (width - 1)], int step) const
+    {
+        uint32_t differences = 0;
         DEV_UNROLL
-        for (int i = 1; i < width; i++)
-            cells[i] = blank;
-        for (patience waiting; !poll(cells, from, step);) {
+        for (int n = 0; n < rows * (width - 1); n++)
+            dev_peek_pair_into(cell_compare(cells[n], blank),
+                               cell(0, n % (width - 1) + 1, step, n / (width - 1)), cells[n]);
+        DEV_UNROLL
+        for (int n = 0; n < rows * (width - 1); n++)
+            differences |= cell_compare(cells[n], blank);
+        return !differences;
+    }
+
+    /* Keeps each row's first word. Those of ranks that send none become the identity. */
+    DEV_INLINE void receive(unsigned peers, int step)
+    {
+        dev_vector cells[rows * (width - 1)];
+        DEV_UNROLL
+        for (int n = 0; n < rows * (width - 1); n++) {
+            const unsigned awaited = partners(peers, step, n / (width - 1)) & 2U << n % (width - 1);
+            cells[n] = {blank.low ^ (uint64_t)awaited << 32, blank.high};
+        }
+        for (patience waiting; !poll(cells, step);) {
             if (!waiting.is_due())
                 continue;
-            self.alive =
-                dev_pin(flagged_linger)(&view, &op, self.calls, cell(0, 1, step), from, blank);
+            int row = 0;
+            DEV_UNROLL
+            for (int n = width - 1; n < rows * (width - 1); n++)
+                row = cell_compare(cells[n], blank) ? n / (width - 1) : row;
+            self.alive = flagged_linger(&view, &op, self.calls, cell(0, 1, step, row),
+                                        partners(peers, step, row), blank);
             if (!self.alive)
                 break;
         }
         DEV_UNROLL
-        for (int i = 1; i < width; i++)
-            held.of[i] = cell_payload(cells[i]);
-    }
-
-    DEV_INLINE bool poll(dev_vector (&cells)[width], unsigned from, int step) const
-    {
-        uint32_t differences = 0;
-        DEV_UNROLL
-        for (int i = 1; i < width; i++)
-            dev_peek_pair_into(from & 1U << i, cell(0, i, step), cells[i]);
-        DEV_UNROLL
-        for (int i = 1; i < width; i++)
-            differences |= cell_compare(cells[i], blank);
-        return !differences;
+        for (int n = 0; n < rows * (width - 1); n++)
+            held[n / (width - 1)].of[n % (width - 1) + 1] = cell_payload(cells[n]);
     }
 
     DEV_INLINE void fold()
     {
-        fold_registers<width, 1, width> registers;
+        fold_registers<width, 1, rows * width> registers;
         DEV_UNROLL
-        for (int i = 0; i < width; i++)
-            registers.word[i][0] = held.of[i];
+        for (int n = 0; n < rows * width; n++)
+            registers.word[n][0] = held[n / width].of[n % width];
         form::fold(registers, {op.call.fold, self.scales(), view.ranks, view.rank});
-        spread(registers.word[0][0]);
+        DEV_UNROLL
+        for (int n = 0; n < rows * width; n += width)
+            spread(n / width, registers.word[n][0]);
     }
 
-    /* Carries one word of each piece from the input to the output. */
+    /* Carries the words in flight from the input to the output. */
     DEV_INLINE void carry()
     {
-        const unsigned all = at == 0 ? op.peers : 0;
-        exchange(op.pushes | all, op.collects | all, 0);
+        send(op.pushes, 0);
+        receive(op.collects, 0);
         /* Every peer's block is on its GPU by now, so the next kernel cannot take its place. */
-        if (form::is_brief && among(op.collects | all) == op.peers)
+        if (form::is_brief && partners(op.collects, 0, 0) == op.peers)
             dev_admit_next();
         if (form::folds(op))
             fold();
-        if (relays())
-            exchange(op.relays, op.finishes, 1);
+        if (relays()) {
+            send(op.relays, 1);
+            receive(op.finishes, 1);
+        }
         store();
     }
 
@@ -322,8 +363,8 @@ template <int width, typename form> struct flagged {
         DEV_LOOP
         for (;; load()) {
             carry();
-            at += 8 * TUTTI_TEAM;
-            shift += 16 * TUTTI_TEAM * (width - 1);
+            at += rows * row_bytes;
+            shift += rows * row_cells * sizeof(dev_vector);
             if (form::is_brief || at >= end)
                 break;
         }
@@ -331,7 +372,7 @@ template <int width, typename form> struct flagged {
         if (!is_marked() && !scales())
             header_await(self, op.call);
         if (__builtin_expect(self.sync() && (flag & view.flag_mask) < 2, 0))
-            self.alive = dev_pin(flagged_renew)(&view, &op, self.calls, flag & 1);
+            self.alive = flagged_renew(&view, &op, self.calls, flag & 1);
     }
 };
 

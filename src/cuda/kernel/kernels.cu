@@ -9,14 +9,15 @@
 #include "cuda/kernel/transfer.cuh"
 
 /* One small collective: the case in which every instruction counts. */
-template <int width, typename form> DEV_INLINE void run_single(const tutti_gpu_single &args)
+template <int width, int rows, typename form>
+DEV_INLINE void run_single(const tutti_gpu_single &args)
 {
     lane self(args.view, 0);
     if (self.index >= args.op.call.lanes)
         return;
     const lane::legacy left = self.fetch();
     const tally sums(self, args.digest);
-    flagged<width, form> call(self, args.op);
+    flagged<width, rows, form> call(self, args.op);
     self.resume(left);
     call.run();
     self.leave();
@@ -29,39 +30,43 @@ template <int width> DEV_INLINE void run_batch(const tutti_gpu_batch &args)
     lane self(args.view, 0);
     const lane::legacy left = self.fetch();
     const tally sums(self, args.digest);
-    self.resume(left);
-    sums.add(self, self.calls + 1);
+    uint64_t signals = dev_peek(&self.counts()->signals);
     const char *items = reinterpret_cast<const char *>(args.items);
+    self.resume(left);
     if (__builtin_expect(args.docket_offset != 0, 0))
         docket_open(self, args);
+    const uint64_t number = self.calls + 1;
+    /* Every thread has read the counts, and each call below ends with a barrier too. */
+    self.sync();
+    sums.add(self, number);
     DEV_LOOP
-    for (unsigned at = 0; at < args.collective_bytes;) {
+    for (unsigned at = 0; at < args.collective_bytes && self.alive;) {
         const auto *call = reinterpret_cast<const tutti_gpu_call *>(items + at);
         at += call->size;
         if (self.index >= call->lanes)
             continue;
         if (call->size >= sizeof(tutti_gpu_staged))
-            staged<width>(self, *reinterpret_cast<const tutti_gpu_staged *>(call)).run();
-        else
-            flagged<width, flagged_any_form>(self,
-                                             *reinterpret_cast<const tutti_gpu_flagged *>(call))
+            staged<width>{self, args.view, *reinterpret_cast<const tutti_gpu_staged *>(call),
+                          signals}
                 .run();
-        self.sync();
+        else
+            flagged<width, 1, flagged_any_form>(self,
+                                                *reinterpret_cast<const tutti_gpu_flagged *>(call))
+                .run();
     }
+    if (args.channels.positions)
+        transfers_run<width>(self, args);
     if (__builtin_expect(args.docket_offset != 0, 0))
         docket_close(self, args);
-    if (args.channels.positions)
-        transfers_run<width>(
-            self, args.channels,
-            reinterpret_cast<const tutti_gpu_transfer *>(items + args.collective_bytes));
-    self.sync();
+    if (self.thread == 0)
+        dev_poke(&self.counts()->signals, signals);
     self.leave();
 }
 
-#define BRIEF_KERNEL(width, name, course, format)                    \
-    DEV_KERNEL(tutti_##name##_##width, tutti_gpu_single)             \
-    {                                                                \
-        run_single<width, flagged_brief_form<course, format>>(args); \
+#define BRIEF_KERNEL(width, name, course, format)                       \
+    DEV_KERNEL(tutti_##name##_##width, tutti_gpu_single)                \
+    {                                                                   \
+        run_single<width, 1, flagged_brief_form<course, format>>(args); \
     }
 
 #define BRIEF_KERNELS(width, name, format)                         \
@@ -69,20 +74,24 @@ template <int width> DEV_INLINE void run_batch(const tutti_gpu_batch &args)
     BRIEF_KERNEL(width, scattered_##name, TUTTI_SCATTERED, format) \
     BRIEF_KERNEL(width, relayed_##name, TUTTI_RELAYED, format)
 
-#define KERNELS_OF_WIDTH(width)                                \
-    BRIEF_KERNELS(width, bf16, fold_bf16)                      \
-    BRIEF_KERNELS(width, f32, fold_f32)                        \
-    BRIEF_KERNELS(width, f16, fold_f16)                        \
-    BRIEF_KERNELS(width, u64, fold_64)                         \
-    BRIEF_KERNEL(width, spread_kept, TUTTI_SPREAD, void)       \
-    BRIEF_KERNEL(width, scattered_kept, TUTTI_SCATTERED, void) \
-    DEV_KERNEL(tutti_single_##width, tutti_gpu_single)         \
-    {                                                          \
-        run_single<width, flagged_any_form>(args);             \
-    }                                                          \
-    DEV_KERNEL(tutti_batch_##width, tutti_gpu_batch)           \
-    {                                                          \
-        run_batch<width>(args);                                \
+#define KERNELS_OF_WIDTH(width)                                          \
+    BRIEF_KERNELS(width, bf16, fold_bf16)                                \
+    BRIEF_KERNELS(width, f32, fold_f32)                                  \
+    BRIEF_KERNELS(width, f16, fold_f16)                                  \
+    BRIEF_KERNELS(width, u64, fold_64)                                   \
+    BRIEF_KERNEL(width, spread_kept, TUTTI_SPREAD, void)                 \
+    BRIEF_KERNEL(width, scattered_kept, TUTTI_SCATTERED, void)           \
+    DEV_KERNEL(tutti_single_##width, tutti_gpu_single)                   \
+    {                                                                    \
+        run_single<width, 1, flagged_any_form>(args);                    \
+    }                                                                    \
+    DEV_KERNEL(tutti_long_##width, tutti_gpu_single)                     \
+    {                                                                    \
+        run_single<width, (width) == 2 ? 4 : 2, flagged_any_form>(args); \
+    }                                                                    \
+    DEV_KERNEL(tutti_batch_##width, tutti_gpu_batch)                     \
+    {                                                                    \
+        run_batch<width>(args);                                          \
     }
 
 KERNELS_OF_WIDTH(2)
@@ -121,12 +130,14 @@ DEV_KERNEL(tutti_scale, tutti_gpu_call)
     DEV_LOOP
     for (uint64_t at = 8 * first; at < args.signature.bytes; at += 8 * stride) {
         const int bytes = (int)tutti_min(8, args.signature.bytes - at);
-        const word_places places = {1, 0, 0, 0, bytes, bytes};
+        const auto places = [&](int /* row */) { return word_places{1, 0, 0, 0, bytes, bytes}; };
         const bool tidy = aligned && bytes == 8;
-        fold_registers<2, 1, 2> pair = {
-            {{words_load<1>(args.input + at, places, tidy, false).of[0]}, {args.fold.identity}}};
+        words<1> word[1];
+        words_load(args.input + at, word, tidy, false, places);
+        fold_registers<2, 1, 2> pair = {{{word[0].of[0]}, {args.fold.identity}}};
         pair.fold({args.fold, &scale, 1});
-        words_store<1>(args.output + at, places, tidy, false, {{pair.word[0][0]}});
+        word[0].of[0] = pair.word[0][0];
+        words_store(args.output + at, word, tidy, false, places);
     }
 }
 

@@ -40,6 +40,13 @@ DEV_INLINE uint64_t cell_payload(dev_vector cell)
     return cell.high << 32 | (uint32_t)cell.low;
 }
 
+/* Each of a team's warps has a job between barriers, so that a fence holds up nothing else. */
+enum lane_job {
+    LANE_SPEAKS,
+    LANE_LISTENS,
+    LANE_PREPARES, /* and so does the next */
+};
+
 struct header {
     tutti_signature signature;
     uint64_t scale;
@@ -121,6 +128,9 @@ static DEV_OUTLINE void errand_fail(errand call, tutti_gpu_fault fault, int peer
     while (!errand_is_called_off(call))
         dev_nap(100000);
 }
+
+/* A peer at work on what was offered waits for nobody, so this is far more than it can take. */
+constexpr uint64_t WITHDRAWAL_NANOSECONDS = 2000000000;
 
 enum {
     WAIT_NO_SUSPECT = -1,
@@ -232,6 +242,12 @@ struct lane {
         return alive;
     }
 
+    /* The first peer for which this thread does a job, if any. Each next is a warp further. */
+    DEV_INLINE int first_peer(lane_job job) const
+    {
+        return thread / TUTTI_WARP == job ? thread % TUTTI_WARP : TUTTI_GPU_RANKS;
+    }
+
     DEV_INLINE tutti_gpu_counts *counts() const
     {
         return reinterpret_cast<tutti_gpu_counts *>(view.state + 1) + index;
@@ -293,7 +309,8 @@ DEV_INLINE void header_publish(lane &self, const tutti_gpu_call &op)
 {
     self.calls++;
     DEV_LOOP
-    for (int peer = self.thread; peer < self.view.ranks && self.alive; peer += TUTTI_TEAM)
+    for (int peer = self.first_peer(LANE_SPEAKS); peer < self.view.ranks && self.alive;
+         peer += TUTTI_WARP)
         header_write(self.line(peer, self.view.rank), self.calls, op.signature,
                      collective_scale(op));
 }
@@ -302,7 +319,8 @@ DEV_INLINE void header_publish(lane &self, const tutti_gpu_call &op)
 DEV_INLINE void header_await(lane &self, const tutti_gpu_call &op)
 {
     DEV_LOOP
-    for (int peer = self.thread; peer < self.view.ranks && self.alive; peer += TUTTI_TEAM) {
+    for (int peer = self.first_peer(LANE_LISTENS); peer < self.view.ranks && self.alive;
+         peer += TUTTI_WARP) {
         const tutti_gpu_line *line = self.line(self.view.rank, peer);
         header theirs;
         patience waiting;

@@ -10,8 +10,7 @@
 
 enum {
     MOVE_ROW = 16 * TUTTI_TEAM, /* bytes, with one vector a thread */
-    MOVE_WARP = 32,
-    MOVE_TILE = 8 * 16 * MOVE_WARP, /* bytes that one warp realigns at a time */
+    MOVE_TILE = 8 * 16 * TUTTI_WARP, /* bytes that one warp realigns at a time */
 };
 
 DEV_INLINE unsigned move_thread()
@@ -33,20 +32,20 @@ DEV_INLINE dev_vector move_realign(dev_vector first, dev_vector second, unsigned
 DEV_INLINE void move_copy_tile(const char *from, char *to, unsigned bytes)
 {
     const unsigned skew = (uint64_t)from % 16;
-    const unsigned first = 16 * (dev_thread() % MOVE_WARP);
+    const unsigned first = 16 * (dev_thread() % TUTTI_WARP);
     const uint64_t policy = dev_policy(false);
     dev_vector low[8];
     dev_vector high[8];
     DEV_UNROLL
     for (unsigned i = 0; i < 8; i++) {
-        const unsigned row = i * 16 * MOVE_WARP;
+        const unsigned row = i * 16 * TUTTI_WARP;
         low[i] = dev_load_vector_if(first + row < bytes, from - skew + first + row, policy);
         high[i] =
             dev_load_vector_if(first + row < bytes && skew, from - skew + first + row + 16, policy);
     }
     DEV_UNROLL
     for (unsigned i = 0; i < 8; i++) {
-        const unsigned row = i * 16 * MOVE_WARP;
+        const unsigned row = i * 16 * TUTTI_WARP;
         dev_store_vector_if(first + row < bytes, to + first + row,
                             move_realign(low[i], high[i], skew), policy);
     }
@@ -67,9 +66,9 @@ struct move_parts {
 
 static DEV_OUTLINE void move_copy_ragged(const tutti_gpu_move *table, int count)
 {
-    const unsigned warps = unsigned{TUTTI_TEAM} / MOVE_WARP;
-    const unsigned thread = dev_thread() % MOVE_WARP;
-    unsigned turn = move_thread() / MOVE_WARP;
+    const unsigned warps = TUTTI_TEAM / TUTTI_WARP;
+    const unsigned thread = dev_thread() % TUTTI_WARP;
+    unsigned turn = move_thread() / TUTTI_WARP;
     DEV_LOOP
     for (int i = 0; i < count; i++, turn += warps - 1) {
         const tutti_gpu_move move = table[i];
@@ -175,7 +174,7 @@ struct mover {
     uint64_t writing;
 
     /* Up to width moves side by side, so that short ones still fill the flight. */
-    template <int width> DEV_INLINE void copy_group(const tutti_gpu_move *moves, int count) const
+    template <int width> DEV_INLINE void copy_group(const tutti_gpu_move *moves, int count, uint64_t kept) const
     {
         constexpr int rows = 16 / width;
         int bytes[width];
@@ -206,17 +205,30 @@ struct mover {
                 char *to = moves[i / rows].to + (unsigned)at;
                 dev_store_vector_if(bytes[i / rows] - at > row, to + row, vectors[i], writing);
             }
+            if (!kept)
+                continue;
+            DEV_UNROLL
+            for (int i = 0; i < 16; i++) {
+                const int row = i % rows * MOVE_ROW;
+                char *to = const_cast<char *>(moves[i / rows].from) + (kept + (unsigned)at);
+                dev_store_vector_if(bytes[i / rows] - at > row, to + row, vectors[i], reading);
+            }
         }
     }
 
-    /* The table may be read up to seven entries past count. */
-    template <int width> DEV_INLINE void copy(int count) const
+    /*
+     * The table may be read up to seven entries past count. Aligned moves may have a second copy,
+     * kept bytes from their source.
+     */
+    template <int width> DEV_INLINE void copy(int count, uint64_t kept = 0) const
     {
-        if (width > 2 && count <= 2)
-            return copy_group<2>(table, count);
+        if (count == 1)
+            return copy_group<1>(table, count, kept);
+        if (width > 2 && count == 2)
+            return copy_group<2>(table, count, kept);
         DEV_LOOP
         for (int first = 0; first < count; first += width)
-            copy_group<width>(table + first, count - first);
+            copy_group<width>(table + first, count - first, kept);
     }
 
     /* One operand to several places. */

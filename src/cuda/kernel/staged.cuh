@@ -7,26 +7,18 @@
 #include "cuda/kernel/move.cuh"
 #include "plan/steps.h"
 
-/* A peer that has every signal waits for nobody, so this is far more than its step can take. */
-#define STAGED_WITHDRAWAL_NANOSECONDS 2000000000ULL
-
 template <int width> struct staged {
     lane &self;
     const tutti_gpu_view &view;
     const tutti_gpu_staged &op;
-    uint64_t signals; /* of this lane, ever */
-
-    DEV_INLINE staged(lane &in, const tutti_gpu_staged &of)
-        : self(in), view(in.view), op(of), signals(dev_peek(&in.counts()->signals))
-    {
-    }
+    uint64_t &signals; /* of this lane, ever */
 
     /* Follows a barrier, so it covers the whole team's loads and stores. */
     DEV_INLINE void signal()
     {
         signals++;
         DEV_LOOP
-        for (int peer = self.thread; peer < view.ranks; peer += TUTTI_TEAM) {
+        for (int peer = self.first_peer(LANE_SPEAKS); peer < view.ranks; peer += TUTTI_WARP) {
             /* Pairs with the acquire in await(). */
             if (peer != view.rank)
                 dev_release(&self.line(peer, view.rank)->signal, signals);
@@ -37,7 +29,7 @@ template <int width> struct staged {
     DEV_INLINE void await()
     {
         DEV_LOOP
-        for (int peer = self.thread; peer < view.ranks; peer += TUTTI_TEAM) {
+        for (int peer = self.first_peer(LANE_LISTENS); peer < view.ranks; peer += TUTTI_WARP) {
             const uint64_t *word = &self.line(view.rank, peer)->signal;
             for (patience waiting; self.alive && peer != view.rank && dev_acquire(word) < signals;)
                 self.alive = waiting.pause(self.errand_of(op.call), peer, self.index == 0);
@@ -53,7 +45,7 @@ template <int width> struct staged {
     DEV_INLINE void offer(bool offers)
     {
         DEV_LOOP
-        for (int peer = self.thread; peer < view.ranks; peer += TUTTI_TEAM) {
+        for (int peer = self.first_peer(LANE_SPEAKS); peer < view.ranks; peer += TUTTI_WARP) {
             tutti_gpu_line *line = self.line(peer, view.rank);
             if (offers) {
                 dev_vector buffers = {(uint64_t)op.call.input, (uint64_t)op.call.output};
@@ -77,7 +69,8 @@ template <int width> struct staged {
         bool declined = false;
         header_await(self, op.call);
         DEV_LOOP
-        for (int peer = self.thread; peer < view.ranks && self.alive; peer += TUTTI_TEAM) {
+        for (int peer = self.first_peer(LANE_LISTENS); peer < view.ranks && self.alive;
+             peer += TUTTI_WARP) {
             const tutti_gpu_line *line = self.line(view.rank, peer);
             uint64_t offered;
             for (patience waiting;
@@ -116,7 +109,7 @@ template <int width> struct staged {
             const header theirs = header_read(self.line(view.rank, peer), self.calls);
             started &= theirs.arrived && signature_equals(theirs.signature, op.call.signature);
         }
-        const uint64_t deadline = dev_nanoseconds() + STAGED_WITHDRAWAL_NANOSECONDS;
+        const uint64_t deadline = dev_nanoseconds() + WITHDRAWAL_NANOSECONDS;
         DEV_LOOP
         for (int peer = 0; started && peer < view.ranks; peer++) {
             while (peer != view.rank && dev_acquire(&self.line(view.rank, peer)->signal) < done &&
@@ -135,11 +128,12 @@ template <int width> struct staged {
                (side.base == TUTTI_BASE_SLOT ? slot : at + offered);
     }
 
-    /* Fills the table of one stage. Each has a warp, and the first warp is free to wait. */
+    /* Fills the table of one stage. Each has half a warp. */
     DEV_INLINE void prepare(const tutti_gpu_schedule &schedule, uint64_t round,
                             unsigned parity) const
     {
-        const int stage = self.thread / MOVE_WARP - 1;
+        constexpr int half = TUTTI_WARP / 2;
+        const int stage = self.thread / half - 2 * LANE_PREPARES;
         if ((unsigned)stage >= schedule.stages || round - stage >= schedule.chunks)
             return;
         const tutti_gpu_step &step = op.steps[schedule.first_step + stage];
@@ -147,7 +141,7 @@ template <int width> struct staged {
         const unsigned written = self.index * view.lane_stride + parity * view.slot_stride;
         const unsigned read = self.index * view.lane_stride + (parity ^ 1) * view.slot_stride;
         DEV_LOOP
-        for (int i = self.thread % MOVE_WARP; i < step.entries; i += MOVE_WARP) {
+        for (int i = self.thread % half; i < step.entries; i += half) {
             const int member = tutti_steps_member(step.from.first, i, view.ranks);
             const int target = tutti_steps_member(step.to.first, i, view.ranks);
             uint64_t from = address(step.from, member, 0, at, read);
@@ -175,7 +169,7 @@ template <int width> struct staged {
             const mover move = {self.table(stage), dev_policy(step.from.once),
                                 dev_policy(step.to.once)};
             if (!step.folds)
-                move.copy<width>(step.entries);
+                move.copy<width>(step.entries, stage == TUTTI_POST ? op.kept : 0);
             else if (step.reads == 1)
                 move.fan_out(step.writes);
             else
@@ -196,7 +190,7 @@ template <int width> struct staged {
             if (signalled)
                 await();
             checked |= signalled;
-            if (!self.sync())
+            if (!self.sync() || round >= schedule.chunks + schedule.stages - 1)
                 return;
             execute(schedule, round);
             self.sync();
@@ -206,11 +200,10 @@ template <int width> struct staged {
         }
     }
 
+    /* Follows a barrier, and ends with one. */
     DEV_INLINE void run()
     {
         bool direct = false;
-        if (!self.sync())
-            return;
         if (op.schedules[0].resumed == 0)
             header_publish(self, op.call);
         const bool offers = op.offers && !(op.found && dev_peek(op.found) == TUTTI_NO_OFFER);
@@ -220,11 +213,8 @@ template <int width> struct staged {
             direct = !dev_team_sync<TUTTI_TEAM>(accept());
         const uint64_t done = signals + 1;
         follow(op.schedules[direct], offers);
-        if (self.thread != 0)
-            return;
-        if (__builtin_expect(!self.alive && direct, 0))
+        if (__builtin_expect(!self.alive && direct && self.thread == 0, 0))
             withdraw(done);
-        dev_poke(&self.counts()->signals, signals);
     }
 };
 

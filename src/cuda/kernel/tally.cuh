@@ -43,7 +43,7 @@ struct tally {
         const dev_vector after = {before.low + digest.calls, before.high + digest.bytes};
         dev_poke_pair_if(true, words, after);
         if (__builtin_expect(dev_nanoseconds() - told >= TALLY_NANOSECONDS, 0))
-            dev_pin(tally_tell)(&self.view, &digest, number, after);
+            tally_tell(&self.view, &digest, number, after);
     }
 };
 

@@ -3,10 +3,14 @@
  * Sends and receives. Each ordered pair of ranks has channels of two slots, in the sender's
  * segment. One thread of a team follows each chain that the team serves. In every pass the team
  * moves what is ready, so no transfer ever waits behind another chain's.
+ *
+ * A sender may post an offer in place of a slot. The receiver then reads the channel's whole share
+ * from the sender's buffer, and the send ends with its credit.
  */
 #ifndef TUTTI_CUDA_KERNEL_TRANSFER_CUH
 #define TUTTI_CUDA_KERNEL_TRANSFER_CUH
 
+#include "cuda/kernel/docket.cuh"
 #include "cuda/kernel/lane.cuh"
 #include "cuda/kernel/move.cuh"
 
@@ -14,21 +18,22 @@
 struct chain {
     lane &self;
     const tutti_gpu_view &view;
+    const tutti_gpu_batch &batch;
     const tutti_gpu_channels &channels;
     const tutti_gpu_transfer *transfer = nullptr; /* the current one, if any is left */
     unsigned channel = 0;
     uint64_t done = 0;  /* bytes of this channel's share */
     uint64_t slots = 0; /* sent or received, ever */
     uint64_t messages = 0;
+    uint64_t offer = 0; /* that is out, or being read */
     patience waiting;
 
-    DEV_INLINE chain(lane &in, const tutti_gpu_channels &all, const tutti_gpu_transfer *transfers,
-                     unsigned position)
-        : self(in), view(in.view), channels(all)
+    DEV_INLINE chain(lane &in, const tutti_gpu_batch &of, unsigned position)
+        : self(in), view(in.view), batch(of), channels(of.channels)
     {
         if (position >= channels.positions)
             return;
-        for (transfer = transfers; position >= transfer->first + transfer->width;)
+        for (transfer = batch_transfers(batch); position >= transfer->first + transfer->width;)
             transfer++;
         channel = position - transfer->first;
         if (transfer->kind != TUTTI_SELF) {
@@ -95,82 +100,178 @@ struct chain {
         return {view.state, number + 1, {stamp(), transfer->kind}};
     }
 
-    DEV_INLINE bool is_ready()
+    DEV_INLINE bool fail(tutti_gpu_fault fault, tutti_signature theirs)
+    {
+        errand_fail(errand_of(), fault, transfer->peer, theirs);
+        return self.alive = false;
+    }
+
+    /* Follows a poll, and returns what it found. */
+    DEV_INLINE bool polled(bool found)
+    {
+        if (found)
+            waiting = patience();
+        else
+            self.alive = waiting.pause(errand_of(), transfer->peer, channel == 0);
+        return found;
+    }
+
+    DEV_INLINE void post(uint64_t offered)
+    {
+        tutti_gpu_channel_line *ours = line(transfer->peer, view.rank);
+        dev_poke_pair_if(true, reinterpret_cast<dev_vector *>(ours->slots + (slots & 1)),
+                         {stamp(), offered});
+        /* Pairs with the acquire in can_receive(). */
+        dev_release(&ours->posted, ++slots);
+        dev_poke(count(), slots);
+    }
+
+    /* Says whether a slot can be filled, or an offer has been read. */
+    DEV_INLINE bool can_send()
+    {
+        const uint64_t unread = slots - dev_acquire(&line(view.rank, transfer->peer)->credit);
+        if (!polled(unread < (offer ? 1U : 2U)))
+            return false;
+        if (offer || done > 0)
+            return true;
+        offer = transfer->serial
+                    ? dev_peek(docket_of(batch)->sends + (transfer - batch_transfers(batch)))
+                    : transfer->offer;
+        if (offer)
+            post(offer + channel * transfer->share);
+        return !offer;
+    }
+
+    /* Looked at before each piece of an offer, and after the last. */
+    DEV_INLINE bool is_still_offered()
+    {
+        if (!dev_peek(&line(view.rank, transfer->peer)->withdrawn))
+            return true;
+        give_up();
+        return fail(TUTTI_FAULT_LOST, errand_of().signature);
+    }
+
+    DEV_INLINE bool can_receive()
     {
         const tutti_gpu_channel_line *theirs = line(view.rank, transfer->peer);
-        /* These pair with the releases in complete(). */
-        if (transfer->kind == TUTTI_SEND ? slots - dev_acquire(&theirs->credit) == 2
-                                         : dev_acquire(&theirs->posted) == slots) {
-            self.alive = waiting.pause(errand_of(), transfer->peer, channel == 0);
-            return false;
-        }
-        waiting = patience();
-        if (transfer->kind == TUTTI_SEND || done > 0)
+        if (offer)
             return true;
-        const uint64_t bytes = dev_peek(&theirs->bytes[slots & 1]);
-        if (bytes != stamp()) {
-            errand_fail(errand_of(), TUTTI_FAULT_MISMATCH, transfer->peer, {bytes, TUTTI_SEND});
-            self.alive = false;
-        }
-        return self.alive;
+        if (!polled(dev_acquire(&theirs->posted) != slots))
+            return false;
+        if (done > 0)
+            return true;
+        const dev_vector posted = dev_peek_pair_if(
+            true, reinterpret_cast<const dev_vector *>(theirs->slots + (slots & 1)));
+        if (posted.low != stamp())
+            return fail(TUTTI_FAULT_MISMATCH, {posted.low, TUTTI_SEND});
+        offer = posted.high;
+        if (!offer)
+            return true;
+        dev_poke(&line(transfer->peer, view.rank)->reading, 1);
+        /* Pairs with the fence in give_up(): the sender sees this, or we its withdrawal. */
+        dev_fence();
+        return is_still_offered();
     }
 
     /* Says whether there is a move, which may be empty: an empty message is still a message. */
     DEV_INLINE bool propose(tutti_gpu_move &move)
     {
         move = {nullptr, nullptr, 0};
-        if (!transfer || (transfer->kind != TUTTI_SELF && !is_ready()))
+        if (!transfer || (transfer->kind == TUTTI_SEND && !can_send()) ||
+            (transfer->kind == TUTTI_RECV && !can_receive()))
             return false;
         const uint64_t at = channel * transfer->share + done;
-        const auto bytes =
-            (uint32_t)tutti_min(left(), transfer->kind == TUTTI_SELF ? TUTTI_MIB : channels.slot);
-        if (transfer->kind == TUTTI_SEND)
-            move = {transfer->input + at, slot(view.rank, transfer->peer), bytes};
-        else if (transfer->kind == TUTTI_RECV)
-            move = {slot(transfer->peer, view.rank), transfer->output + at, bytes};
-        else
+        const bool staged = transfer->kind != TUTTI_SELF && !offer;
+        const auto bytes = (uint32_t)tutti_min(left(), staged ? channels.slot : TUTTI_MIB);
+        if (transfer->kind == TUTTI_SELF)
             move = {transfer->input + at, transfer->output + at, bytes};
+        else if (transfer->kind == TUTTI_RECV)
+            move = {staged ? slot(transfer->peer, view.rank)
+                           : reinterpret_cast<char *>(offer + done),
+                    transfer->output + at, bytes};
+        else if (staged)
+            move = {transfer->input + at, slot(view.rank, transfer->peer), bytes};
         return true;
+    }
+
+    /* The team has stored what it loaded, so nothing that the sender then writes can reach it. */
+    DEV_INLINE void return_credit()
+    {
+        tutti_gpu_channel_line *ours = line(transfer->peer, view.rank);
+        if (offer)
+            dev_poke(&ours->reading, 0);
+        dev_poke(&ours->credit, ++slots);
+        dev_poke(count(), slots);
     }
 
     /* Follows a barrier, so it covers the whole team's loads and stores. */
     DEV_INLINE void complete(uint64_t bytes)
     {
-        if (transfer->kind != TUTTI_SELF) {
-            tutti_gpu_channel_line *ours = line(transfer->peer, view.rank);
-            if (transfer->kind == TUTTI_SEND)
-                dev_poke(&ours->bytes[slots & 1], stamp());
-            dev_release(transfer->kind == TUTTI_SEND ? &ours->posted : &ours->credit, ++slots);
-            dev_poke(count(), slots);
-        }
-        done += bytes;
+        done += offer && transfer->kind == TUTTI_SEND ? left() : bytes;
+        if (transfer->kind == TUTTI_SEND && !offer)
+            post(0);
+        if (transfer->kind == TUTTI_RECV && (!offer || (is_still_offered() && left() == 0)))
+            return_credit();
         if (left() > 0)
             return;
         if (transfer->kind == TUTTI_RECV)
             dev_poke(&counts()->messages, ++messages);
-        done = 0;
+        done = offer = 0;
         transfer = transfer->last ? nullptr : transfer + 1;
         skip_narrower();
     }
+
+    /* After an abort no peer may read our buffer. One that is at it is waited for. */
+    DEV_INLINE void give_up()
+    {
+        tutti_gpu_channel_line *ours = line(transfer->peer, view.rank);
+        offer = 0;
+        if (transfer->kind == TUTTI_RECV)
+            return dev_poke(&ours->reading, 0);
+        dev_poke(&ours->withdrawn, 1);
+        /* Pairs with the fence in can_receive(). */
+        dev_fence();
+        const uint64_t deadline = dev_nanoseconds() + WITHDRAWAL_NANOSECONDS;
+        while (dev_acquire(&line(view.rank, transfer->peer)->reading) &&
+               dev_nanoseconds() < deadline)
+            dev_nap(10000);
+    }
 };
 
-template <int width>
-DEV_INLINE void transfers_run(lane &self, const tutti_gpu_channels &channels,
-                              const tutti_gpu_transfer *transfers)
+/* A full slot or more is part of a stream, which should leave the cache to the slots. */
+DEV_INLINE mover transfers_mover(const lane &self, const tutti_gpu_channels &channels, int chains)
+{
+    const tutti_gpu_move *table = self.table(0);
+    const bool streams = chains == 1 && table->bytes >= channels.slot;
+    const bool posts =
+        (uint64_t)(table->to - self.view.window) < (uint64_t)self.view.ranks * self.view.segment;
+    return {table, dev_policy(streams), dev_policy(streams && !posts)};
+}
+
+/* Follows a barrier, and ends with one. */
+template <int width> DEV_INLINE void transfers_run(lane &self, const tutti_gpu_batch &batch)
 {
     const unsigned teams = dev_blocks() * (dev_threads() / TUTTI_TEAM);
-    const int chains = (int)((channels.positions + teams - 1 - self.index) / teams);
-    chain mine(self, channels, transfers, self.index + self.thread * teams);
-    while (self.sync() && dev_team_sync<TUTTI_TEAM>(mine.transfer != nullptr)) {
+    const int chains = (int)((batch.channels.positions + teams - 1 - self.index) / teams);
+    chain mine(self, batch, self.index + self.thread * teams);
+    for (bool busy = self.alive && chains > 0; busy;
+         busy = self.sync() && dev_team_sync<TUTTI_TEAM>(mine.transfer != nullptr)) {
         tutti_gpu_move move;
         const bool ready = mine.propose(move);
         if (self.thread < chains)
             self.table(0)[self.thread] = move;
         if (!dev_team_sync<TUTTI_TEAM>(ready))
             continue;
-        mover{self.table(0), dev_policy(false), dev_policy(false)}.copy<width>(chains);
+        transfers_mover(self, batch.channels, chains).copy<width>(chains);
         if (self.sync() && ready)
             mine.complete(move.bytes);
+    }
+    /* Receivers go first, or two ranks that both give up would wait for each other. */
+    DEV_LOOP
+    for (int kind = TUTTI_RECV; !self.alive && kind >= TUTTI_SEND; kind--) {
+        if (mine.offer && mine.transfer->kind == kind)
+            mine.give_up();
+        self.sync();
     }
 }
 

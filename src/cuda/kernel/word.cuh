@@ -23,10 +23,10 @@ struct word_places {
         return (i ^ twist) * stride + at;
     }
 
-    /* Nonzero if word i, which is whole or absent, is there. */
-    DEV_INLINE unsigned has(int i, bool clips) const
+    /* Nonzero if word i is tidy, and there. */
+    DEV_INLINE unsigned has(int i, bool tidy, bool clips) const
     {
-        return !clips || place(i) < size ? mask & 1U << i : 0;
+        return !clips || place(i) < size ? (tidy ? mask : 0) & 1U << i : 0;
     }
 
     DEV_INLINE int bytes(int i) const
@@ -68,29 +68,38 @@ static DEV_OUTLINE void words_store_ragged(char *to, word_places places, words<c
 }
 
 /* Tidy words are aligned, and whole or, if the buffer clips them, absent. Absent ones load as 0. */
-template <int count>
-DEV_INLINE words<count> words_load(const char *from, word_places places, bool tidy, bool clips)
+template <int count, int rows, typename finder>
+DEV_INLINE void words_load(const char *from, words<count> (&loaded)[rows], bool tidy, bool clips,
+                           finder places_of)
 {
-    word_places whole = places;
-    words<count> loaded;
-    whole.mask = tidy ? places.mask : 0;
     DEV_UNROLL
-    for (int i = 0; i < count; i++)
-        loaded.of[i] = dev_load_word_if(whole.has(i, clips), from + (unsigned)places.place(i));
-    return __builtin_expect(tidy, 1) ? loaded : dev_pin(words_load_ragged<count>)(from, places);
+    for (int n = 0; n < rows * count; n++) {
+        const word_places places = places_of(n / count);
+        loaded[n / count].of[n % count] = dev_load_word_if(places.has(n % count, tidy, clips),
+                                                           from + (unsigned)places.place(n % count));
+    }
+    if (__builtin_expect(tidy, 1))
+        return;
+    DEV_UNROLL
+    for (int row = 0; row < rows; row++)
+        loaded[row] = words_load_ragged<count>(from, places_of(row));
 }
 
-template <int count>
-DEV_INLINE void words_store(char *to, word_places places, bool tidy, bool clips,
-                            const words<count> &stored)
+template <int count, int rows, typename finder>
+DEV_INLINE void words_store(char *to, const words<count> (&stored)[rows], bool tidy, bool clips,
+                            finder places_of)
 {
-    word_places whole = places;
-    whole.mask = tidy ? places.mask : 0;
     DEV_UNROLL
-    for (int i = 0; i < count; i++)
-        dev_store_word_if(whole.has(i, clips), to + (unsigned)places.place(i), stored.of[i]);
-    if (__builtin_expect(!tidy, 0))
-        dev_pin(words_store_ragged<count>)(to, places, stored);
+    for (int n = 0; n < rows * count; n++) {
+        const word_places places = places_of(n / count);
+        dev_store_word_if(places.has(n % count, tidy, clips), to + (unsigned)places.place(n % count),
+                          stored[n / count].of[n % count]);
+    }
+    if (__builtin_expect(tidy, 1))
+        return;
+    DEV_UNROLL
+    for (int row = 0; row < rows; row++)
+        words_store_ragged<count>(to, places_of(row), stored[row]);
 }
 
 #endif
