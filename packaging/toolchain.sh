@@ -120,10 +120,20 @@ compiler_find() {
     die "none of ${names[*]} is GCC 16: use packaging/Dockerfile, or packaging/prepare on Debian 14"
 }
 
-# compiler_write FILE COMPILER SYSROOT: Debian's cross compilers look in their own glibc before a
+# baseline ARCHITECTURE: prints the flags for RHEL 8's processors and ABI, whatever a newer system's
+# compiler assumes. glibc has POWER's IEEE long double only from 2.32 on.
+baseline() {
+    case $1 in
+    x86_64) echo -march=x86-64 -mtls-dialect=gnu ;;
+    aarch64) echo -march=armv8-a ;;
+    ppc64le) echo -mcpu=power8 -mabi=ibmlongdouble -Wno-psabi ;;
+    esac
+}
+
+# compiler_write FILE COMMAND SYSROOT: Debian's cross compilers look in their own glibc before a
 # sysroot, so the folders are named outright. Being a script, it also gets past libtool whole.
 compiler_write() {
-    local flags=("--sysroot=$3" -nostdinc -isystem "$("$2" -print-file-name=include)"
+    local flags=("--sysroot=$3" -nostdinc -isystem "$("${2%% *}" -print-file-name=include)"
         -isystem "$3/usr/include" "-B$3/usr/lib64" "-L$3/usr/lib64" "-L$3/lib64"
         "-Wl,-rpath-link,$3/lib64" "-ffile-prefix-map=$cache=cache")
     # shellcheck disable=SC2016
@@ -177,7 +187,8 @@ toolchain_use() {
     if [ "$(cat "$prefix/complete" 2>/dev/null)" != "$release" ]; then
         conda_provide "$cache/sysroot-$1" "sysroot_linux-${1/x86_64/64}<=$GLIBC"
         fresh "$prefix"
-        compiler_write "$prefix/cc" "$compiler" "$cache/sysroot-$1"/*-conda-linux-gnu/sysroot
+        compiler_write "$prefix/cc" "$compiler $(baseline "$1")" \
+            "$cache/sysroot-$1"/*-conda-linux-gnu/sysroot
         libraries_build "$1"
         headers_borrow "$prefix" libibverbs infiniband rdma
         echo "$release" >"$prefix/complete"
