@@ -35,6 +35,7 @@ libnccl_la_SOURCES = \
 	src/host/host.c \
 	src/host/host.h \
 	src/host/island.h \
+	src/host/post.c \
 	src/host/progress.c \
 	src/host/staged.c \
 	src/host/transfer.c \

@@ -8,14 +8,6 @@
 
 #include "host/island.h"
 
-enum {
-    BRIEF_LINE = 64,
-    /* About as many lines as a core can wait for at once. */
-    BRIEF_AHEAD = 16 * BRIEF_LINE,
-    /* Prefetchers stop at a page's end. */
-    BRIEF_APART = 4096,
-};
-
 TUTTI_INLINE uint64_t brief_posted(const struct tutti_host *host, const struct tutti_call *call)
 {
     const int pieces = tutti_traits[call->kind].scatters ? host->shape.ranks - 1 : 1;
@@ -28,15 +20,19 @@ TUTTI_INLINE bool brief_serves(const struct tutti_host *host, const struct tutti
     return call->bytes <= host->brief;
 }
 
+TUTTI_INLINE bool brief_has_root(const struct tutti_call *call)
+{
+    return tutti_traits[call->kind].root_sends || tutti_traits[call->kind].root_receives;
+}
+
 /*
  * With a root, data goes one way, so a source would first have to win its lines back from their
- * readers. It has two places in each slot instead, and asks for the next while it waits.
+ * readers. It has two places in each slot instead, and asks for the next while it waits. They are a
+ * page apart, as prefetchers stop at a page's end.
  */
 TUTTI_INLINE bool brief_looks_ahead(const struct tutti_call *call, uint64_t posted)
 {
-    const struct tutti_traits *traits = &tutti_traits[call->kind];
-    return (traits->root_sends || traits->root_receives) && posted > HOST_NEAR &&
-           posted <= BRIEF_AHEAD;
+    return brief_has_root(call) && tutti_host_claims(posted);
 }
 
 TUTTI_INLINE char *brief_data(const struct tutti_host *host, const struct tutti_call *call,
@@ -44,7 +40,7 @@ TUTTI_INLINE char *brief_data(const struct tutti_host *host, const struct tutti_
 {
     const uint64_t posted = brief_posted(host, call);
     char *data = tutti_host_slot_data(tutti_host_slot(host, source, sequence), posted);
-    return data + (sequence & 2 && brief_looks_ahead(call, posted) ? BRIEF_APART : 0);
+    return data + (sequence & 2 && brief_looks_ahead(call, posted) ? HOST_PAGE : 0);
 }
 
 /* A rank that is no source has no input, and one that is no sink no output. */
@@ -58,6 +54,13 @@ TUTTI_INLINE bool brief_posts(const struct tutti_host *host, const struct tutti_
 TUTTI_INLINE uint64_t brief_offset(const struct tutti_call *call, int source, int sink)
 {
     return tutti_traits[call->kind].scatters ? (uint64_t)(sink - (sink > source)) * call->bytes : 0;
+}
+
+TUTTI_INLINE const char *brief_piece(const struct tutti_host *host, const struct tutti_call *call,
+                                     int source)
+{
+    return brief_data(host, call, source, host->rounds) +
+           brief_offset(call, source, host->member->rank);
 }
 
 TUTTI_INLINE const char *brief_own_piece(const struct tutti_call *call, int me)
@@ -80,9 +83,10 @@ TUTTI_INLINE void brief_post(struct tutti_host *host, const struct tutti_call *c
     char *data = brief_data(host, call, me, host->rounds + 1);
     const uint64_t before = traits->scatters ? (uint64_t)me * call->bytes : posted;
     if (before)
-        memcpy(data, call->input, before);
+        tutti_host_post_piece(host, brief_has_root(call), data, call->input, before);
     if (before < posted)
-        memcpy(data + before, call->input + before + call->bytes, posted - before);
+        tutti_host_post_piece(host, brief_has_root(call), data + before,
+                              call->input + before + call->bytes, posted - before);
 }
 
 /* What needs no peer is done while the signals travel. */
@@ -90,14 +94,23 @@ TUTTI_INLINE void brief_keep(const struct tutti_host *host, const struct tutti_c
 {
     const int me = host->member->rank;
     const uint64_t posted = brief_posted(host, call);
-    if (brief_looks_ahead(call, posted) && brief_posts(host, call)) {
-        const char *next = brief_data(host, call, me, host->rounds + 1);
-        for (uint64_t at = 0; at < posted; at += BRIEF_LINE)
-            tutti_prefetch_to_write(next + at);
-    }
+    if (brief_looks_ahead(call, posted) && brief_posts(host, call))
+        tutti_host_claim(brief_data(host, call, me, host->rounds + 1), posted);
     if (call->input && call->output && !tutti_traits[call->kind].reduces &&
         brief_block(call, me) != brief_own_piece(call, me))
-        memcpy(brief_block(call, me), brief_own_piece(call, me), call->bytes);
+        tutti_host_copy(host, brief_block(call, me), brief_own_piece(call, me), call->bytes, false);
+}
+
+/* Asks for the start of a source's piece, all lines at once: a fold would ask for a few at a time.
+ */
+TUTTI_INLINE void brief_fetch(const struct tutti_host *host, const struct tutti_call *call,
+                              int source)
+{
+    if (!call->output || (tutti_traits[call->kind].root_sends && source != call->peer))
+        return;
+    const char *from = brief_piece(host, call, source);
+    for (uint64_t at = 0; at < tutti_min(call->bytes, HOST_PAGE); at += HOST_CACHE_LINE)
+        __builtin_prefetch(from + at);
 }
 
 TUTTI_INLINE void brief_collect(struct tutti_host *host, const struct tutti_call *call)
@@ -110,12 +123,11 @@ TUTTI_INLINE void brief_collect(struct tutti_host *host, const struct tutti_call
     for (int source = traits->root_sends ? call->peer : 0; source < end; source++) {
         if (source == me)
             continue;
-        const char *from =
-            brief_data(host, call, source, host->rounds) + brief_offset(call, source, me);
+        const char *from = brief_piece(host, call, source);
         if (traits->reduces)
             host->operands[source] = from;
         else
-            memcpy(brief_block(call, source), from, call->bytes);
+            tutti_host_copy(host, brief_block(call, source), from, call->bytes, false);
     }
     if (traits->reduces) {
         const struct tutti_fold fold =

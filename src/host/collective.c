@@ -115,14 +115,12 @@ TUTTI_INLINE bool collective_spin(struct tutti_host *host, const struct tutti_ca
     for (int peer = 0; peer < host->shape.ranks; peer++) {
         if (peer == host->member->rank)
             continue;
-        /* A sink that posts nothing has only this to wait for. */
-        const char *data = call->input ? NULL : brief_data(host, call, peer, host->rounds);
         while (!collective_has_signalled(host, peer)) {
             if (spins-- == 0)
                 return false;
             tutti_relax();
         }
-        __builtin_prefetch(data);
+        brief_fetch(host, call, peer);
         if (collective_differs(host, peer))
             return false;
         host->scales[peer] = tutti_host_slot(host, peer, host->rounds)->scale;

@@ -228,13 +228,29 @@ __attribute__((unused)) static FOLD_TARGET void kernel_gather(struct fold_pass *
     pass->bytes = sizeof(vec);
 }
 
+/* A plain copy. The shorter the loop, the more lines a core can wait for at once. */
+FOLD_INLINE void kernel_copy(const struct fold_pass *pass, bool streams)
+{
+    const char *const from = (const char *)pass->sources[0] + pass->offset;
+    char *const to = pass->result;
+    const size_t bytes = pass->bytes;
+#pragma GCC unroll 4
+    for (size_t at = 0; at < bytes; at += sizeof(vec))
+        kernel_store(to, NULL, streams, at, vec_load(from, at));
+}
+
 /* Two operands are worth a loop of their own, which has no tree to find its way through. */
 FOLD_INLINE void kernel_choose(enum tutti_type type, enum tutti_operator op,
                                const struct fold_pass *pass)
 {
+    const bool copies = type == TUTTI_U8 && op == TUTTI_SUM && pass->operands == 1 && !pass->copy;
     if (pass->operands == 2)
         kernel_run(type, op, 2, (const void *[FOLD_RADIX]){pass->sources[0], pass->sources[1]},
                    pass);
+    else if (copies && pass->streams)
+        kernel_copy(pass, true);
+    else if (copies)
+        kernel_copy(pass, false);
     else
         kernel_run(type, op, pass->operands, pass->sources, pass);
 }

@@ -34,8 +34,12 @@ static void host_shape(struct tutti_host *host, uint64_t core_cache)
     const uint64_t ranks = (uint64_t)member->ranks;
     /* All of a rank's channels stay in 4 MiB. */
     const uint64_t channel = tutti_round_down(2 * TUTTI_MIB / ranks, HOST_LINE);
-    /* A round touches two slots, and as much of the input and of the output. They take half. */
-    const uint64_t slot = tutti_round_down(tutti_min(core_cache, 2 * TUTTI_MIB) / 8, HOST_LINE);
+    /*
+     * A round touches two slots, and as much of the input and of the output. They take half.
+     * Crowded ranks lose that cache at each round anyway, and gain by fewer rounds.
+     */
+    const uint64_t slot =
+        tutti_round_down(tutti_min(core_cache, 2 * TUTTI_MIB) / (host->crowded ? 2 : 8), HOST_LINE);
     host->shape = (struct tutti_shape){
         .ranks = member->ranks,
         .lanes = 1,
@@ -50,8 +54,8 @@ static void host_shape(struct tutti_host *host, uint64_t core_cache)
     const enum tutti_protocol forced = host->shape.forced;
     if (ranks > 1 && (forced == TUTTI_PROTOCOL_AUTO || forced == TUTTI_PROTOCOL_ONE_STEP))
         host->brief = tutti_min(host->shape.staged_hop, host->shape.slot) / (ranks - 1);
-    /* Half of the shared cache is left to the programs' other data. */
-    host->cache = core_cache + host_cache(3, USUAL_SHARED_CACHE) / 2 / ranks;
+    /* A quarter of the shared cache is left to the programs' other data. */
+    host->cache = core_cache + host_cache(3, USUAL_SHARED_CACHE) / 4 * 3 / ranks;
 }
 
 int tutti_host_select_fold(const char *simd, tutti_fold_fn *fold)

@@ -9,9 +9,11 @@
 #include "plan/steps.h"
 #include "util/sync.h"
 
-/* Words with different writers stay this far apart: processors fetch lines in pairs. */
 enum {
-    HOST_LINE = 128
+    HOST_CACHE_LINE = 64,
+    /* Words with different writers stay this far apart: processors fetch lines in pairs. */
+    HOST_LINE = 2 * HOST_CACHE_LINE,
+    HOST_PAGE = 4096,
 };
 
 /* Bytes of a payload that shares the cache line of its signal. */
@@ -46,13 +48,27 @@ struct host_bells {
     struct host_bell of[];
 };
 
-/* Counts for one peer. */
+enum {
+    /* Up to here the fence that ends a stream costs more than a stream can save. */
+    HOST_SMALL_POST = HOST_PAGE,
+    HOST_HABITS = 5,
+};
+
+/* How a rank writes posts of one size (post.c). */
+struct host_habit {
+    uint32_t posts;
+    bool streams;
+    float costs[2]; /* nanoseconds a byte, through the cache and past it; 0 until timed */
+};
+
+/* Counts for one peer. A rank's own entry has the habits of its collectives. */
 struct host_pair {
     uint64_t sent;     /* slots */
     uint64_t credited; /* the last credit seen */
     uint64_t received;
     uint64_t messages;
     bool gone; /* as of before the latest attempt to make progress */
+    struct host_habit habits[HOST_HABITS];
 };
 
 struct host_collective {
@@ -109,6 +125,9 @@ int tutti_host_advance_transfers(struct tutti_host *host);
 void tutti_host_staged_begin(struct tutti_host *host, const struct tutti_call *call);
 bool tutti_host_staged_round(struct tutti_host *host, const struct tutti_call *call);
 
+void tutti_host_post_large(const struct tutti_host *host, struct host_pair *pair, char *to,
+                           const char *from, uint64_t bytes);
+
 /* Whether the current collective lacks a peer's signal. */
 bool tutti_host_awaits(const struct tutti_host *host, int peer);
 
@@ -149,15 +168,57 @@ TUTTI_INLINE char *tutti_host_slot_data(struct host_slot *slot, uint64_t bytes)
     return bytes <= HOST_NEAR ? slot->near : slot->data;
 }
 
+/*
+ * From about this size memcpy() uses x86's string instruction, which crawls on AMD's cores if
+ * its target is a few bytes further into a page than its source. An odd count is enough for that.
+ */
+TUTTI_INLINE bool tutti_host_aliases(const char *to, const void *from, uint64_t bytes)
+{
+    return bytes >= HOST_PAGE / 2 &&
+           ((uintptr_t)to - (uintptr_t)from - 1) % HOST_PAGE < HOST_CACHE_LINE - 1;
+}
+
 TUTTI_INLINE void tutti_host_copy(const struct tutti_host *host, char *to, const void *from,
                                   uint64_t bytes, bool streams)
 {
     /* The sum of one operand is that operand. */
-    if (streams)
+    if (streams || tutti_host_aliases(to, from, bytes))
         host->fold(&(struct tutti_fold){TUTTI_U8, TUTTI_SUM, 1, &from, .result = to, .count = bytes,
-                                        .streams = true});
+                                        .streams = streams});
     else
         memcpy(to, from, bytes);
+}
+
+/* Wins back from their readers the lines of the next small post, while this rank waits anyway. */
+TUTTI_INLINE void tutti_host_claim(const char *data, uint64_t bytes)
+{
+    for (uint64_t at = 0; at < bytes; at += HOST_CACHE_LINE)
+        tutti_prefetch_to_write(data + at);
+}
+
+TUTTI_INLINE bool tutti_host_claims(uint64_t bytes)
+{
+    return bytes > HOST_NEAR && bytes <= HOST_SMALL_POST;
+}
+
+/* Copies to a slot that the peer has read, or that all have if the peer is this rank. */
+TUTTI_INLINE void tutti_host_post(const struct tutti_host *host, int peer, char *to,
+                                  const char *from, uint64_t bytes)
+{
+    if (bytes <= HOST_SMALL_POST)
+        tutti_host_copy(host, to, from, bytes, false);
+    else
+        tutti_host_post_large(host, &host->pairs[peer], to, from, bytes);
+}
+
+/* If both ranks of a trade write, each finds the lines in its own cache. */
+TUTTI_INLINE void tutti_host_post_piece(const struct tutti_host *host, bool one_way, char *to,
+                                        const char *from, uint64_t bytes)
+{
+    if (tutti_host_trades(host) && !one_way)
+        tutti_host_copy(host, to, from, bytes, false);
+    else
+        tutti_host_post(host, host->member->rank, to, from, bytes);
 }
 
 /* Of one operand from each rank. */

@@ -33,6 +33,11 @@ TUTTI_INLINE char *staged_address(struct stage stage, const struct tutti_side *s
     return data + (side->area == TUTTI_RELAY_SLOT ? host->shape.slot : offset);
 }
 
+TUTTI_INLINE bool staged_goes_one_way(const struct tutti_plan *plan)
+{
+    return plan->source != TUTTI_EVERY_RANK || (plan->sink != TUTTI_EVERY_RANK && !plan->relays);
+}
+
 /* Broadcasts are not relayed in shared memory, so every fold here is a reduction. */
 TUTTI_INLINE void staged_step(struct tutti_host *host, const struct tutti_call *call,
                               enum tutti_stage which)
@@ -60,7 +65,9 @@ TUTTI_INLINE void staged_step(struct tutti_host *host, const struct tutti_call *
                                : staged_address(stage, &step->from, member, host->rounds);
         char *to = step->folds ? NULL : staged_address(stage, &step->to, target, host->rounds + 1);
         host->operands[i] = from;
-        if (to && to != from)
+        if (which == TUTTI_POST)
+            tutti_host_post_piece(host, staged_goes_one_way(&state->plan), to, from, bytes);
+        else if (to && to != from)
             tutti_host_copy(host, to, from, bytes, streams);
     }
     if (!step->folds || !bytes)

@@ -8,6 +8,10 @@
 
 #include "host/island.h"
 
+enum {
+    NOBODY = TUTTI_EVERY_RANK - 1
+};
+
 static uint64_t *transfer_credit(const struct tutti_host *host, int sender, int receiver)
 {
     const size_t index = (size_t)sender * (size_t)host->shape.ranks + (size_t)receiver;
@@ -35,11 +39,14 @@ static int transfer_send(struct tutti_host *host, const struct host_chain *chain
         return TUTTI_IN_PROGRESS;
     struct host_slot *slot = transfer_slot(host, credit, ++pair->sent);
     if (bytes)
-        memcpy(tutti_host_slot_data(slot, bytes), call->input + chain->done, bytes);
+        tutti_host_post(host, call->peer, tutti_host_slot_data(slot, bytes),
+                        call->input + chain->done, bytes);
     slot->signature = tutti_call_signature(call);
     slot->credit = pair->received;
     /* Pairs with the acquire in transfer_receive(). */
     tutti_release(&slot->sequence, pair->sent);
+    if (tutti_host_claims(bytes))
+        tutti_host_claim(transfer_slot(host, credit, pair->sent + 1)->data, bytes);
     return TUTTI_OK;
 }
 
@@ -63,7 +70,8 @@ static int transfer_receive(struct tutti_host *host, const struct host_chain *ch
     return TUTTI_OK;
 }
 
-static int transfer_advance(struct tutti_host *host, struct host_chain *chain)
+/* told grows to include the peer, if there is news for it. */
+static int transfer_advance(struct tutti_host *host, struct host_chain *chain, int *told)
 {
     const struct tutti_call *call = chain->call;
     uint64_t bytes = call->bytes;
@@ -73,7 +81,7 @@ static int transfer_advance(struct tutti_host *host, struct host_chain *chain)
                                                 : transfer_receive(host, chain, bytes);
         if (rc)
             return rc == TUTTI_IN_PROGRESS ? TUTTI_OK : rc;
-        tutti_host_notify(host, call->peer);
+        *told = *told == NOBODY || *told == call->peer ? call->peer : TUTTI_EVERY_RANK;
     } else if (bytes) {
         memmove(call->output, call->input, bytes);
     }
@@ -86,15 +94,32 @@ static int transfer_advance(struct tutti_host *host, struct host_chain *chain)
     return TUTTI_OK;
 }
 
-int tutti_host_advance_transfers(struct tutti_host *host)
+static int transfer_sweep(struct tutti_host *host, bool receives, int *told)
 {
     for (size_t i = host->chain_count; i-- > 0;) {
         struct host_chain *chain = &host->chains[i];
-        const int rc = transfer_advance(host, chain);
+        if ((chain->call->kind == TUTTI_RECV) != receives)
+            continue;
+        const int rc = transfer_advance(host, chain, told);
         if (rc)
             return rc;
         if (chain->call == chain->end)
             *chain = host->chains[--host->chain_count];
     }
     return TUTTI_OK;
+}
+
+/*
+ * Sends go first, since an early look at a slot takes its line from the sender. A notice waits for
+ * the stores before it, so there is one for all chains, whose misses then overlap.
+ */
+int tutti_host_advance_transfers(struct tutti_host *host)
+{
+    int told = NOBODY;
+    int rc = transfer_sweep(host, false, &told);
+    if (!rc)
+        rc = transfer_sweep(host, true, &told);
+    if (told != NOBODY)
+        tutti_host_notify(host, told);
+    return rc;
 }
