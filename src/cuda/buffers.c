@@ -151,8 +151,7 @@ bool tutti_buffers_offer(const struct tutti_gpu *gpu, const struct tutti_call *c
     const int rank = gpu->view.rank;
     const int ranks = gpu->view.ranks;
     /* Only staging makes an all-to-all in place come out right. */
-    if (((uintptr_t)call->input | (uintptr_t)call->output | call->bytes) % 16 != 0 ||
-        (call->kind == TUTTI_ALL_TO_ALL && call->input == call->output))
+    if (call->kind == TUTTI_ALL_TO_ALL && call->input == call->output)
         return false;
     if (gpu->loans && !gpu->peer_devices)
         return tutti_loans_cite(gpu, call, op);

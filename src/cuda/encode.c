@@ -205,6 +205,21 @@ static void encode_step(const struct tutti_gpu *gpu, const struct tutti_call *ca
     encoded->to.once = streams && encoded->to.base != TUTTI_BASE_SLOT;
 }
 
+/*
+ * A direct step that folds or fans out needs all of its places equally far past a multiple of 16.
+ * Returns one more than that skew, or 0 if this rank's own places differ. Copies take any.
+ */
+static uint32_t encode_skew(const struct tutti_call *call)
+{
+    const struct tutti_traits *traits = &tutti_traits[call->kind];
+    const uintptr_t input = (uintptr_t)(call->input ? call->input : call->output);
+    const uintptr_t output = call->output ? (uintptr_t)call->output : input;
+    if (traits->scatters && !traits->reduces)
+        return 1;
+    const uint64_t stride = traits->scatters || traits->gathers ? call->bytes : 0;
+    return ((input ^ output) | stride) % 16 ? 0 : 1 + input % 16;
+}
+
 static void encode_direct(const struct tutti_gpu *gpu, const struct tutti_call *call,
                           const struct tutti_plan *staged, struct tutti_gpu_staged *op)
 {
@@ -213,6 +228,7 @@ static void encode_direct(const struct tutti_gpu *gpu, const struct tutti_call *
     tutti_plan_make_direct(&gpu->shape, call, staged, &plan);
     tutti_steps_direct(&plan, gpu->view.rank, gpu->view.ranks, &step);
     encode_step(gpu, call, staged, &step, &op->steps[TUTTI_STAGES]);
+    op->steps[TUTTI_STAGES].trims = step.folds && (op->offers > 1 || step.extent % 16 != 0);
     op->schedules[1] = (struct tutti_gpu_schedule){
         plan.chunks, plan.chunks + 1, plan.chunks - 1, 1, plan.chunk, TUTTI_STAGES, 1, 0};
 }
@@ -254,7 +270,8 @@ void tutti_encode_staged(const struct tutti_gpu *gpu, const struct tutti_call *c
         encode_step(gpu, call, plan, &steps.of[stage], &op->steps[stage]);
     if (ends % 16 == 0 && plan->extent % 16 == 0)
         encode_keeping(gpu, call, plan, op);
-    op->offers = plan->direct && tutti_buffers_offer(gpu, call, op);
+    const uint32_t skew = plan->direct ? encode_skew(call) : 0;
+    op->offers = skew && tutti_buffers_offer(gpu, call, op) ? skew : 0;
     if (op->offers)
         encode_direct(gpu, call, plan, op);
 }

@@ -101,10 +101,11 @@ static void launch_add_staged(struct launcher *launcher, const struct tutti_call
         return;
     }
     op->found = NULL;
-    op->offers = tutti_loans_look_up(gpu, op, (uint64_t *)(op + 1));
+    if (!tutti_loans_look_up(gpu, op, (uint64_t *)(op + 1)))
+        op->offers = 0;
     op->call.size += (uint32_t)(words * sizeof(uint64_t));
     launcher->used += words * sizeof(uint64_t);
-    launcher->borrowed |= op->offers;
+    launcher->borrowed |= op->offers != 0;
 }
 
 static int launch_add_collective(struct launcher *launcher, const struct tutti_call *call)

@@ -84,7 +84,7 @@ static long long counter_growth(const char *name, enum memory memory, size_t cou
 /* Only users' buffers are plain memory. Nobody has granted the pools, so a touch would fault. */
 static void case_zero_copy(int allowed)
 {
-    const size_t count = 1000000;
+    const size_t count = 1000001;
     const bool direct = counter_growth("peer_plain", MEMORY_PLAIN, count) > 0;
     EXPECT(direct == (allowed && suite.layout.processes == 1));
     EXPECT(counter_growth("peer_pool", MEMORY_POOL, count) == 0);

@@ -160,6 +160,32 @@ static void case_kinds(int memory)
     batch_destroy(batch);
 }
 
+/* Buffers that begin and end inside a vector are used as they are, if all begin equally far in. */
+static void case_ragged(int rank_shift)
+{
+    for (enum kind kind = 0; kind < MESSAGE; kind++) {
+        const bool wide = shapes[kind].wide_send || shapes[kind].wide_recv;
+        struct batch *batch = batch_create();
+        FOR_MEMBERS (m)
+            m->memory = MEMORY_PLAIN;
+        batch_add(batch, (struct op){.kind = kind,
+                                     .type = ncclBfloat16,
+                                     .count = COUNT + (wide ? 8 : 3),
+                                     .nulls = true,
+                                     .send_shift = 1 + kind % 7,
+                                     .recv_shift = 1 + kind % 7,
+                                     .rank_shift = rank_shift});
+        batch_load(batch);
+        struct handles handles = team_register();
+        if (kind == ALL_REDUCE && !rank_shift)
+            await_direct(batch, NULL);
+        sleep_ms(20);
+        EXPECT(!goes_direct(batch, NULL) || !rank_shift);
+        team_deregister(&handles);
+        batch_destroy(batch);
+    }
+}
+
 /* One rank's choice sends all back to staging, and its peers let go of its memory. */
 static void case_comes_and_goes(int memory)
 {
@@ -427,6 +453,8 @@ void registered_register(void)
     registered_add(case_graph, 0, 2, NEEDS_PROCESSES, "graph");
     registered_add(case_graph, MESSAGE, 2, NEEDS_PROCESSES, "graph-of-message");
     registered_add(case_abort, MESSAGE, 2, NEEDS_PROCESSES, "abort-message");
+    registered_add(case_ragged, 0, 3, 0, "ragged");
+    registered_add(case_ragged, 2, 3, 0, "ragged-unequally");
     registered_add(case_churn, 0, 3, NEEDS_PROCESSES, "churn");
     registered_add(case_churn, -1, 2, NEEDS_PROCESSES, "churn-in-graphs");
     registered_add(case_abort, 0, 2, NEEDS_PROCESSES, "abort");

@@ -27,12 +27,13 @@ enum {
 struct tutti_gpu_line {
     uint64_t header[2][6]; /* three flagged cells (signature and scale), alternating by call */
     uint64_t signal;       /* rounds finished */
-    uint64_t offered;      /* twice the number of a call, and one more if it makes an offer */
+    uint64_t offered;      /* a call's number in units of TUTTI_OFFER_KINDS, plus its offers */
     uint64_t offer[2];     /* input and output, as the line's owner addresses them */
 };
 
 enum {
-    TUTTI_NO_OFFER = 1
+    TUTTI_NO_OFFER = 1,
+    TUTTI_OFFER_KINDS = 32,
 };
 
 struct tutti_gpu_channel_line {
@@ -250,6 +251,7 @@ struct tutti_gpu_step {
     uint16_t writes;
     uint8_t folds;
     uint8_t clips;
+    uint8_t trims; /* it folds in the users' buffers, and they begin or end inside a vector */
 };
 
 struct tutti_gpu_schedule {
@@ -270,7 +272,7 @@ struct tutti_gpu_staged {
     uint64_t relay; /* and for relays_too */
     uint64_t kept;  /* what is posted also goes this far from its source, to the output; or 0 */
     uint32_t negotiates;
-    uint32_t offers;                        /* every peer may load and store these buffers */
+    uint32_t offers; /* 0, or peers may use these buffers: one more than their skew */
     struct tutti_gpu_schedule schedules[2]; /* staged, and direct */
     struct tutti_gpu_step steps[4];
 

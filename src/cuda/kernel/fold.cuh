@@ -187,20 +187,29 @@ DEV_INLINE void fold_trees(typename math::value (&v)[count])
     }
 }
 
+template <typename element, typename wide>
+DEV_INLINE uint64_t fold_divide_as(uint64_t word, bool is_signed, unsigned divisor)
+{
+    constexpr unsigned bits = 8 * sizeof(element);
+    uint64_t result = 0;
+    DEV_UNROLL
+    for (unsigned shift = 0; shift < 64; shift += bits) {
+        const auto value = (element)(word >> shift);
+        const bool negative = is_signed && value >> (bits - 1);
+        const wide quotient = (wide)(element)(negative ? 0 - value : value) / divisor;
+        result |= (uint64_t)(element)(negative ? 0 - quotient : quotient) << shift;
+    }
+    return result;
+}
+
 /* Integer Avg. */
 static DEV_OUTLINE uint64_t fold_divide(uint64_t word, tutti_type type, unsigned divisor)
 {
-    const unsigned bits = 8 * tutti_type_size(type);
-    const uint64_t mask = ~0ULL >> (64 - bits);
-    uint64_t result = 0;
-    DEV_LOOP
-    for (unsigned shift = 0; shift < 64; shift += bits) {
-        const uint64_t element = word >> shift & mask;
-        const bool negative = tutti_type_is_signed(type) && element > mask / 2;
-        const uint64_t quotient = (negative ? (0 - element) & mask : element) / divisor;
-        result |= ((negative ? 0 - quotient : quotient) & mask) << shift;
-    }
-    return result;
+    const bool is_signed = tutti_type_is_signed(type);
+    if (tutti_type_size(type) == 8)
+        return fold_divide_as<uint64_t, uint64_t>(word, is_signed, divisor);
+    return tutti_type_size(type) == 4 ? fold_divide_as<uint32_t, uint32_t>(word, is_signed, divisor)
+                                      : fold_divide_as<uint8_t, uint32_t>(word, is_signed, divisor);
 }
 
 /* Operands of so many words each, in registers, laid out as for fold_trees(). */

@@ -7,9 +7,10 @@
 #define TUTTI_CUDA_KERNEL_MOVE_CUH
 
 #include "cuda/kernel/fold.cuh"
+#include "cuda/kernel/word.cuh"
 
 enum {
-    MOVE_ROW = 16 * TUTTI_TEAM, /* bytes, with one vector a thread */
+    MOVE_ROW = 16 * TUTTI_TEAM,      /* bytes, with one vector a thread */
     MOVE_TILE = 8 * 16 * TUTTI_WARP, /* bytes that one warp realigns at a time */
 };
 
@@ -153,18 +154,33 @@ DEV_INLINE dev_vector move_fold_vector(const folding &how, int divisor, loader l
             fold_divide(job.result.high, (tutti_type)how.fold.type, divisor)};
 }
 
-static DEV_OUTLINE void move_fold_many(const tutti_gpu_move *table, int writes, folding how)
+/* Up to sixteen bytes, of which only all sixteen need be aligned. */
+DEV_INLINE dev_vector move_load_part(const char *from, int bytes)
 {
-    const uint64_t policy = dev_policy(false);
+    dev_vector part = dev_load_vector_if(bytes == 16, from, dev_policy(false));
+    if (bytes == 16)
+        return part;
+    words<2> halves = words_load_ragged<2>(from, {3, 0, 8, 0, bytes, 8});
+    return {halves.of[0], halves.of[1]};
+}
+
+DEV_INLINE void move_store_part(char *to, int bytes, dev_vector part)
+{
+    dev_store_vector_if(bytes == 16, to, part, dev_policy(false));
+    if (bytes < 16)
+        words_store_ragged<2>(to, {3, 0, 8, 0, bytes, 8}, {{part.low, part.high}});
+}
+
+/* One thread folds a vector, or a part of one, from any number of operands. */
+static DEV_OUTLINE void move_fold_part(const tutti_gpu_move *table, int writes, folding how, int at,
+                                       int bytes)
+{
+    const dev_vector folded = move_fold_vector(how, how.operands, [&](int operand) {
+        return move_load_part(table[operand].from + at, bytes);
+    });
     DEV_LOOP
-    for (unsigned at = 16 * move_thread(); at < table[0].bytes; at += MOVE_ROW) {
-        const dev_vector folded = move_fold_vector(how, how.operands, [&](int operand) {
-            return dev_load_vector_if(true, table[operand].from + at, policy);
-        });
-        DEV_LOOP
-        for (int result = 0; result < writes; result++)
-            dev_store_vector_if(true, table[result].to + at, folded, policy);
-    }
+    for (int result = 0; result < writes; result++)
+        move_store_part(table[result].to + at, bytes, folded);
 }
 
 /* Copies take any alignment and length. The others take whole aligned vectors, rounding up. */
@@ -172,9 +188,12 @@ struct mover {
     const tutti_gpu_move *table;
     uint64_t reading; /* cache policies */
     uint64_t writing;
+    int begin = 0; /* of what the others take */
+    int end = 0;
 
     /* Up to width moves side by side, so that short ones still fill the flight. */
-    template <int width> DEV_INLINE void copy_group(const tutti_gpu_move *moves, int count, uint64_t kept) const
+    template <int width>
+    DEV_INLINE void copy_group(const tutti_gpu_move *moves, int count, uint64_t kept) const
     {
         constexpr int rows = 16 / width;
         int bytes[width];
@@ -231,24 +250,35 @@ struct mover {
             copy_group<width>(table + first, count - first, kept);
     }
 
+    /* Leaves out the parts of vectors at both ends, which two threads fold. All places have one
+     * skew. */
+    DEV_INLINE void trim(const folding &how, int writes)
+    {
+        const int bytes = end;
+        begin = (int)tutti_min(bytes, (0 - (uint64_t)table[0].from) % 16);
+        end -= (bytes - begin) % 16;
+        const bool heads = move_thread() == 0;
+        if (heads ? begin > 0 : move_thread() == TUTTI_WARP && end < bytes)
+            move_fold_part(table, writes, how, heads ? 0 : end, heads ? begin : bytes - end);
+    }
+
     /* One operand to several places. */
     DEV_INLINE void fan_out(int writes) const
     {
-        const int bytes = (int)table[0].bytes;
         DEV_LOOP
-        for (int at = 16 * (int)move_thread(); at < bytes; at += 16 * MOVE_ROW) {
+        for (int at = begin + 16 * (int)move_thread(); at < end; at += 16 * MOVE_ROW) {
             const char *from = table[0].from + (unsigned)at;
             dev_vector vectors[16];
             DEV_UNROLL
             for (int i = 0; i < 16; i++)
-                vectors[i] = dev_load_vector_if(bytes - at > i * MOVE_ROW,
+                vectors[i] = dev_load_vector_if(end - at > i * MOVE_ROW,
                                                 from + (ptrdiff_t)i * MOVE_ROW, reading);
             DEV_LOOP
             for (int result = 0; result < writes; result++) {
                 char *to = table[result].to + (unsigned)at;
                 DEV_UNROLL
                 for (int i = 0; i < 16; i++)
-                    dev_store_vector_if(bytes - at > i * MOVE_ROW, to + (ptrdiff_t)i * MOVE_ROW,
+                    dev_store_vector_if(end - at > i * MOVE_ROW, to + (ptrdiff_t)i * MOVE_ROW,
                                         vectors[i], policy_of(result));
             }
         }
@@ -305,17 +335,20 @@ struct mover {
     /* There are more than width / 2 operands. */
     template <int width> DEV_INLINE void fold(const folding &how, int writes) const
     {
-        if (width == 8 && __builtin_expect(how.operands > width, 0))
-            return move_fold_many(table, writes, how);
-        const int bytes = (int)table[0].bytes;
+        if (width == 8 && __builtin_expect(how.operands > width, 0)) {
+            DEV_LOOP
+            for (int at = begin + 16 * (int)move_thread(); at < end; at += MOVE_ROW)
+                move_fold_part(table, writes, how, at, 16);
+            return;
+        }
         DEV_LOOP
-        for (int at = 16 * (int)move_thread(); at < bytes;) {
+        for (int at = begin + 16 * (int)move_thread(); at < end;) {
             fold_registers<width, 2> halves[2];
-            fold_load(halves, how.operands, at, bytes - at);
+            fold_load(halves, how.operands, at, end - at);
             /* A loop, so that the arithmetic is compiled once for both halves. */
             DEV_LOOP
-            for (int half = 0; half < 2 && at < bytes; half++, at += 8 / width * MOVE_ROW) {
-                fold_half(halves[0], how, writes, at, bytes - at);
+            for (int half = 0; half < 2 && at < end; half++, at += 8 / width * MOVE_ROW) {
+                fold_half(halves[0], how, writes, at, end - at);
                 halves[0] = halves[1];
             }
         }

@@ -59,11 +59,12 @@ template <int width> struct staged {
                 /* Pairs with the acquire in accept(), and with the fence in withdraw(). */
                 dev_fence();
             }
-            dev_poke(&line->offered, 2 * self.calls + offers);
+            dev_poke(&line->offered, TUTTI_OFFER_KINDS * self.calls + (offers ? op.offers : 0));
         }
     }
 
-    /* Returns whether this thread saw a rank that stages. One that is in its next call did. */
+    /* Returns whether this thread saw a rank that stages, or has another skew. One that is in its
+     * next call did. */
     DEV_INLINE bool accept()
     {
         bool declined = false;
@@ -74,7 +75,8 @@ template <int width> struct staged {
             const tutti_gpu_line *line = self.line(view.rank, peer);
             uint64_t offered;
             for (patience waiting;
-                 (offered = dev_acquire(&line->offered)) < 2 * self.calls && self.alive;)
+                 (offered = dev_acquire(&line->offered)) < TUTTI_OFFER_KINDS * self.calls &&
+                 self.alive;)
                 self.alive = waiting.pause(self.errand_of(op.call), peer, self.index == 0);
             const dev_vector buffers =
                 dev_peek_pair_if(true, reinterpret_cast<const dev_vector *>(line->offer));
@@ -86,7 +88,7 @@ template <int width> struct staged {
             }
             self.offers()[2 * peer] = buffers.low;
             self.offers()[2 * peer + 1] = buffers.high;
-            declined |= self.alive && offered != 2 * self.calls + 1;
+            declined |= self.alive && offered != TUTTI_OFFER_KINDS * self.calls + op.offers;
         }
         return declined;
     }
@@ -166,14 +168,17 @@ template <int width> struct staged {
             const tutti_gpu_step &step = op.steps[schedule.first_step + stage];
             if (round - stage >= schedule.chunks || step.entries == 0)
                 continue;
-            const mover move = {self.table(stage), dev_policy(step.from.once),
-                                dev_policy(step.to.once)};
+            const folding how = {op.call.fold, self.scales(), step.reads};
+            mover move = {self.table(stage), dev_policy(step.from.once), dev_policy(step.to.once),
+                          0, (int)self.table(stage)->bytes};
+            if (__builtin_expect(step.trims, 0))
+                move.trim(how, step.writes);
             if (!step.folds)
                 move.copy<width>(step.entries, stage == TUTTI_POST ? op.kept : 0);
             else if (step.reads == 1)
                 move.fan_out(step.writes);
             else
-                move.fold<width>({op.call.fold, self.scales(), step.reads}, step.writes);
+                move.fold<width>(how, step.writes);
         }
     }
 
