@@ -32,6 +32,7 @@ libnccl_la_SOURCES = \
 	src/cuda/gpu.h \
 	src/host/brief.h \
 	src/host/collective.c \
+	src/host/convoy.c \
 	src/host/host.c \
 	src/host/host.h \
 	src/host/island.h \

@@ -8,6 +8,11 @@
 
 #include "host/island.h"
 
+TUTTI_INLINE uint64_t brief_scale(const struct tutti_call *call)
+{
+    return call->scale_address ? tutti_scale_read(call->type, call->scale_address) : call->scale;
+}
+
 TUTTI_INLINE uint64_t brief_posted(const struct tutti_host *host, const struct tutti_call *call)
 {
     const int pieces = tutti_traits[call->kind].scatters ? host->shape.ranks - 1 : 1;
@@ -35,12 +40,20 @@ TUTTI_INLINE bool brief_looks_ahead(const struct tutti_call *call, uint64_t post
     return brief_has_root(call) && tutti_host_claims(posted);
 }
 
-TUTTI_INLINE char *brief_data(const struct tutti_host *host, const struct tutti_call *call,
-                              int source, uint64_t sequence)
+/* Where the call's data starts in each source's slot, for the signal of that number. */
+TUTTI_INLINE uint64_t brief_place(const struct tutti_host *host, const struct tutti_call *call,
+                                  uint64_t sequence)
 {
     const uint64_t posted = brief_posted(host, call);
-    char *data = tutti_host_slot_data(tutti_host_slot(host, source, sequence), posted);
-    return data + (sequence & 2 && brief_looks_ahead(call, posted) ? HOST_PAGE : 0);
+    if (posted <= HOST_NEAR)
+        return offsetof(struct host_slot, near);
+    return offsetof(struct host_slot, data) +
+           (sequence & 2 && brief_looks_ahead(call, posted) ? HOST_PAGE : 0);
+}
+
+TUTTI_INLINE char *brief_next_data(const struct tutti_host *host, uint64_t place)
+{
+    return (char *)tutti_host_slot(host, host->member->rank, host->rounds + 1) + place;
 }
 
 /* A rank that is no source has no input, and one that is no sink no output. */
@@ -57,9 +70,9 @@ TUTTI_INLINE uint64_t brief_offset(const struct tutti_call *call, int source, in
 }
 
 TUTTI_INLINE const char *brief_piece(const struct tutti_host *host, const struct tutti_call *call,
-                                     int source)
+                                     int source, uint64_t place)
 {
-    return brief_data(host, call, source, host->rounds) +
+    return (const char *)tutti_host_slot(host, source, host->rounds) + place +
            brief_offset(call, source, host->member->rank);
 }
 
@@ -73,14 +86,14 @@ TUTTI_INLINE char *brief_block(const struct tutti_call *call, int source)
     return call->output + (tutti_traits[call->kind].gathers ? (uint64_t)source * call->bytes : 0);
 }
 
-TUTTI_INLINE void brief_post(struct tutti_host *host, const struct tutti_call *call)
+TUTTI_INLINE void brief_post(struct tutti_host *host, const struct tutti_call *call, uint64_t place)
 {
     const struct tutti_traits *traits = &tutti_traits[call->kind];
     const int me = host->member->rank;
     if (!brief_posts(host, call))
         return;
     const uint64_t posted = brief_posted(host, call);
-    char *data = brief_data(host, call, me, host->rounds + 1);
+    char *data = brief_next_data(host, place);
     const uint64_t before = traits->scatters ? (uint64_t)me * call->bytes : posted;
     if (before)
         tutti_host_post_piece(host, brief_has_root(call), data, call->input, before);
@@ -89,31 +102,35 @@ TUTTI_INLINE void brief_post(struct tutti_host *host, const struct tutti_call *c
                               call->input + before + call->bytes, posted - before);
 }
 
-/* What needs no peer is done while the signals travel. */
+TUTTI_INLINE void brief_look_ahead(const struct tutti_host *host, const struct tutti_call *call)
+{
+    const uint64_t posted = brief_posted(host, call);
+    if (brief_looks_ahead(call, posted) && brief_posts(host, call))
+        tutti_host_claim(brief_next_data(host, brief_place(host, call, host->rounds + 1)), posted);
+}
+
+/* Moves the piece that stays with this rank. */
 TUTTI_INLINE void brief_keep(const struct tutti_host *host, const struct tutti_call *call)
 {
     const int me = host->member->rank;
-    const uint64_t posted = brief_posted(host, call);
-    if (brief_looks_ahead(call, posted) && brief_posts(host, call))
-        tutti_host_claim(brief_data(host, call, me, host->rounds + 1), posted);
     if (call->input && call->output && !tutti_traits[call->kind].reduces &&
         brief_block(call, me) != brief_own_piece(call, me))
         tutti_host_copy(host, brief_block(call, me), brief_own_piece(call, me), call->bytes, false);
 }
 
-/* Asks for the start of a source's piece, all lines at once: a fold would ask for a few at a time.
- */
+/* Asks for the first page of a source's piece at once. A fold would ask a few lines at a time. */
 TUTTI_INLINE void brief_fetch(const struct tutti_host *host, const struct tutti_call *call,
                               int source)
 {
     if (!call->output || (tutti_traits[call->kind].root_sends && source != call->peer))
         return;
-    const char *from = brief_piece(host, call, source);
+    const char *from = brief_piece(host, call, source, brief_place(host, call, host->rounds));
     for (uint64_t at = 0; at < tutti_min(call->bytes, HOST_PAGE); at += HOST_CACHE_LINE)
         __builtin_prefetch(from + at);
 }
 
-TUTTI_INLINE void brief_collect(struct tutti_host *host, const struct tutti_call *call)
+TUTTI_INLINE void brief_collect(struct tutti_host *host, const struct tutti_call *call,
+                                uint64_t place)
 {
     const struct tutti_traits *traits = &tutti_traits[call->kind];
     const int me = host->member->rank;
@@ -123,7 +140,7 @@ TUTTI_INLINE void brief_collect(struct tutti_host *host, const struct tutti_call
     for (int source = traits->root_sends ? call->peer : 0; source < end; source++) {
         if (source == me)
             continue;
-        const char *from = brief_piece(host, call, source);
+        const char *from = brief_piece(host, call, source, place);
         if (traits->reduces)
             host->operands[source] = from;
         else

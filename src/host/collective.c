@@ -5,28 +5,24 @@
 #include "host/brief.h"
 #include "net/ledger.h"
 
-static uint64_t collective_scale(const struct tutti_call *call)
-{
-    return call->scale_address ? tutti_scale_read(call->type, call->scale_address) : call->scale;
-}
-
 TUTTI_INLINE void collective_begin(struct tutti_host *host, const struct tutti_call *call)
 {
     host->collective.signature = tutti_call_signature(call);
-    host->scales[host->member->rank] = collective_scale(call);
+    host->scales[host->member->rank] = brief_scale(call);
     host->collectives++;
 }
 
-TUTTI_INLINE void collective_signal(struct tutti_host *host)
+TUTTI_INLINE void collective_signal(struct tutti_host *host, unsigned followers)
 {
     const int me = host->member->rank;
     struct host_slot *slot = tutti_host_slot(host, me, ++host->rounds);
     slot->signature = host->collective.signature;
     slot->scale = host->scales[me];
     /* Pairs with the acquire in collective_has_signalled(). */
-    tutti_release(&slot->sequence, host->rounds);
+    tutti_release(&slot->sequence, host->rounds * HOST_ROUND_STEP + followers);
     tutti_host_notify(host, TUTTI_EVERY_RANK);
     host->collective.awaited = 0;
+    host->collective.followers = followers;
     host->collective.round++;
 }
 
@@ -35,7 +31,9 @@ TUTTI_INLINE bool collective_has_signalled(const struct tutti_host *host, int pe
 {
     /* Pairs with the release in collective_signal(). */
     return peer != host->member->rank &&
-           tutti_acquire(&tutti_host_slot(host, peer, host->rounds)->sequence) == host->rounds;
+           tutti_acquire(&tutti_host_slot(host, peer, host->rounds)->sequence) -
+                   host->rounds * HOST_ROUND_STEP <
+               HOST_ROUND_STEP;
 }
 
 bool tutti_host_awaits(const struct tutti_host *host, int peer)
@@ -95,11 +93,14 @@ static int collective_await(struct tutti_host *host)
     return TUTTI_OK;
 }
 
-TUTTI_INLINE void collective_start_brief(struct tutti_host *host, const struct tutti_call *call)
+TUTTI_INLINE void collective_start_brief(struct tutti_host *host, const struct tutti_call *call,
+                                         bool leads)
 {
     collective_begin(host, call);
-    brief_post(host, call);
-    collective_signal(host);
+    brief_post(host, call, brief_place(host, call, host->rounds + 1));
+    collective_signal(host, leads ? tutti_host_convoy_offer(host, call) : 0);
+    /* What needs no peer is done while the signals travel. */
+    brief_look_ahead(host, call);
     brief_keep(host, call);
 }
 
@@ -133,11 +134,13 @@ static void collective_round_brief(struct tutti_host *host, const struct tutti_c
                                    int spins)
 {
     if (host->collective.round == 0) {
-        collective_start_brief(host, call);
+        collective_start_brief(host, call, true);
         if (!collective_spin(host, call, spins))
             return;
     }
-    brief_collect(host, call);
+    brief_collect(host, call, brief_place(host, call, host->rounds));
+    if (host->collective.followers)
+        tutti_host_convoy_collect(host, call);
     collective_end(host);
 }
 
@@ -148,7 +151,7 @@ static void collective_round_staged(struct tutti_host *host, const struct tutti_
         tutti_host_staged_begin(host, call);
     }
     if (tutti_host_staged_round(host, call))
-        collective_signal(host);
+        collective_signal(host, 0);
     else
         collective_end(host);
 }
@@ -157,7 +160,7 @@ static void collective_alone(struct tutti_host *host, const struct tutti_call *c
 {
     const struct tutti_fold fold = tutti_host_describe_fold(host, call, call->output, call->bytes);
     host->operands[0] = call->input;
-    host->scales[0] = collective_scale(call);
+    host->scales[0] = brief_scale(call);
     if (call->op == TUTTI_PREMULSUM)
         host->fold(&fold);
     else if (call->input != call->output)
@@ -193,11 +196,11 @@ int tutti_host_run(struct tutti_host *host, struct tutti_call *call)
         tutti_host_start(host, &batch);
         return tutti_host_finish(&host, 1);
     }
-    collective_start_brief(host, call);
+    collective_start_brief(host, call, false);
     tutti_host_start(host, &batch);
     if (!collective_spin(host, call, host->spins))
         return tutti_host_finish(&host, 1);
-    brief_collect(host, call);
+    brief_collect(host, call, brief_place(host, call, host->rounds));
     collective_end(host);
     tutti_ledger_end(host->member);
     return TUTTI_OK;

@@ -105,7 +105,9 @@ static int host_map(struct tutti_host *host, struct tutti_bootstrap *bootstrap)
     const struct tutti_shape *shape = &host->shape;
     const size_t ranks = (size_t)shape->ranks;
     const size_t bells = sizeof(struct host_bells) + ranks * sizeof(struct host_bell);
-    host->slot_stride = HOST_LINE + shape->slot + tutti_shape_part(shape);
+    host->slot_stride =
+        HOST_LINE + (tutti_host_trades(host) ? HOST_PLACES * shape->slot
+                                             : shape->slot + tutti_shape_part(shape));
     host->channel_stride = HOST_LINE + 2 * ((size_t)HOST_LINE + shape->channel_slot);
     const size_t slots = ranks * 2 * host->slot_stride;
     const int rc = tutti_segment_share(

@@ -21,6 +21,13 @@ enum {
     HOST_NEAR = 32
 };
 
+enum {
+    /* Calls of a group that may share the signal of the one before them (convoy.c). */
+    HOST_FOLLOWERS = 32,
+    /* A collective's signal is its round times this, plus the followers that it offers. */
+    HOST_ROUND_STEP = 2 * HOST_FOLLOWERS,
+};
+
 /* Heads a slot. */
 struct host_slot {
     uint64_t sequence; /* released once the rest of the slot is written */
@@ -79,6 +86,8 @@ struct host_collective {
     struct tutti_signature signature;
     bool streams; /* the output bypasses the cache */
     uint64_t round;
+    unsigned followers;      /* on offer */
+    unsigned most_followers; /* for the rest of the batch */
     int awaited; /* the next peer whose signal is due, or TUTTI_EVERY_RANK while not waiting */
 };
 
@@ -125,6 +134,10 @@ int tutti_host_advance_transfers(struct tutti_host *host);
 void tutti_host_staged_begin(struct tutti_host *host, const struct tutti_call *call);
 bool tutti_host_staged_round(struct tutti_host *host, const struct tutti_call *call);
 
+/* convoy.c: the first returns how many followers it has posted. The second counts off those run. */
+unsigned tutti_host_convoy_offer(struct tutti_host *host, const struct tutti_call *leader);
+void tutti_host_convoy_collect(struct tutti_host *host, const struct tutti_call *leader);
+
 void tutti_host_post_large(const struct tutti_host *host, struct host_pair *pair, char *to,
                            const char *from, uint64_t bytes);
 
@@ -153,6 +166,14 @@ TUTTI_INLINE bool tutti_host_trades(const struct tutti_host *host)
 {
     return host->shape.ranks == 2;
 }
+
+/*
+ * Data that goes one way gains nothing by a trade. It takes this many places of each slot in turn,
+ * which together fill a core's cache, so a line has left its reader before it is written again.
+ */
+enum {
+    HOST_PLACES = 4
+};
 
 /* The slot that a rank writes for the signal of that number. */
 TUTTI_INLINE struct host_slot *tutti_host_slot(const struct tutti_host *host, int rank,

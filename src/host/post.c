@@ -47,7 +47,8 @@ void tutti_host_post_large(const struct tutti_host *host, struct host_pair *pair
 {
     struct host_habit *habit = post_habit(pair, bytes);
     /* Before the samples, each place in both slots is written once in the same way. */
-    const uint32_t spell = 2 * ((uint32_t)host->shape.ranks - 1) + POST_SAMPLES;
+    const uint32_t spell =
+        2 * (uint32_t)tutti_max(host->shape.ranks - 1, HOST_PLACES) + POST_SAMPLES;
     const uint32_t post = habit->posts;
     habit->posts = post + 1 < POST_SPELLS * spell ? post + 1 : 0;
     const bool streams = habit->streams != (post >= spell && post < 2 * spell);

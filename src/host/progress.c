@@ -27,6 +27,7 @@ void tutti_host_start(struct tutti_host *host, const struct tutti_batch *batch)
     tutti_ledger_begin(host->member, batch);
     host->batch = *batch;
     host->collective.index = 0;
+    host->collective.most_followers = HOST_FOLLOWERS;
     host->chain_count = 0;
     for (size_t i = batch->collectives; i < batch->count; i++) {
         const struct tutti_call *call = &batch->calls[i];

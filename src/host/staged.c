@@ -17,6 +17,11 @@ struct stage {
     uint64_t place; /* of the chunk in a traded slot */
 };
 
+TUTTI_INLINE bool staged_goes_one_way(const struct tutti_plan *plan)
+{
+    return plan->source != TUTTI_EVERY_RANK || (plan->sink != TUTTI_EVERY_RANK && !plan->relays);
+}
+
 /* sequence is that of the round in which a slot is written. */
 TUTTI_INLINE char *staged_address(struct stage stage, const struct tutti_side *side, int member,
                                   uint64_t sequence)
@@ -28,14 +33,11 @@ TUTTI_INLINE char *staged_address(struct stage stage, const struct tutti_side *s
     if (side->area == TUTTI_OUTPUT)
         return stage.call->output + offset + stage.at;
     char *data = tutti_host_slot(host, side->remote ? member : host->member->rank, sequence)->data;
+    if (tutti_host_trades(host) && staged_goes_one_way(&host->collective.plan))
+        return data + sequence / 2 % HOST_PLACES * host->shape.slot;
     if (tutti_host_trades(host))
         return data + stage.place;
     return data + (side->area == TUTTI_RELAY_SLOT ? host->shape.slot : offset);
-}
-
-TUTTI_INLINE bool staged_goes_one_way(const struct tutti_plan *plan)
-{
-    return plan->source != TUTTI_EVERY_RANK || (plan->sink != TUTTI_EVERY_RANK && !plan->relays);
 }
 
 /* Broadcasts are not relayed in shared memory, so every fold here is a reduction. */

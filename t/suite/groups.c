@@ -2,7 +2,7 @@
 /* Groups: what they may hold, how their messages match, and what an error inside one does. */
 #include "config.h"
 
-#include "batch.h"
+#include "failure.h"
 
 static struct op message(int from, int to, size_t count, bool joined)
 {
@@ -78,6 +78,43 @@ static void case_hundred(int spread)
                                      .seat = spread == MANY_COMMS ? i % SEATS : 0,
                                      .stream = spread == MANY_STREAMS ? i % STREAMS : 0});
     batch_finish(batch);
+}
+
+/* Small calls of a group share a signal, but each must see the results of those before it. */
+static void case_dependent(int)
+{
+    const ncclComm_t comm = crew.members->seats[0].comm;
+    const int32_t ranks = crew.team;
+    int32_t one = 1, sum = 0, square = 0, scale = 0, scaled = 0, apart = 0;
+    ncclRedOp_t times_scale;
+    MUST(ncclRedOpCreatePreMulSum(&times_scale, &scale, ncclInt32, ncclScalarDevice, comm));
+    MUST(ncclGroupStart());
+    MUST(ncclAllReduce(&one, &sum, 1, ncclInt32, ncclSum, comm, NULL));
+    MUST(ncclAllReduce(&one, &apart, 1, ncclInt32, ncclMax, comm, NULL));
+    MUST(ncclAllReduce(&sum, &square, 1, ncclInt32, ncclSum, comm, NULL));
+    MUST(ncclAllReduce(&one, &scale, 1, ncclInt32, ncclSum, comm, NULL));
+    MUST(ncclAllReduce(&one, &scaled, 1, ncclInt32, times_scale, comm, NULL));
+    MUST(ncclGroupEnd());
+    MUST(ncclRedOpDestroy(times_scale, comm));
+    EXPECT(apart == 1);
+    EXPECT(square == ranks * ranks);
+    EXPECT(scaled == ranks * ranks);
+}
+
+static void case_mismatch(int)
+{
+    struct batch *batch = batch_create();
+    for (int i = 0; i < 5; i++)
+        batch_add(batch, (struct op){.count = i == 3 && crew.index == 1 ? 24 : 40});
+    batch_load(batch);
+    MUST(ncclGroupStart());
+    for (int i = 0; i < batch->count; i++)
+        MUST(batch_call(batch, i, crew.members));
+    expect_blame(ncclGroupEnd(), ncclInvalidUsage, 1, "collective 4 24 40");
+    crew_signal();
+    crew_await(crew.team);
+    member_abort(crew.members);
+    batch_destroy(batch);
 }
 
 static void case_mixed(int)
@@ -169,6 +206,7 @@ static void case_error(int)
 
 void groups_register(void)
 {
+    const unsigned on_host = NEEDS_HOST | NEEDS_THREADS | NEEDS_ONE_HOST;
     case_add((struct test_case){.run = case_empty}, "group/empty");
     case_add((struct test_case){.run = case_nested}, "group/nested");
     case_add((struct test_case){.run = case_ring}, "group/ring");
@@ -178,6 +216,8 @@ void groups_register(void)
     case_add(
         (struct test_case){.run = case_hundred, .parameter = MANY_STREAMS, .traits = NEEDS_GPU},
         "group/streams");
+    case_add((struct test_case){.run = case_dependent, .traits = on_host}, "group/dependent");
+    case_add((struct test_case){.run = case_mismatch, .traits = on_host}, "group/mismatch");
     case_add((struct test_case){.run = case_mixed}, "group/mixed");
     case_add((struct test_case){.run = case_ragged}, "group/ragged");
     case_add((struct test_case){.run = case_ragged, .ranks = 17}, "ranks/17-ragged");
