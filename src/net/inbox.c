@@ -24,6 +24,14 @@ struct tutti_letter *tutti_letter_create(const struct tutti_frame *frame)
     return letter;
 }
 
+void tutti_letters_free(struct tutti_letter *letter)
+{
+    for (struct tutti_letter *next; letter; letter = next) {
+        next = letter->next;
+        free(letter);
+    }
+}
+
 void tutti_inbox_deliver(struct tutti_inbox *inbox, struct tutti_letter *letter)
 {
     struct tutti_letter *newest = atomic_load_explicit(&inbox->newest, memory_order_relaxed);

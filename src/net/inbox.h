@@ -23,11 +23,12 @@ struct tutti_frame {
     uint64_t comm; /* known only to the communicator's ranks */
     int32_t source;
     int32_t target;
-    uint16_t kind;
-    uint16_t company; /* about how many other messages the source sends at the same time */
-    uint32_t bytes;   /* of the payload that follows */
-    uint64_t number;  /* of the collective, or of the message between the two ranks */
-    uint64_t tag;     /* within the call */
+    uint8_t kind;
+    uint8_t company; /* about how many other messages the source sends at the same time */
+    uint16_t credit; /* that an eager message brings along, in the mail's units */
+    uint32_t bytes;  /* of the payload that follows */
+    uint64_t number; /* of the collective, or of the message between the two ranks */
+    uint64_t tag;    /* within the call */
     struct tutti_signature signature;
     uint64_t value; /* the source's scale, a credit, or an enum tutti_presence */
     uint32_t landed;
@@ -68,6 +69,9 @@ void tutti_bell_ring(struct tutti_bell *bell);
 
 /* Has room for the frame's payload, and is for free(). NULL without memory. */
 struct tutti_letter *tutti_letter_create(const struct tutti_frame *frame);
+
+/* Frees a list, which may be empty. */
+void tutti_letters_free(struct tutti_letter *letter);
 
 /* Takes over the letter. Any thread may call it. */
 void tutti_inbox_deliver(struct tutti_inbox *inbox, struct tutti_letter *letter);

@@ -12,6 +12,7 @@
 
 enum {
     LETTER_COST = 256,
+    CREDIT_UNIT = 256,
     /* Where TCP carries no data, a system call on every poll would cost more than the data's hop.
      */
     TCP_PERIOD = 256,
@@ -66,11 +67,14 @@ static bool request_has_credit(const struct tutti_contact *contact,
 
 static int request_send_eagerly(struct tutti_contact *contact, struct tutti_request *request)
 {
-    const struct tutti_frame *frame = &request->frame;
+    struct tutti_frame frame = request->frame;
+    const bool window = tutti_frame_is_transfer(&frame);
     request_unlist(contact, request);
-    contact->owed[tutti_frame_is_transfer(frame)] += LETTER_COST + frame->landed;
-    contact->given += frame_weight(frame);
-    return mail_post(contact, *frame, TUTTI_FRAME_EAGER, request->address, frame->landed,
+    frame.credit = (uint16_t)(contact->used[window] / CREDIT_UNIT);
+    contact->used[window] %= CREDIT_UNIT;
+    contact->owed[window] += LETTER_COST + frame.landed;
+    contact->given += frame_weight(&frame);
+    return mail_post(contact, frame, TUTTI_FRAME_EAGER, request->address, frame.landed,
                      &request->pending);
 }
 
@@ -104,7 +108,8 @@ static int request_receive(struct tutti_contact *contact, struct tutti_request *
         memcpy(request->address + theirs->spare, letter->payload, theirs->bytes);
     uint64_t *used = &contact->used[tutti_frame_is_transfer(theirs)];
     *used += (theirs->spare ? 0 : LETTER_COST) + theirs->landed;
-    if (*used < WINDOW / 4)
+    /* In most collectives a message soon goes the other way, and takes the credit along. */
+    if (*used < (tutti_frame_is_transfer(theirs) ? WINDOW / 4 : WINDOW / 2))
         return TUTTI_OK;
     struct tutti_frame credit = request->frame;
     credit.value = *used;
@@ -298,10 +303,10 @@ int tutti_mail_begin(struct tutti_mail *mail, struct tutti_signature signature)
 }
 
 static int mail_take_credit(struct tutti_mail *mail, struct tutti_contact *contact,
-                            const struct tutti_frame *credit)
+                            const struct tutti_frame *frame, uint64_t bytes)
 {
     int rc = TUTTI_OK;
-    contact->owed[tutti_frame_is_transfer(credit)] -= credit->value;
+    contact->owed[tutti_frame_is_transfer(frame)] -= bytes;
     mail->moved = true;
     for (struct tutti_request *request = TAILQ_FIRST(&contact->requests), *next; request && !rc;
          request = next) {
@@ -365,12 +370,14 @@ static int mail_open(struct tutti_mail *mail, struct tutti_letter *letter)
     } else if (!rc && mail->member->dispute.since) {
         tutti_inquest_hear(mail, contact, frame);
     } else if (!rc && frame->kind == TUTTI_FRAME_CREDIT) {
-        rc = mail_take_credit(mail, contact, frame);
+        rc = mail_take_credit(mail, contact, frame, frame->value);
     } else if (!rc) {
         used = false;
         if (frame->kind == TUTTI_FRAME_EAGER || frame->kind == TUTTI_FRAME_LANDED)
             contact->taken += frame_weight(frame);
         rc = mail_sort(mail, contact, letter, &used);
+        if (!rc && frame->credit && !frame->spare)
+            rc = mail_take_credit(mail, contact, frame, (uint64_t)frame->credit * CREDIT_UNIT);
     }
     if (used)
         free(letter);
@@ -399,21 +406,13 @@ int tutti_mail_poll(struct tutti_mail *mail)
     return rc && mail->member->dispute.since ? tutti_dispute_fail(mail->member) : rc;
 }
 
-static void letters_free(struct tutti_letter *letter)
-{
-    for (struct tutti_letter *next; letter; letter = next) {
-        next = letter->next;
-        free(letter);
-    }
-}
-
 void tutti_mail_clear(struct tutti_mail *mail)
 {
-    letters_free(tutti_inbox_take(&mail->inbox));
+    tutti_letters_free(tutti_inbox_take(&mail->inbox));
     while (!SLIST_EMPTY(&mail->met)) {
         struct tutti_contact *contact = SLIST_FIRST(&mail->met);
         SLIST_REMOVE_HEAD(&mail->met, next);
-        letters_free(contact->letters);
+        tutti_letters_free(contact->letters);
         free(contact->farewell);
         free(contact);
     }
