@@ -86,8 +86,10 @@ static int span_open(struct tutti_span *span, const struct tutti_meeting *meetin
     if (!rc)
         rc = span_map(span, meeting);
     if (!rc)
-        rc = tutti_tcp_create(span->member, mail->comm, &mail->inbox, spare > 0 ? spare : 0, &card,
-                              &mail->tcp);
+        rc = tutti_tcp_create(
+            span->member, mail->comm, &mail->inbox, spare > 0 ? spare : 0,
+            (struct tutti_region){.base = span->share, .bytes = span->near.host.stride}, &card,
+            &mail->tcp);
     mail->far = mail->tcp;
     rc = tutti_bootstrap_agree(meeting->world, rc);
     if (!rc)

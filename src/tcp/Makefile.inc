@@ -12,4 +12,5 @@ libnccl_la_SOURCES += \
 	src/tcp/outlet.c \
 	src/tcp/path.c \
 	src/tcp/peer.c \
+	src/tcp/splice.c \
 	src/tcp/tcp.h

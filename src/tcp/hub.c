@@ -37,8 +37,10 @@ static void hub_reset(void)
 {
     memset(&tutti_hub, 0, sizeof(tutti_hub));
     pthread_mutex_init(&tutti_hub.peers_lock, NULL);
-    for (int lane = 0; lane < TCP_LANES; lane++)
+    for (int lane = 0; lane < TCP_LANES; lane++) {
         pthread_mutex_init(&tutti_hub.lanes[lane].lock, NULL);
+        tutti_hub.lanes[lane].pipe = (struct tcp_pipe){.ends = {-1, -1}};
+    }
 }
 
 /* A forked child has none of the threads, and its copies of the descriptors are closed. */
@@ -71,6 +73,7 @@ static void hub_close(void)
     for (struct tcp_lane *lane = tutti_hub.lanes; lane < tutti_hub.lanes + TCP_LANES; lane++) {
         while (!LIST_EMPTY(&lane->intakes))
             tutti_intake_close(LIST_FIRST(&lane->intakes));
+        tutti_splice_close(&lane->pipe);
         if (atomic_exchange(&lane->started, false)) {
             tutti_descriptor_close(&lane->epoll);
             tutti_descriptor_close(&lane->kick);

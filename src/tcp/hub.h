@@ -3,8 +3,14 @@
  * The sockets of a process, which all its communicators share.
  *
  * Each socket carries data one way. A process that exits with unread data resets the socket and
- * loses what it has yet to send, and an outlet never has any. Lane 0 is pumped by whoever waits.
- * Each further lane has a thread, and takes its share of a burst of frames or of a long put.
+ * loses what it has yet to send, and between calls an outlet has none. Lane 0 is pumped by whoever
+ * waits. Each further lane has a thread, and takes its share of a burst of frames or of a long put.
+ *
+ * A long payload is spliced, so that the kernel refers to its pages in place of a copy. Within one
+ * machine it does so until they are read, which no acknowledgement shows. So the intake sends one
+ * byte back for each such frame, its receipt, and the payload's sender waits for that. An abort
+ * cannot wait, and the program may then change its buffer. So a payload from there counts only once
+ * its sender has answered the receipt with a seal.
  *
  * What an outlet sends is a stream of numbered bytes, which outlives its sockets. The outlet keeps
  * each byte until the peer's kernel has acknowledged it. Linux lets a process read such bytes even
@@ -18,6 +24,7 @@
 
 #include <pthread.h>
 #include <sys/queue.h>
+#include <sys/uio.h>
 
 #include "net/descriptor.h"
 #include "tcp/tcp.h"
@@ -26,6 +33,15 @@ enum {
     TCP_LANES = 17,
     TCP_EAGER = 256 * 1024,
     TCP_INTRODUCTION = 0xff, /* the kind of a socket's first frame, whose payload is a card */
+    TCP_BLANK = 0xfe,        /* of a frame that is only there to be acknowledged */
+    TCP_SEAL = 0xfd,         /* of one that has the rest of an earlier frame's header */
+};
+
+/* A frame's spare is one of the first two, or the number of the seal that will follow. */
+enum {
+    TCP_COPIED,
+    TCP_SPLICED,
+    TCP_FIRST_SEAL,
 };
 
 struct tcp_header {
@@ -54,7 +70,8 @@ struct tcp_parcel {
     size_t skipped; /* bytes of the payload that have arrived, and that the pointer is past */
     char *copy;     /* of the rest, or NULL */
     atomic_int *pending;
-    struct tutti_inbox *inbox; /* to ring */
+    struct tutti_inbox *inbox;   /* to ring */
+    const atomic_bool *departed; /* its target has; valid while it is pending */
     STAILQ_ENTRY(tcp_parcel) link;
 };
 
@@ -69,6 +86,7 @@ struct tcp_backlog {
     size_t unasked; /* memory that it has taken up since the kernel was last asked */
     uint64_t asked; /* when that was */
     uint64_t moved; /* when the answer last changed, or a parcel was lent */
+    size_t awaited; /* receipts */
     bool borrows;   /* a parcel's payload is still its sender's */
     bool listed;    /* on its lane's list */
     struct tcp_outlet *next;
@@ -104,7 +122,7 @@ struct tcp_outlet {
 
     pthread_mutex_t lock;
     struct tcp_parcels parcels; /* that are not wholly written */
-    bool watched;               /* by its lane, for room to write */
+    unsigned watched;           /* the events that its lane looks out for */
     struct tcp_backlog backlog;
     struct tcp_path path;
 };
@@ -119,7 +137,8 @@ struct tcp_peer {
     _Atomic uint64_t broken; /* since when; cause is fixed by then */
     struct tutti_error cause;
 
-    int rank; /* in its first communicator, for warnings */
+    atomic_uint round_trip; /* the shortest on a present socket, in microseconds */
+    int rank;               /* in its first communicator, for warnings */
 
     pthread_mutex_t lock;
     uint64_t warned;                /* when it was last warned of */
@@ -138,6 +157,8 @@ struct tcp_intake {
     uint64_t sockets;
     uint64_t received; /* bytes taken off them, or TCP_UNKNOWN_STREAM */
     bool emptying;     /* its socket, for a new one */
+    bool reset;        /* a receipt has met the socket's error, so no read will */
+    bool bulky;        /* the latest frame was longer than the buffer */
 
     /* The frame whose payload is on its way. */
     struct tcp_header header;
@@ -156,10 +177,16 @@ struct tcp_intake {
     char buffer[17 * 1024];
 };
 
+struct tcp_pipe {
+    atomic_bool taken;
+    int ends[2]; /* -1 until they are needed; empty between writes */
+};
+
 struct tcp_lane {
     pthread_mutex_t lock; /* held to pump it, and guards its intakes */
     int epoll;
     int kick; /* an eventfd */
+    struct tcp_pipe pipe;
     atomic_bool started;
     pthread_t thread;
     LIST_HEAD(, tcp_intake) intakes;
@@ -188,9 +215,11 @@ struct tcp_link {
     int rank;
     int ranks;
     int lanes;                  /* beyond lane 0 */
+    uint32_t seals;             /* that it has numbered */
     unsigned turn;              /* of the lanes, for pieces of puts */
     unsigned burst;             /* frames since the latest poll */
     uint64_t missed[TCP_LANES]; /* when each was last wanted, but asleep */
+    struct tutti_region working;
     struct tutti_inbox *inbox;
     struct tutti_tcp_card *cards;
     struct tcp_peer **peers; /* by rank; NULL until first used */
@@ -208,6 +237,7 @@ struct tcp_link {
     struct tcp_landing *landings;
     uint32_t landing_count;
     uint32_t next_landing;
+    struct tutti_letter *unsealed; /* whose payloads are in place */
 };
 
 struct tcp_hub {
@@ -233,6 +263,11 @@ TUTTI_INLINE bool tutti_card_equals(const struct tutti_tcp_card *a, const struct
 TUTTI_INLINE size_t tutti_parcel_size(const struct tcp_parcel *parcel)
 {
     return sizeof(parcel->header) + parcel->header.frame.bytes;
+}
+
+TUTTI_INLINE bool tutti_header_wants_receipt(const struct tcp_header *header)
+{
+    return header->frame.spare != TCP_COPIED && header->frame.kind != TCP_SEAL;
 }
 
 /* hub.c: the hub is open while any link has joined it. */
@@ -268,12 +303,18 @@ void tutti_outlet_send(struct tcp_outlet *outlet, const struct tcp_parcel *parce
 /* The same, but leaves the writing to whoever pumps the lane. */
 void tutti_outlet_hand(struct tcp_outlet *outlet, const struct tcp_parcel *given);
 void tutti_outlet_flush(struct tcp_outlet *outlet, bool was_due);
+/* Follows an event of its socket. */
+void tutti_outlet_serve(struct tcp_outlet *outlet, unsigned events);
 /* Makes an inbox's parcels independent of their senders. */
 void tutti_outlet_disown(struct tcp_outlet *outlet, const struct tutti_inbox *inbox);
 void tutti_outlet_close(struct tcp_outlet *outlet);
 /* Under the outlet's lock: closes its socket abruptly, and starts to use one. */
 void tutti_outlet_unplug(struct tcp_outlet *outlet);
 void tutti_outlet_plug(struct tcp_outlet *outlet, int fd);
+
+/* splice.c: as sendmsg() of the rest of a header and of a payload, and may copy as that does. */
+ssize_t tutti_splice_send(struct tcp_pipe *pipe, int fd, struct iovec parts[2]);
+void tutti_splice_close(struct tcp_pipe *pipe);
 
 /* backlog.c: all but the first two under the outlet's lock. */
 /* Makes a parcel independent of its sender, but for a start that has arrived. */
@@ -284,11 +325,17 @@ bool tutti_backlogs_settle(struct tcp_lane *lane, bool idle);
 void tutti_backlog_enter(struct tcp_outlet *outlet, struct tcp_parcel *parcel);
 /* Asks the kernel what has arrived, and forgets that. */
 void tutti_backlog_update(struct tcp_outlet *outlet, uint64_t now);
+/* Reads the receipts that have come. */
+void tutti_backlog_collect(struct tcp_outlet *outlet);
+/* Looks after senders whose receipts are late. */
+void tutti_backlog_watch(struct tcp_outlet *outlet, uint64_t now);
 /* Has the stream written again from a byte on. Fails if that is not at hand. */
 int tutti_backlog_rewind(struct tcp_outlet *outlet, uint64_t position);
 void tutti_backlog_clear(struct tcp_outlet *outlet);
 
-/* path.c: all but the first under the outlet's lock. */
+/* path.c: all but the first two under the outlet's lock. */
+/* Whether a new socket may do better than one that has given this errno. */
+bool tutti_path_is_cut_by(int cause);
 void tutti_path_open(struct tcp_outlet *outlet);
 /* Follows an errno of the socket. */
 void tutti_path_fail(struct tcp_outlet *outlet, int cause);
@@ -315,5 +362,8 @@ int tutti_landing_expect(struct tutti_link *link, const struct tutti_frame *fram
                          uint32_t *ticket);
 void tutti_landing_forget(struct tutti_link *base, uint32_t ticket);
 char *tutti_landing_claim(struct tcp_link *link, const struct tcp_header *header);
+/* Keeps a letter until its seal has come, and gives it back then; NULL if there is none. */
+void tutti_landing_hold(struct tcp_link *link, struct tutti_letter *letter);
+struct tutti_letter *tutti_landing_unseal(struct tcp_link *link, const struct tutti_frame *seal);
 
 #endif

@@ -17,6 +17,11 @@
 /* Longer than a rank takes from one small call to the next. */
 #define PARKING_TIME (200 * TUTTI_MICROSECOND)
 
+/* A long frame is likely to be followed by another, whose payload should not be copied twice. */
+enum {
+    SHORT_LOOK = 256
+};
+
 void tutti_intake_admit(void *context, int fd)
 {
     struct tcp_intake *intake = calloc(1, sizeof(*intake));
@@ -46,6 +51,7 @@ static bool intake_lose(const struct tcp_intake *intake, const char *why)
 static void intake_plug(struct tcp_intake *intake, int fd)
 {
     intake->socket.fd = fd;
+    intake->reset = false;
     tutti_hub.lanes[intake->lane].intake_count++;
     if (!tutti_lane_watch(intake->lane, EPOLL_CTL_ADD, &intake->socket, EPOLLIN))
         return;
@@ -115,16 +121,34 @@ static void intake_answer(const struct tcp_intake *intake, const struct tcp_link
         tutti_outlet_send(&peer->outlets[0], &parcel);
 }
 
+static void intake_deliver(const struct tcp_intake *intake, struct tcp_link *link,
+                           struct tutti_letter *letter)
+{
+    letter->frame.spare = intake->header.offset;
+    tutti_inbox_deliver(link->inbox, letter);
+}
+
+static bool intake_unseal(const struct tcp_intake *intake, struct tcp_link *link)
+{
+    struct tutti_letter *letter = tutti_landing_unseal(link, &intake->header.frame);
+    if (letter)
+        intake_deliver(intake, link, letter);
+    return letter || intake_lose(intake, "it makes no sense");
+}
+
 /* Finds the payload's place. Says whether the socket is still of use. */
 static bool intake_begin(struct tcp_intake *intake)
 {
     struct tutti_frame frame = intake->header.frame;
     struct tcp_link *link = tutti_link_find(&frame);
     intake->left = frame.bytes;
+    intake->bulky = frame.bytes > sizeof(intake->buffer);
     if (frame.kind == TUTTI_FRAME_PROBE && intake->lane == 0 && (!link || link->presence))
         intake_answer(intake, link);
     if (!link || link->stopped)
         return true;
+    if (frame.kind == TCP_SEAL)
+        return intake_unseal(intake, link);
     if (frame.kind == TUTTI_FRAME_FAREWELL && (unsigned)frame.source < (unsigned)link->ranks)
         atomic_store(&link->departed[frame.source], true);
     if (frame.kind == TUTTI_FRAME_LANDED ||
@@ -133,7 +157,6 @@ static bool intake_begin(struct tcp_intake *intake)
     if (!intake->to && (frame.kind == TUTTI_FRAME_LANDED || frame.bytes > TCP_EAGER))
         return intake_lose(intake, "it makes no sense");
     frame.bytes = intake->to ? 0 : frame.bytes;
-    frame.spare = intake->header.offset;
     intake->owner = link;
     intake->letter = tutti_letter_create(&frame);
     if (intake->letter && !intake->to)
@@ -141,17 +164,32 @@ static bool intake_begin(struct tcp_intake *intake)
     return intake->letter || intake_lose(intake, "out of host memory");
 }
 
-static void intake_advance(struct tcp_intake *intake, size_t bytes)
+/* Says whether the stream is still of use. A new socket's answer stands in for lost receipts. */
+static bool intake_confirm(struct tcp_intake *intake)
+{
+    if (intake->emptying || intake->reset || send(intake->socket.fd, "", 1, MSG_NOSIGNAL) == 1)
+        return true;
+    intake->reset = errno == EPIPE || tutti_path_is_cut_by(errno);
+    return intake->reset || intake_lose(intake, strerror(errno));
+}
+
+/* The receipt goes first, since the rank may exit once it has its letter. */
+static bool intake_advance(struct tcp_intake *intake, size_t bytes)
 {
     intake->left -= bytes;
     if (intake->to)
         intake->to += bytes;
     if (intake->left > 0)
-        return;
-    if (intake->letter)
-        tutti_inbox_deliver(intake->owner->inbox, intake->letter);
+        return true;
+    if (tutti_header_wants_receipt(&intake->header) && !intake_confirm(intake))
+        return false;
+    if (intake->letter && intake->header.frame.spare >= TCP_FIRST_SEAL)
+        tutti_landing_hold(intake->owner, intake->letter);
+    else if (intake->letter)
+        intake_deliver(intake, intake->owner, intake->letter);
     intake->letter = NULL;
     tutti_intake_disown(intake);
+    return true;
 }
 
 /*
@@ -194,7 +232,8 @@ static bool intake_parse(struct tcp_intake *intake)
         if (intake->to)
             memcpy(intake->to, intake->buffer + at, bytes);
         at += bytes;
-        intake_advance(intake, bytes);
+        if (!intake_advance(intake, bytes))
+            return false;
     }
     intake->buffered -= at;
     memmove(intake->buffer, intake->buffer + at, intake->buffered);
@@ -212,8 +251,8 @@ static ssize_t intake_receive(struct tcp_intake *intake, size_t direct)
     if (direct)
         return recv(fd, intake->to, direct, 0);
     const bool peeks = intake->introduced;
-    const ssize_t got =
-        recv(fd, room, sizeof(intake->buffer) - intake->buffered, peeks ? MSG_PEEK : 0);
+    const size_t look = intake->bulky && !intake->left ? SHORT_LOOK : sizeof(intake->buffer);
+    const ssize_t got = recv(fd, room, look - intake->buffered, peeks ? MSG_PEEK : 0);
     intake->peeked = peeks && got > 0 ? (size_t)got : 0;
     return got;
 }
@@ -248,14 +287,15 @@ static enum intake_outcome intake_step(struct tcp_intake *intake)
         return INTAKE_MOVED;
     if (got < 0 && (errno == ENOMEM || errno == ENOBUFS) && intake->introduced)
         intake_lose(intake, strerror(errno));
-    if (got <= 0)
-        return !got ? INTAKE_ENDED : errno == EAGAIN ? INTAKE_IDLE : INTAKE_CUT;
+    if (got == 0)
+        return intake->reset ? INTAKE_CUT : INTAKE_ENDED;
+    if (got < 0)
+        return errno == EAGAIN ? INTAKE_IDLE : INTAKE_CUT;
     if (direct) {
         intake->received += (size_t)got;
-        intake_advance(intake, (size_t)got);
-    } else {
-        intake->buffered += (size_t)got;
+        return intake_advance(intake, (size_t)got) ? INTAKE_MOVED : INTAKE_ENDED;
     }
+    intake->buffered += (size_t)got;
     return !intake->introduced || intake_parse(intake) ? INTAKE_MOVED : INTAKE_ENDED;
 }
 

@@ -94,3 +94,24 @@ char *tutti_landing_claim(struct tcp_link *link, const struct tcp_header *header
     pthread_mutex_unlock(&link->lock);
     return address;
 }
+
+void tutti_landing_hold(struct tcp_link *link, struct tutti_letter *letter)
+{
+    pthread_mutex_lock(&link->lock);
+    letter->next = link->unsealed;
+    link->unsealed = letter;
+    pthread_mutex_unlock(&link->lock);
+}
+
+struct tutti_letter *tutti_landing_unseal(struct tcp_link *link, const struct tutti_frame *seal)
+{
+    pthread_mutex_lock(&link->lock);
+    struct tutti_letter **at = &link->unsealed;
+    while (*at && ((*at)->frame.source != seal->source || (*at)->frame.spare != seal->spare))
+        at = &(*at)->next;
+    struct tutti_letter *letter = *at;
+    if (letter)
+        *at = letter->next;
+    pthread_mutex_unlock(&link->lock);
+    return letter;
+}

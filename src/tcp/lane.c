@@ -64,7 +64,7 @@ static bool lane_serve(struct tcp_lane *lane)
     for (int i = 0; i < count; i++) {
         struct tcp_socket *socket = events[i].data.ptr;
         if (socket->is_outlet)
-            tutti_outlet_flush((struct tcp_outlet *)socket, false);
+            tutti_outlet_serve((struct tcp_outlet *)socket, events[i].events);
         else
             tutti_intake_read((struct tcp_intake *)socket);
     }

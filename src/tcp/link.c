@@ -11,6 +11,12 @@
 
 /* A put is cut into pieces no shorter than this. */
 #define PIECE_BYTES (32 * TUTTI_KIB)
+/* The sooner the oldest message is through, the sooner its memory is of use again. */
+#define LONG_PIECE_BYTES (256 * TUTTI_KIB)
+/* Copying less takes no longer than a receipt does. */
+#define SPLICED_BYTES (128 * TUTTI_KIB)
+/* Bytes that the kernel copies in a microsecond. */
+#define COPY_RATE (4 * TUTTI_KIB)
 /* Bursts that come closer together than this would keep a lane awake. */
 #define BURST_TIME (200 * TUTTI_MICROSECOND)
 /* How long a broken peer's other sockets may go on delivering. */
@@ -19,7 +25,8 @@
 #define DELIVERY_TIME (3 * TUTTI_SECOND)
 
 enum {
-    USUAL_LANES = 4
+    USUAL_LANES = 4,
+    ENOUGH_LANES = 3,
 };
 
 static struct tcp_link *link_of(struct tutti_link *link)
@@ -54,19 +61,52 @@ static int link_choose_lane(struct tcp_link *link)
     return 0;
 }
 
+/* The rank's own thread has more urgent work than puts, if enough others can take them. */
+static unsigned link_first_lane(const struct tcp_link *link, const struct tutti_frame *frame)
+{
+    return frame->kind == TUTTI_FRAME_LANDED && link->lanes >= ENOUGH_LANES;
+}
+
 /* Pieces are for lanes that other messages leave idle: a long write costs less a byte. */
+static uint32_t link_piece(const struct tutti_frame *frame, unsigned lanes)
+{
+    const uint64_t wanted = tutti_max(tutti_divide_up(lanes, frame->company + 1U),
+                                      lanes > 1 ? frame->landed / LONG_PIECE_BYTES : 1);
+    const uint64_t pieces = tutti_max(1, tutti_min(wanted, frame->landed / PIECE_BYTES));
+    return (uint32_t)tutti_round_up(tutti_divide_up(frame->landed, pieces), 4096);
+}
+
+/* An eager transfer does not wait for its receiver, and so cannot for a receipt. */
+static bool link_splices(const struct tcp_peer *peer, const struct tcp_parcel *parcel)
+{
+    const struct tutti_frame *frame = &parcel->header.frame;
+    return frame->bytes >= SPLICED_BYTES && parcel->pending &&
+           frame->bytes / COPY_RATE >= atomic_load(&peer->round_trip) &&
+           (frame->kind == TUTTI_FRAME_LANDED || !tutti_frame_is_transfer(frame));
+}
+
+static uint32_t link_choose_spare(struct tcp_link *link, const struct tcp_peer *peer,
+                                  const struct tcp_parcel *parcel)
+{
+    if (!link_splices(peer, parcel))
+        return TCP_COPIED;
+    return tutti_region_holds(&link->working, parcel->payload, parcel->header.frame.bytes)
+               ? TCP_SPLICED
+               : TCP_FIRST_SEAL + link->seals++ % (1U << 31);
+}
+
 static void link_deal(struct tcp_link *link, struct tcp_peer *peer, struct tcp_parcel parcel)
 {
     struct tutti_frame *frame = &parcel.header.frame;
     const uint32_t bytes = frame->landed;
-    const unsigned lanes = (unsigned)link->lanes + 1;
-    const uint64_t pieces =
-        tutti_max(1, tutti_min(tutti_divide_up(lanes, frame->company + 1U), bytes / PIECE_BYTES));
-    const uint32_t piece = (uint32_t)tutti_round_up(tutti_divide_up(bytes, pieces), 4096);
+    const unsigned first = link_first_lane(link, frame);
+    const unsigned lanes = (unsigned)link->lanes + 1 - first;
+    const uint32_t piece = link_piece(frame, lanes);
     for (;; parcel.header.offset += piece, parcel.payload += piece) {
-        const int lane =
-            frame->kind == TUTTI_FRAME_EAGER ? link_choose_lane(link) : (int)(link->turn++ % lanes);
+        const int lane = frame->kind == TUTTI_FRAME_EAGER ? link_choose_lane(link)
+                                                          : (int)(first + link->turn++ % lanes);
         frame->bytes = frame->landed = (uint32_t)tutti_min(piece, bytes - parcel.header.offset);
+        frame->spare = link_choose_spare(link, peer, &parcel);
         tutti_outlet_hand(&peer->outlets[lane], &parcel);
         if (parcel.header.offset + piece >= bytes)
             return;
@@ -76,9 +116,13 @@ static void link_deal(struct tcp_link *link, struct tcp_peer *peer, struct tcp_p
 static int link_send(struct tcp_link *link, struct tcp_header header, const void *payload,
                      atomic_int *pending)
 {
-    const struct tcp_parcel parcel = {
-        .header = header, .payload = payload, .pending = pending, .inbox = link->inbox};
+    struct tcp_parcel parcel = {.header = header,
+                                .payload = payload,
+                                .pending = pending,
+                                .inbox = link->inbox,
+                                .departed = &link->departed[header.frame.target]};
     struct tcp_peer *peer;
+    parcel.header.frame.spare = TCP_COPIED;
     const int rc = link_peer(link, header.frame.target, &peer);
     if (rc)
         return rc;
@@ -155,6 +199,7 @@ static void link_stop(struct tutti_link *base)
 
 static void link_free(struct tcp_link *link)
 {
+    tutti_letters_free(link->unsealed);
     free(link->landings);
     free(link->cards);
     free(link->peers);
@@ -190,7 +235,8 @@ static const struct tutti_link_ops ops = {.name = "tcp",
                                           .forget = tutti_landing_forget};
 
 int tutti_tcp_create(const struct tutti_member *member, uint64_t comm, struct tutti_inbox *inbox,
-                     int spare, struct tutti_tcp_card *card, struct tutti_link **linkp)
+                     int spare, struct tutti_region working, struct tutti_tcp_card *card,
+                     struct tutti_link **linkp)
 {
     const long asked = member->settings.socket_threads;
     struct tcp_link *link = malloc(sizeof(*link));
@@ -204,6 +250,7 @@ int tutti_tcp_create(const struct tutti_member *member, uint64_t comm, struct tu
         .ranks = member->ranks,
         .lanes = (int)(asked > 0 ? tutti_min((uint64_t)asked, TCP_LANES - 1)
                                  : tutti_min((uint64_t)spare, USUAL_LANES)),
+        .working = working,
         .inbox = inbox,
         .peers = calloc((size_t)member->ranks, sizeof(struct tcp_peer *)),
         .departed = calloc((size_t)member->ranks, sizeof(atomic_bool)),
@@ -292,7 +339,7 @@ static bool link_has_data_among(const struct tcp_link *link, const struct tcp_pa
         const struct tutti_frame *frame = &parcel->header.frame;
         if (frame->comm == link->comm && frame->source == link->rank &&
             (frame->kind == TUTTI_FRAME_EAGER || frame->kind == TUTTI_FRAME_LANDED ||
-             frame->kind == TUTTI_FRAME_DETOUR))
+             frame->kind == TUTTI_FRAME_DETOUR || frame->kind == TCP_SEAL))
             return true;
     }
     return false;

@@ -31,22 +31,42 @@ static void parcel_describe(struct tcp_parcel *parcel, struct iovec parts[2])
                        parcel->header.frame.bytes - body};
 }
 
-/* Writes a parcel and perhaps those behind it. Says whether the first has wholly gone. */
-static bool outlet_write(struct tcp_outlet *outlet, struct tcp_parcel *first)
+/* A copy is freed without waiting for a receipt. */
+static bool parcel_splices(const struct tcp_parcel *parcel)
+{
+    return tutti_header_wants_receipt(&parcel->header) && parcel->pending;
+}
+
+static ssize_t outlet_gather(const struct tcp_outlet *outlet, struct tcp_parcel *first)
 {
     struct iovec parts[2 * GATHERED];
     struct msghdr message = {.msg_iov = parts};
     size_t bytes = 0;
     for (struct tcp_parcel *parcel = first;
-         parcel && bytes < GATHERED_BYTES && message.msg_iovlen < 2UL * GATHERED;
+         parcel && !parcel_splices(parcel) && bytes < GATHERED_BYTES &&
+         message.msg_iovlen < 2UL * GATHERED;
          parcel = STAILQ_NEXT(parcel, link), message.msg_iovlen += 2) {
         parcel_describe(parcel, parts + message.msg_iovlen);
         bytes += parcel_left(parcel);
     }
-    const ssize_t sent = sendmsg(outlet->socket.fd, &message, MSG_NOSIGNAL);
+    return sendmsg(outlet->socket.fd, &message, MSG_NOSIGNAL);
+}
+
+static ssize_t outlet_splice(const struct tcp_outlet *outlet, struct tcp_parcel *parcel)
+{
+    struct iovec parts[2];
+    parcel_describe(parcel, parts);
+    return tutti_splice_send(&tutti_hub.lanes[outlet->lane].pipe, outlet->socket.fd, parts);
+}
+
+/* Writes some of a parcel, and perhaps those behind it. Says whether the socket may have room. */
+static bool outlet_write(struct tcp_outlet *outlet, struct tcp_parcel *first)
+{
+    const bool splices = parcel_splices(first);
+    const ssize_t sent = splices ? outlet_splice(outlet, first) : outlet_gather(outlet, first);
     if (sent < 0 && errno != EAGAIN && errno != EINTR)
         tutti_path_fail(outlet, errno);
-    bytes = sent < 0 ? 0 : (size_t)sent;
+    size_t bytes = sent < 0 ? 0 : (size_t)sent;
     outlet->backlog.written += bytes;
     for (struct tcp_parcel *parcel = first; parcel && bytes > 0;
          parcel = STAILQ_NEXT(parcel, link)) {
@@ -54,7 +74,7 @@ static bool outlet_write(struct tcp_outlet *outlet, struct tcp_parcel *first)
         parcel->sent += taken;
         bytes -= taken;
     }
-    return parcel_left(first) == 0;
+    return splices ? sent > 0 : parcel_left(first) == 0;
 }
 
 static void outlet_drop_all(struct tcp_outlet *outlet)
@@ -66,16 +86,23 @@ static void outlet_drop_all(struct tcp_outlet *outlet)
     }
 }
 
-static void outlet_watch(struct tcp_outlet *outlet, bool wanted)
+static void outlet_watch_for(struct tcp_outlet *outlet, unsigned events)
 {
-    if (wanted == outlet->watched)
+    const int change = (events != 0) - (outlet->watched != 0);
+    if (events == outlet->watched)
         return;
-    const int rc = tutti_lane_watch(outlet->lane, wanted ? EPOLL_CTL_ADD : EPOLL_CTL_DEL,
-                                    &outlet->socket, EPOLLOUT);
+    const int operation = change > 0 ? EPOLL_CTL_ADD : change < 0 ? EPOLL_CTL_DEL : EPOLL_CTL_MOD;
+    const int rc = tutti_lane_watch(outlet->lane, operation, &outlet->socket, events);
     if (rc)
         tutti_peer_break(outlet->peer, rc);
-    outlet->watched = wanted;
-    atomic_fetch_add(&tutti_hub.lanes[outlet->lane].watched, wanted ? 1 : -1);
+    outlet->watched = events;
+    atomic_fetch_add(&tutti_hub.lanes[outlet->lane].watched, change);
+}
+
+static void outlet_watch(struct tcp_outlet *outlet, bool full)
+{
+    const bool listens = outlet->backlog.awaited && outlet->socket.fd >= 0;
+    outlet_watch_for(outlet, (full ? EPOLLOUT : 0) | (listens ? EPOLLIN : 0));
 }
 
 static void outlet_make_due(struct tcp_outlet *outlet)
@@ -108,12 +135,16 @@ static void outlet_lock(struct tcp_outlet *outlet)
     outlet_collect(outlet);
 }
 
-/* Writes once, and says whether the socket is full. */
+/* Writes once, besides a header that goes by itself, and says whether the socket is full. */
 static bool outlet_step(struct tcp_outlet *outlet)
 {
     struct tcp_parcel *parcel = STAILQ_FIRST(&outlet->parcels);
-    const bool full = parcel && outlet->socket.fd >= 0 && !atomic_load(&outlet->peer->breaking) &&
-                      !outlet_write(outlet, parcel);
+    bool full = false;
+    if (parcel && outlet->socket.fd >= 0 && !atomic_load(&outlet->peer->breaking)) {
+        do
+            full = !outlet_write(outlet, parcel);
+        while (!full && parcel->sent == sizeof(parcel->header) && parcel_left(parcel));
+    }
     while ((parcel = STAILQ_FIRST(&outlet->parcels)) && parcel_left(parcel) == 0) {
         STAILQ_REMOVE_HEAD(&outlet->parcels, link);
         tutti_backlog_enter(outlet, parcel);
@@ -132,15 +163,30 @@ static bool outlet_drain(struct tcp_outlet *outlet)
     return full;
 }
 
+/* The lane turns to its intakes between long pieces, as the peer may be waiting for that. */
+static void outlet_proceed(struct tcp_outlet *outlet)
+{
+    const bool full = outlet_step(outlet);
+    outlet_watch(outlet, full);
+    if (!STAILQ_EMPTY(&outlet->parcels) && outlet->socket.fd >= 0 && !full)
+        outlet_make_due(outlet);
+}
+
 void tutti_outlet_flush(struct tcp_outlet *outlet, bool was_due)
 {
     if (was_due)
         atomic_store(&outlet->due, false);
     outlet_lock(outlet);
-    /* The lane turns to its intakes between long pieces, as the peer may be waiting for that. */
-    outlet_watch(outlet, outlet_step(outlet));
-    if (!STAILQ_EMPTY(&outlet->parcels) && outlet->socket.fd >= 0 && !outlet->watched)
-        outlet_make_due(outlet);
+    outlet_proceed(outlet);
+    pthread_mutex_unlock(&outlet->lock);
+}
+
+void tutti_outlet_serve(struct tcp_outlet *outlet, unsigned events)
+{
+    outlet_lock(outlet);
+    if (events != EPOLLOUT)
+        tutti_backlog_collect(outlet);
+    outlet_proceed(outlet);
     pthread_mutex_unlock(&outlet->lock);
 }
 
@@ -149,7 +195,7 @@ void tutti_outlet_unplug(struct tcp_outlet *outlet)
 {
     if (outlet->socket.fd < 0)
         return;
-    outlet_watch(outlet, false);
+    outlet_watch_for(outlet, 0);
     setsockopt(outlet->socket.fd, SOL_SOCKET, SO_LINGER, &(struct linger){1, 0},
                sizeof(struct linger));
     tutti_descriptor_close(&outlet->socket.fd);
@@ -219,7 +265,7 @@ void tutti_outlet_close(struct tcp_outlet *outlet)
     atomic_store(&outlet->path.recalled, true);
     outlet_drain(outlet);
     outlet_drop_all(outlet);
-    outlet_watch(outlet, false);
+    outlet_watch_for(outlet, 0);
     tutti_descriptor_close(&outlet->socket.fd);
     pthread_mutex_unlock(&outlet->lock);
 }

@@ -7,7 +7,7 @@
 #include "config.h"
 
 #include <errno.h>
-#include <netinet/tcp.h>
+#include <linux/tcp.h>
 #include <poll.h>
 #include <stdio.h>
 
@@ -105,6 +105,13 @@ static void path_postpone(struct tcp_outlet *outlet, uint64_t pause)
     path->retried = outlet->backlog.written;
 }
 
+static void path_time(const struct tcp_outlet *outlet, int fd)
+{
+    struct tcp_info info = {0};
+    if (getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &(socklen_t){sizeof(info)}) == 0)
+        atomic_store(&outlet->peer->round_trip, info.tcpi_min_rtt);
+}
+
 /* Takes over the socket. */
 static void path_adopt(struct tcp_outlet *outlet, int fd, int place)
 {
@@ -121,6 +128,7 @@ static void path_adopt(struct tcp_outlet *outlet, int fd, int place)
     path->unanswered = 0;
     path->doubted = false;
     tutti_port_settle(fd);
+    path_time(outlet, fd);
     tutti_outlet_plug(outlet, fd);
 }
 
@@ -255,29 +263,25 @@ void tutti_path_open(struct tcp_outlet *outlet)
     pthread_mutex_unlock(&outlet->lock);
 }
 
+bool tutti_path_is_cut_by(int cause)
+{
+    return cause == ECONNRESET || cause == ECONNABORTED || cause == ETIMEDOUT ||
+           cause == EHOSTDOWN || cause == EHOSTUNREACH || cause == ENETDOWN || cause == ENETUNREACH;
+}
+
 /* A process that dies may reset its sockets too. The dial then finds that its door has gone. */
 void tutti_path_fail(struct tcp_outlet *outlet, int cause)
 {
-    switch (cause) {
-    case EPIPE:
-        tutti_peer_break(outlet->peer, path_fail_gone());
-        break;
-    case ECONNRESET:
-    case ECONNABORTED:
-    case ETIMEDOUT:
-    case EHOSTDOWN:
-    case EHOSTUNREACH:
-    case ENETDOWN:
-    case ENETUNREACH:
-        outlet->path.cause = cause;
-        tutti_outlet_unplug(outlet);
-        if (!outlet->path.doubted || !outlet->path.dialling)
-            path_stir(outlet);
-        break;
-    default:
+    if (!tutti_path_is_cut_by(cause)) {
         errno = cause;
-        tutti_peer_break(outlet->peer, tutti_fail_errno("sending"));
+        tutti_peer_break(outlet->peer,
+                         cause == EPIPE ? path_fail_gone() : tutti_fail_errno("sending"));
+        return;
     }
+    outlet->path.cause = cause;
+    tutti_outlet_unplug(outlet);
+    if (!outlet->path.doubted || !outlet->path.dialling)
+        path_stir(outlet);
 }
 
 void tutti_path_examine(struct tcp_outlet *outlet)
@@ -305,7 +309,10 @@ static bool path_is_unanswered(const struct tcp_outlet *outlet, uint64_t now)
 void tutti_path_watch(struct tcp_outlet *outlet, uint64_t now)
 {
     struct tcp_path *path = &outlet->path;
+    if (outlet->backlog.acknowledged < outlet->backlog.written)
+        path_time(outlet, outlet->socket.fd);
     tutti_backlog_update(outlet, now);
+    tutti_backlog_watch(outlet, now);
     if (outlet->backlog.acknowledged < outlet->backlog.written)
         tutti_path_examine(outlet);
     if (outlet->socket.fd < 0)

@@ -17,9 +17,13 @@ struct tutti_tcp_card {
     unsigned char key[TUTTI_SECRET_BYTES];
 };
 
-/* spare is how many processors this rank may use besides its own. */
+/*
+ * spare is how many processors this rank may use besides its own. A peer may read working memory
+ * even after the link has stopped, so it must be the rank's own, and not be used again after that.
+ */
 int tutti_tcp_create(const struct tutti_member *member, uint64_t comm, struct tutti_inbox *inbox,
-                     int spare, struct tutti_tcp_card *card, struct tutti_link **linkp);
+                     int spare, struct tutti_region working, struct tutti_tcp_card *card,
+                     struct tutti_link **linkp);
 
 /* Takes over an array of every rank's card. */
 void tutti_tcp_introduce(struct tutti_link *link, struct tutti_tcp_card *cards);

@@ -375,6 +375,7 @@ enum {
     BY_MESSAGE = 1,
     AS_SENDER = 2,
     REGISTERED = 4,
+    AT_ONCE = 8, /* a broadcast whose root sends it all before it hears from the others */
 };
 
 /*
@@ -386,9 +387,10 @@ static void case_refill(int how)
     struct member *m = crew.members;
     pid_t sleeper = getpid();
     crew_share(&sleeper, sizeof(sleeper));
+    const enum kind kind = how & AT_ONCE ? BROADCAST : how & BY_MESSAGE ? MESSAGE : ALL_REDUCE;
+    const size_t large = suite.backend->modelled ? 300000 : 1500000;
     struct batch *batch =
-        batch_of((struct op)CALL(.kind = how & BY_MESSAGE ? MESSAGE : ALL_REDUCE,
-                                 .count = suite.backend->modelled ? 300000 : 1500000,
+        batch_of((struct op)CALL(.kind = kind, .count = how & AT_ONCE ? 65536 : large,
                                  .root = !!(how & AS_SENDER), .peer = !(how & AS_SENDER)));
     void *handle = NULL;
     if (how & REGISTERED)
@@ -546,6 +548,7 @@ void failure_register(void)
     failure_add(case_refill, 0, 2, fatal, "refill-allreduce");
     failure_add(case_refill, BY_MESSAGE, 2, fatal, "refill-recv");
     failure_add(case_refill, BY_MESSAGE | AS_SENDER, 2, fatal, "refill-send");
+    failure_add(case_refill, AT_ONCE | AS_SENDER, 2, fatal, "refill-broadcast");
     /* A real GPU finishes its kernel when its process stops, and the test driver cannot. */
     failure_add(case_refill, REGISTERED, 2, fatal | NEEDS_HARDWARE, "refill-registered");
     failure_add(case_early_exit, 0, 3, fatal, "early-exit");
