@@ -50,12 +50,13 @@ static void desk_encode_fold(const struct gpu_desk *desk, const struct tutti_wor
 static uint64_t desk_submit(struct tutti_mover *mover, const struct tutti_work *work)
 {
     struct gpu_desk *desk = (struct gpu_desk *)mover;
-    if (desk->number - mover->finished >= TUTTI_DESK_COMMANDS)
+    if (desk->ended || desk->number - mover->finished >= TUTTI_DESK_COMMANDS)
         return 0;
     struct tutti_desk_command *command =
         &desk->board->orders.commands[(desk->number + 1) % TUTTI_DESK_COMMANDS];
     *command = (struct tutti_desk_command){.from = tutti_desk_translate(desk, work->from),
                                            .to = tutti_desk_translate(desk, work->to),
+                                           .also = work->also,
                                            .bytes = work->bytes,
                                            .from_stride = work->from_stride,
                                            .to_stride = work->to_stride,
@@ -142,10 +143,13 @@ static int desk_serve(struct gpu_desk *desk, uint64_t now, bool *moved)
     *moved |= advanced;
     if (rc || desk->early)
         return rc;
+    if (!desk->ended && tutti_span_is_handed_over(desk->span)) {
+        desk_post(desk, true);
+        desk->ended = true;
+    }
     if (tutti_span_is_busy(desk->span))
         return now && !advanced ? tutti_span_review(desk->span, now) : TUTTI_OK;
-    desk_post(desk, true);
-    desk->serving = false;
+    desk->serving = desk->ended = false;
     desk->batch.count = desk->batch.collectives = 0;
     desk_anticipate(desk, moved);
     if (!desk->early)

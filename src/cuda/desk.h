@@ -46,6 +46,7 @@ struct gpu_desk {
     struct tutti_call foreseen;
     bool serving;
     bool early; /* it serves a forecast, whose kernel is yet to come */
+    bool ended; /* the kernel that it serves has been told to, once it has done its commands */
     bool failed;
 
     struct desk_forecast forecasts[DESK_FORECASTS];

@@ -37,8 +37,8 @@ static bool emit_extend(struct tutti_op *last, struct tutti_place from, struct t
                         uint64_t bytes)
 {
     /* A copy within working memory may read what the one before it writes. */
-    if (last->kind != TUTTI_OP_COPY || last->bytes != bytes || last->from.space != from.space ||
-        last->to.space != to.space || from.space == to.space)
+    if (last->kind != TUTTI_OP_COPY || last->doubles || last->bytes != bytes ||
+        last->from.space != from.space || last->to.space != to.space || from.space == to.space)
         return false;
     if (last->rows == 1) {
         last->from_stride = from.offset - last->from.offset;

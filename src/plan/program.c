@@ -34,6 +34,7 @@ struct builder {
     struct holding held[TUTTI_ROLES];
     int holdings;
     struct store input;
+    struct tutti_range delivered; /* to the output, ahead of the image */
 };
 
 /* One role's side of the messages with one node. */
@@ -107,6 +108,25 @@ static void store_copy_around(struct builder *builder, const struct store *from,
 {
     store_copy(builder, from, to, (struct tutti_range){0, hole.from});
     store_copy(builder, from, to, (struct tutti_range){hole.to, builder->tree.vector});
+}
+
+/* Gives a range of the input to an image, and to the output if the rank is to have it. */
+static void store_give(struct builder *builder, const struct store *image, struct tutti_range range,
+                       bool delivers)
+{
+    struct tutti_program *program = builder->program;
+    const struct store output = store_of_caller(builder, TUTTI_IN_OUTPUT);
+    const size_t before = program->count;
+    store_copy(builder, &builder->input, image, range);
+    if (!delivers)
+        return;
+    builder->delivered = range;
+    if (builder->seat.doubles && program->count > before) {
+        program->ops[before].doubles = true;
+        program->ops[before].also = store_at(builder, &output, range.from);
+    } else {
+        store_copy(builder, &builder->input, &output, range);
+    }
 }
 
 static bool builder_covers_root(const struct builder *builder, struct tutti_node node)
@@ -260,7 +280,8 @@ static void image_create(struct builder *builder)
     if (seat->inner != seat->outer && tutti_tree_roles(&builder->tree, TUTTI_LEVEL_HOST, roles))
         builder->images[1] = store_allocate(builder, seat->outer, roles->range, 1);
     if (gives)
-        store_copy(builder, &caller, &builder->images[0], builder_whole(builder));
+        store_give(builder, &builder->images[0], builder_whole(builder),
+                   seat->doubles && !route->blocked);
 }
 
 /* What the rank gave itself comes from its input, which on a GPU is nearer than the image. */
@@ -272,11 +293,10 @@ static void image_deliver(struct builder *builder)
     const struct store *from = gives ? &builder->input : &builder->images[traits->scatters];
     if (!builder_is_sink(builder) || builder->images[0].place.space == TUTTI_IN_OUTPUT)
         return;
-    if (traits->gathers)
-        store_copy_around(builder, from, &output, builder_block(builder));
+    if (traits->scatters)
+        store_copy(builder, from, &output, builder_block(builder));
     else
-        store_copy(builder, from, &output,
-                   traits->scatters ? builder_block(builder) : builder_whole(builder));
+        store_copy_around(builder, from, &output, builder->delivered);
 }
 
 /* How wide a level's partial results are. Each host's is rounded, and so is the total. */
@@ -324,6 +344,21 @@ static struct store partial_target(struct builder *builder, const struct tutti_r
                           role->range, partial_widening(builder, level));
 }
 
+/* A total that a GPU folds into the image need not come back from there. */
+static void partial_deliver(struct builder *builder, const struct tutti_role *role,
+                            struct tutti_op *fold)
+{
+    const struct store output = store_of_caller(builder, TUTTI_IN_OUTPUT);
+    fold->doubles = builder->seat.doubles && builder->seat.computes && !builder->route->blocked &&
+                    role->node.level == tutti_tree_top(&builder->tree) &&
+                    builder->route->pattern != TUTTI_SWITCHED && builder_is_sink(builder) &&
+                    tutti_place_is_scratch(fold->to);
+    if (fold->doubles) {
+        fold->also = store_at(builder, &output, role->range.from);
+        builder->delivered = role->range;
+    }
+}
+
 /* Receives a role's range from every child, and returns where their combination is. */
 static struct store partial_collect(struct builder *builder, const struct tutti_role *role)
 {
@@ -362,6 +397,7 @@ static struct store partial_collect(struct builder *builder, const struct tutti_
         return hop.store;
     const struct store result = partial_target(builder, role);
     fold.to = store_at(builder, &result, role->range.from);
+    partial_deliver(builder, role, &fold);
     tutti_emit(builder->program, &fold);
     return result;
 }
@@ -464,11 +500,9 @@ static void switch_gather(struct builder *builder)
 {
     const struct tutti_range block = builder_block(builder);
     const struct store own = store_allocate(builder, builder->seat.outer, block, 1);
-    const struct store output = store_of_caller(builder, TUTTI_IN_OUTPUT);
     struct tutti_role roles[TUTTI_ROLES];
     image_create(builder);
-    store_copy(builder, &builder->input, &own, block);
-    store_copy(builder, &builder->input, &output, block);
+    store_give(builder, &own, block, true);
     if (tutti_tree_roles(&builder->tree, TUTTI_LEVEL_HOST, roles))
         switch_pass(builder, &own, block, &builder->images[1], roles->range);
     image_descend(builder, TUTTI_LEVEL_HOST);
@@ -507,12 +541,9 @@ static void builder_move(struct builder *builder)
     const struct tutti_route *route = builder->route;
     const int top = tutti_tree_top(&builder->tree) + route->blocked;
     image_create(builder);
-    if (route->traits->gathers) {
-        const struct store output = store_of_caller(builder, TUTTI_IN_OUTPUT);
-        store_copy(builder, &builder->input, &builder->images[1], builder_block(builder));
-        if (builder_is_sink(builder) && builder->images[1].place.space != TUTTI_IN_OUTPUT)
-            store_copy(builder, &builder->input, &output, builder_block(builder));
-    }
+    if (route->traits->gathers)
+        store_give(builder, &builder->images[1], builder_block(builder),
+                   builder_is_sink(builder) && builder->images[1].place.space != TUTTI_IN_OUTPUT);
     if (tutti_route_climbs(route))
         image_climb(builder, top);
     if (tutti_route_descends(route))

@@ -57,6 +57,8 @@ struct tutti_op {
     struct tutti_place from;
     struct tutti_place to;
     struct tutti_place own;
+    struct tutti_place also; /* gets the result too, of a fold or a one-row copy that doubles */
+    bool doubles;
     uint64_t from_stride;
     uint64_t to_stride;
 };
@@ -68,11 +70,20 @@ struct tutti_seat {
     bool near_reads; /* a send within the host may come from the input */
     bool far_reads;  /* one to another host may */
     bool far_writes; /* messages to and from other hosts may use the output */
+    bool doubles;    /* a second result costs next to nothing, and a step of its own much */
     bool in_place;   /* the two overlap */
     bool skips_own;  /* as in tutti_call */
     enum tutti_space inner; /* for messages within the host */
     enum tutti_space outer; /* and between hosts */
 };
+
+TUTTI_INLINE bool tutti_seat_equals(const struct tutti_seat *a, const struct tutti_seat *b)
+{
+    return a->rank == b->rank && a->computes == b->computes && a->near_reads == b->near_reads &&
+           a->far_reads == b->far_reads && a->far_writes == b->far_writes &&
+           a->doubles == b->doubles && a->in_place == b->in_place && a->skips_own == b->skips_own &&
+           a->inner == b->inner && a->outer == b->outer;
+}
 
 /* Starts as zeros, and keeps its array from one chunk to the next. */
 struct tutti_program {

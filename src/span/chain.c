@@ -78,8 +78,9 @@ static int chain_launch(struct tutti_span *span, struct span_chain *chain, int s
     const struct tutti_seat seat = tutti_span_seat(span, call, chain->next.small);
     tutti_program_transfer(&flight->program, span->map, &seat, call, chain->at,
                            chain->next.frame.landed);
+    span->programmed = false;
     flight->model = chain->next;
-    flight->model.frame.company = (uint16_t)__builtin_popcountll(span->flying >> HALF);
+    flight->model.frame.company = (uint8_t)__builtin_popcountll(span->flying >> HALF);
     flight->chain = chain;
     chain->flights++;
     struct tutti_contact *contact = span->mail.contacts[call->peer];

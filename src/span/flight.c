@@ -35,7 +35,7 @@ static int flight_reserve(struct span_flight *flight)
 }
 
 /* The model counts the other flights, each of which is taken to send as much as this hop. */
-static uint16_t flight_company(const struct span_flight *flight, size_t index)
+static uint8_t flight_company(const struct span_flight *flight, size_t index)
 {
     enum {
         PLENTY = 16
@@ -47,7 +47,7 @@ static uint16_t flight_company(const struct span_flight *flight, size_t index)
         first--;
     while (end < flight->program.count && end - index < PLENTY && ops[end].kind == TUTTI_OP_SEND)
         end++;
-    return (uint16_t)((end - first) * (flight->model.frame.company + 1U) - 1);
+    return (uint8_t)tutti_min((end - first) * (flight->model.frame.company + 1U) - 1, UINT8_MAX);
 }
 
 /* The request is in no contact's list, and only counts what is pending. */
@@ -117,8 +117,12 @@ static struct tutti_work flight_work(const struct span_flight *flight, const str
                               .to = flight_address(flight, op->to),
                               .from_stride = op->from_stride,
                               .to_stride = op->to_stride};
-    if (op->kind == TUTTI_OP_COPY)
+    if (op->doubles)
+        work.also = flight_address(flight, op->also);
+    if (op->kind == TUTTI_OP_COPY) {
+        work.also = work.also == work.from ? NULL : work.also;
         return work;
+    }
     const bool finishes = op->flags & (TUTTI_FOLD_SCALES | TUTTI_FOLD_DIVIDES);
     work.call = flight->call;
     work.op = flight->call->op < TUTTI_AVG || finishes ? flight->call->op : TUTTI_SUM;
@@ -132,7 +136,7 @@ static struct tutti_work flight_work(const struct span_flight *flight, const str
 static bool flight_needs_gpu(const struct tutti_op *op)
 {
     const bool folds = op->kind == TUTTI_OP_FOLD;
-    return op->from.space != TUTTI_IN_HOST || op->to.space != TUTTI_IN_HOST ||
+    return op->from.space != TUTTI_IN_HOST || op->to.space != TUTTI_IN_HOST || op->doubles ||
            (folds && op->operand != TUTTI_NO_OPERAND && op->own.space != TUTTI_IN_HOST) ||
            (folds && op->bytes * (uint64_t)op->rows >= GPU_FOLD_BYTES);
 }
@@ -213,6 +217,18 @@ int tutti_flight_advance(struct tutti_span *span, struct span_flight *flight)
             flight->chain->flights--;
     }
     return rc;
+}
+
+bool tutti_flight_is_handed_over(const struct span_flight *flight)
+{
+    if (flight->worked < flight->program.count)
+        return false;
+    for (size_t i = flight->settled; i < flight->program.count; i++) {
+        if (flight->program.ops[i].kind == TUTTI_OP_SEND &&
+            (i >= flight->sent || !tutti_request_is_done(&flight->requests[i])))
+            return false;
+    }
+    return true;
 }
 
 const struct tutti_request *tutti_flight_waits(const struct span_flight *flight, size_t *index)

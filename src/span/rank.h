@@ -71,7 +71,9 @@ struct tutti_span {
     bool unfed;
     size_t begun; /* collectives of the batch */
     struct tutti_route route;
+    struct tutti_signature routed;
     struct tutti_seat seat;
+    bool programmed; /* the first flight still has the only program of that route and seat */
     uint64_t chunks; /* of the route, that have been started */
     struct span_flight flights[SPAN_SLOTS];
     uint64_t flying; /* a bit for each */
@@ -94,6 +96,8 @@ struct tutti_seat tutti_span_seat(const struct tutti_span *span, const struct tu
 int tutti_flight_start(struct tutti_span *span, struct span_flight *flight,
                        const struct tutti_call *call, uint64_t offset, uint64_t room);
 int tutti_flight_advance(struct tutti_span *span, struct span_flight *flight);
+/* Whether nothing is left but works that the mover has. */
+bool tutti_flight_is_handed_over(const struct span_flight *flight);
 /* The requests that have been started and are not done, one by one from *index on; then NULL. */
 const struct tutti_request *tutti_flight_waits(const struct span_flight *flight, size_t *index);
 /* Whether a request is of the hop that the flight has got to, or of an earlier one. */

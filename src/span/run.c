@@ -34,6 +34,7 @@ struct tutti_seat tutti_span_seat(const struct tutti_span *span, const struct tu
         .near_reads = !span->near.mover || (!small && span->mail.near),
         .far_reads = run_reaches(span, call->input, read, small),
         .far_writes = run_reaches(span, call->output, written, small),
+        .doubles = span->near.mover != NULL,
         .in_place = read && written && input < output + written && output < input + read,
         .skips_own = call->skips_own,
         .inner = !small && span->near.gpu.base ? TUTTI_IN_GPU : TUTTI_IN_HOST,
@@ -63,10 +64,37 @@ void tutti_span_start(struct tutti_span *span, const struct tutti_batch *batch,
     span->stall.since = 0;
 }
 
+static bool run_has_more(const struct tutti_span *span)
+{
+    return span->chain_count || span->begun < span->batch.count ||
+           span->chunks < span->route.chunks;
+}
+
 bool tutti_span_is_busy(const struct tutti_span *span)
 {
-    return span->flying || span->chain_count || span->begun < span->batch.count ||
-           span->chunks < span->route.chunks;
+    return span->flying || run_has_more(span);
+}
+
+bool tutti_span_is_handed_over(const struct tutti_span *span)
+{
+    bool handed = !run_has_more(span) && !(span->flying && span->mail.inquires);
+    for (uint64_t left = span->flying; left && handed; left &= left - 1)
+        handed = tutti_flight_is_handed_over(&span->flights[__builtin_ctzll(left)]);
+    return handed;
+}
+
+/* Programs repeat their calls, and planning one takes a twentieth of a small call's time. */
+static void run_plan(struct tutti_span *span, const struct tutti_call *call)
+{
+    const struct tutti_signature signature = tutti_call_signature(call);
+    const bool repeats = span->route.map && signature.bytes == span->routed.bytes &&
+                         signature.form == span->routed.form;
+    if (!repeats)
+        tutti_route_make(span->map, span->wire, call, &span->route);
+    const struct tutti_seat seat = tutti_span_seat(span, call, span->route.small);
+    span->programmed &= repeats && tutti_seat_equals(&seat, &span->seat);
+    span->routed = signature;
+    span->seat = seat;
 }
 
 static int run_begin(struct tutti_span *span)
@@ -76,10 +104,9 @@ static int run_begin(struct tutti_span *span)
         return tutti_chains_create(span);
     }
     const struct tutti_call *call = &span->batch.calls[span->begun++];
-    tutti_route_make(span->map, span->wire, call, &span->route);
-    span->seat = tutti_span_seat(span, call, span->route.small);
+    run_plan(span, call);
     span->chunks = 0;
-    return tutti_mail_begin(&span->mail, tutti_call_signature(call));
+    return tutti_mail_begin(&span->mail, span->routed);
 }
 
 static int run_chunk(struct tutti_span *span)
@@ -87,15 +114,17 @@ static int run_chunk(struct tutti_span *span)
     const struct tutti_call *call = &span->batch.calls[span->begun - 1];
     const uint64_t slot = span->chunks % SPAN_CHUNKS;
     struct span_flight *flight = &span->flights[slot];
-    tutti_program_collective(&flight->program, &span->route, &span->seat, span->chunks);
+    if (!span->programmed)
+        tutti_program_collective(&flight->program, &span->route, &span->seat, span->chunks);
+    span->programmed = span->route.chunks == 1;
     flight->chain = NULL;
     flight->model.small = span->route.small;
     /* Of a few chunks, about half are at the GPU or at a fold. */
     flight->model.frame = (struct tutti_frame){
-        .company = (uint16_t)tutti_excess(tutti_min(span->route.chunks / 2, SPAN_CHUNKS), 1),
+        .company = (uint8_t)tutti_excess(tutti_min(span->route.chunks / 2, SPAN_CHUNKS), 1),
         .number = span->mail.collectives,
         .tag = span->chunks++ << TUTTI_TAG_BITS,
-        .signature = tutti_call_signature(call),
+        .signature = span->routed,
         .value =
             call->scale_address ? tutti_scale_read(call->type, call->scale_address) : call->scale};
     const int rc = tutti_flight_start(span, flight, call, slot * span->scratch, span->scratch);

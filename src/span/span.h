@@ -80,6 +80,8 @@ bool tutti_span_is_small(const struct tutti_span *span, const struct tutti_call 
 void tutti_span_start(struct tutti_span *span, const struct tutti_batch *batch,
                       struct tutti_mover *mover);
 bool tutti_span_is_busy(const struct tutti_span *span);
+/* Whether the batch is done once the mover has finished the works that it has. */
+bool tutti_span_is_handed_over(const struct tutti_span *span);
 
 /*
  * The same for collectives whose buffers are not ready: until it is fed, the span only greets and

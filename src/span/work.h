@@ -16,6 +16,7 @@ struct tutti_work {
     uint64_t bytes;
     const char *from;
     char *to;
+    char *also; /* or NULL; only in a mover's work */
     const char *own;
     uint64_t from_stride;
     uint64_t to_stride;

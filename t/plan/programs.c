@@ -312,7 +312,8 @@ static void run_fold(const struct run *run, struct flight *flight, const struct 
 {
     struct job *job = &flight->task->job;
     struct operand *operands = check_allocate((size_t)op->rows, sizeof(*operands));
-    const struct spot result = flight_spot(run, flight, op->to);
+    const struct spot results[] = {flight_spot(run, flight, op->to),
+                                   flight_spot(run, flight, op->doubles ? op->also : op->to)};
     const uint64_t width = op->flags & TUTTI_FOLD_TO_WIDE ? (uint64_t)job->widening : 1;
     for (int i = 0; i < op->rows; i++) {
         const struct tutti_place row = tutti_place_after(op->from, (uint64_t)i * op->from_stride);
@@ -323,9 +324,9 @@ static void run_fold(const struct run *run, struct flight *flight, const struct 
         if (other->kind == TUTTI_OP_RECEIVE && other->operand >= 0 && other->operand < op->rows)
             operands[other->operand].scaler = other->peer;
     }
-    job_fold(job, operands, op->rows, op->flags, &result, 1, op->bytes);
+    job_fold(job, operands, op->rows, op->flags, results, 1 + op->doubles, op->bytes);
     if (!flight->task->seats[flight->rank].computes)
-        job_spoil(job, &result, op->bytes * width, tutti_round_up(op->bytes, 16) * width);
+        job_spoil(job, results, op->bytes * width, tutti_round_up(op->bytes, 16) * width);
     free(operands);
 }
 
@@ -336,6 +337,10 @@ static void run_local(struct run *run, struct flight *flight, size_t index)
     struct spot to = flight_spot(run, flight, op->to);
     if (op->kind == TUTTI_OP_FOLD)
         run_fold(run, flight, op);
+    if (op->kind == TUTTI_OP_COPY && op->doubles) {
+        const struct spot also = flight_spot(run, flight, op->also);
+        job_copy(&flight->task->job, &from, &also, op->bytes);
+    }
     for (int row = 0; op->kind == TUTTI_OP_COPY && row < op->rows; row++) {
         job_copy(&flight->task->job, &from, &to, op->bytes);
         from.place.offset += op->from_stride;

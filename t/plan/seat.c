@@ -12,6 +12,7 @@ static struct tutti_seat seat_random(bool small, bool peer_access, bool alone)
     if (small && !seat.computes)
         return seat;
     seat.near_reads = true;
+    seat.doubles = random_below(2);
     seat.far_reads = random_below(2);
     seat.far_writes = random_below(2);
     if (!seat.computes && peer_access)

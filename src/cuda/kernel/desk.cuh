@@ -74,7 +74,7 @@ struct desk {
     }
 
     /* Tiles are dealt to the teams, from a different one for each turn. */
-    DEV_INLINE void copy(tutti_gpu_move first, unsigned rows, uint64_t from_stride,
+    DEV_INLINE void copy(tutti_gpu_move first, char *also, unsigned rows, uint64_t from_stride,
                          uint64_t to_stride, unsigned turn) const
     {
         const unsigned even = first.bytes / notice.teams * rows;
@@ -83,11 +83,12 @@ struct desk {
         DEV_LOOP
         for (unsigned i = (self.index + turn) % notice.teams; i < tiles * rows; i += notice.teams) {
             const unsigned at = i % tiles * tile;
-            const tutti_gpu_move moves[2] = {{first.from + (int64_t)(i / tiles * from_stride) + at,
-                                              first.to + (int64_t)(i / tiles * to_stride) + at,
-                                              (uint32_t)tutti_min(tile, first.bytes - at)},
-                                             first};
-            mover{moves, dev_policy(false), dev_policy(false)}.copy<2>(1);
+            const tutti_gpu_move move = {first.from + (int64_t)(i / tiles * from_stride) + at,
+                                         first.to + (int64_t)(i / tiles * to_stride) + at,
+                                         (uint32_t)tutti_min(tile, first.bytes - at)};
+            const tutti_gpu_move moves[2] = {move,
+                                             {move.from, also ? also + at : also, move.bytes}};
+            mover{moves, dev_policy(false), dev_policy(false)}.copy<2>(also ? 2 : 1);
         }
     }
 
@@ -98,9 +99,18 @@ struct desk {
             DEV_LOOP
             for (unsigned part = first; part < end; part++) {
                 if (items[i].bounces[part].bytes)
-                    copy(items[i].bounces[part], 1, 0, 0, i + part);
+                    copy(items[i].bounces[part], nullptr, 1, 0, 0, i + part);
             }
         }
+    }
+
+    DEV_INLINE void store(const tutti_desk_command &command, char *to, uint64_t index,
+                          unsigned step, dev_vector result) const
+    {
+        if (command.narrows)
+            desk_narrow(command.type, to + index * step, result);
+        else
+            dev_store_vector_if(true, to + 16 * index, result, dev_policy(false));
     }
 
     DEV_INLINE void fold(const tutti_desk_command &command) const
@@ -127,10 +137,9 @@ struct desk {
                     return command.widens ? desk_widen(command.type, from)
                                           : dev_load_vector_if(true, from, dev_policy(false));
                 });
-            if (command.narrows)
-                desk_narrow(command.type, command.to + (uint64_t)i * step, result);
-            else
-                dev_store_vector_if(true, command.to + 16ULL * i, result, dev_policy(false));
+            store(command, command.to, i, step, result);
+            if (command.also)
+                store(command, command.also, i, step, result);
         }
     }
 
@@ -187,14 +196,16 @@ struct desk {
             const errand call = {self.view.state, self.calls, {}};
             /* Pairs with the release in desk_post(), or in pass_on(). */
             for (patience waiting;
-                 self.alive && (shared.posted = dev_acquire(orders()->posted)) / 2 <= self.calls;)
+                 self.alive && shared.posted / 2 <= self.calls &&
+                 (shared.posted = dev_acquire(orders()->posted)) / 2 <= self.calls;)
                 self.alive = !waiting.is_due() || !errand_is_called_off(call);
         }
         if (!self.sync())
             return 0;
-        if (shared.posted % 2)
+        const auto count = (unsigned)(shared.posted / 2 - shared.posted % 2 - self.calls);
+        if (!count)
             pass_on(shared.posted);
-        return shared.posted % 2 ? 0 : (unsigned)(shared.posted / 2 - self.calls);
+        return count;
     }
 
     DEV_INLINE void fetch(unsigned count)
@@ -223,7 +234,7 @@ struct desk {
                 if (command.folds)
                     fold(command);
                 else
-                    copy({command.from, command.to, (uint32_t)command.bytes},
+                    copy({command.from, command.to, (uint32_t)command.bytes}, command.also,
                          (unsigned)command.rows, command.from_stride, command.to_stride,
                          (unsigned)self.calls);
                 report();
@@ -234,6 +245,8 @@ struct desk {
     /* All teams share the first lane's count, as their number differs from launch to launch. */
     template <bool serves> DEV_INLINE void run(const tutti_desk_item *items)
     {
+        if (self.thread == 0)
+            shared.posted = 0;
         if (self.index > 0)
             self.calls =
                 dev_peek(&reinterpret_cast<tutti_gpu_counts *>(self.view.state + 1)->calls);

@@ -3,9 +3,9 @@
  * What the engine shares with the kernels of a rank that spans islands.
  *
  * Such a kernel decides nothing. It announces its calls on a board in pinned memory, carries out
- * the copies and folds that the engine then posts there, and ends when it is told to.
- * Announcements, commands and ends are numbered in one sequence. The board is all that the engine
- * goes by, so the replay of a graph is served as any launch is.
+ * the copies and folds that the engine then posts there, and ends when it is told to and has done
+ * them. Announcements, commands and ends are numbered in one sequence. The board is all that the
+ * engine goes by, so the replay of a graph is served as any launch is.
  */
 #ifndef TUTTI_CUDA_KERNEL_DESK_H
 #define TUTTI_CUDA_KERNEL_DESK_H
@@ -21,6 +21,7 @@ enum {
 struct tutti_desk_command {
     const char *from;
     char *to;
+    char *also; /* or NULL */
     const char *own;
     const uint64_t *scales; /* NULL if every row has this one: */
     uint64_t scale;
@@ -35,7 +36,7 @@ struct tutti_desk_command {
     uint8_t type;
     uint8_t widens;  /* the operands, on loading them */
     uint8_t narrows; /* the result */
-    uint64_t unused[3];
+    uint64_t unused[2];
 };
 
 struct tutti_desk_notice {
