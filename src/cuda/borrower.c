@@ -136,8 +136,11 @@ void tutti_borrower_drop(struct gpu_loans *loans, int owner)
         borrower_unmap(loans, mapping);
 }
 
-/* The owner may have left an offer behind. A kernel takes that up only if it makes one itself. */
-static void borrower_bury(struct gpu_loans *loans, int owner)
+/*
+ * The owner may have left an offer behind. A collective takes that up only if it makes one itself,
+ * but any receive may read a send's. So without a farewell the mappings stay until this rank ends.
+ */
+static void borrower_bury(struct gpu_loans *loans, int owner, bool farewell)
 {
     tutti_descriptor_close(&loans->incoming[owner].fd);
     pthread_mutex_lock(&loans->lock);
@@ -145,7 +148,7 @@ static void borrower_bury(struct gpu_loans *loans, int owner)
     for (struct gpu_loan *loan = LIST_FIRST(&loans->lent); loan; loan = LIST_NEXT(loan, link))
         tutti_loan_conceal(loans, loan);
     pthread_mutex_unlock(&loans->lock);
-    if (!tutti_loans_outlast(loans))
+    if (farewell && !tutti_loans_outlast(loans))
         tutti_borrower_drop(loans, owner);
 }
 
@@ -159,6 +162,10 @@ static int borrower_serve(struct gpu_loans *loans, int owner)
     int fd = -1;
     const int rc = tutti_socket_receive(&patience, socket, owner, &parcel, sizeof(parcel), &fd);
     tutti_descriptor_guard(fd);
+    if (!rc && parcel.kind == PARCEL_FAREWELL) {
+        borrower_bury(loans, owner, true);
+        return TUTTI_OK;
+    }
     if (!rc && parcel.kind != PARCEL_RECALL)
         address = borrower_map(loans, owner, &parcel, fd);
     else if (!rc && (recalled = borrower_find(loans, owner, parcel.serial)))
@@ -194,7 +201,7 @@ static void borrower_attend(struct gpu_loans *loans)
     const int ranks = loans->gpu->view.ranks;
     for (int owner = 0; owner < ranks; owner++) {
         if (loans->incoming[owner].revents && borrower_serve(loans, owner))
-            borrower_bury(loans, owner);
+            borrower_bury(loans, owner, false);
     }
     if (loans->incoming[ranks].revents)
         borrower_admit(loans, loans->incoming[ranks].fd);

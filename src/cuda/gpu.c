@@ -205,6 +205,7 @@ static void gpu_mark_dead(struct tutti_gpu *gpu)
     cu.cuStreamDestroy(stream);
 }
 
+/* Returns NULL unless the kernels have run to their end, which they do not in a failed context. */
 static void *gpu_quiesce(void *argument)
 {
     struct tutti_gpu *gpu = argument;
@@ -214,9 +215,9 @@ static void *gpu_quiesce(void *argument)
     tutti_scope_enter(&scope, gpu->place.context);
     tutti_scope_relax(&scope);
     gpu_mark_dead(gpu);
-    tutti_order_drain(gpu, NULL);
+    const int rc = tutti_order_drain(gpu, NULL);
     tutti_scope_leave(&scope);
-    return NULL;
+    return rc ? NULL : gpu;
 }
 
 static void *gpu_reclaim(void *argument)
@@ -225,11 +226,11 @@ static void *gpu_reclaim(void *argument)
     struct tutti_scope scope;
     if (gpu->halting)
         pthread_join(gpu->halter, NULL);
-    gpu_quiesce(gpu);
+    const bool drained = gpu_quiesce(gpu) != NULL;
     tutti_scope_enter(&scope, gpu->place.context);
     tutti_scope_relax(&scope);
     tutti_lull_remove(gpu);
-    tutti_loans_destroy(gpu->loans);
+    tutti_loans_destroy(gpu->loans, drained);
     if (gpu->view.state)
         cu.cuMemFree(tutti_device_pointer(gpu->view.state));
     tutti_desk_destroy(gpu->desk);

@@ -78,7 +78,7 @@ int tutti_loans_create(struct tutti_gpu *gpu, const struct gpu_card *cards,
     free(all);
     rc = tutti_bootstrap_agree(bootstrap, rc);
     if (rc) {
-        tutti_loans_destroy(gpu->loans);
+        tutti_loans_destroy(gpu->loans, true);
         gpu->loans = NULL;
     }
     return rc;
@@ -100,8 +100,9 @@ void tutti_gpu_allow_loans(struct tutti_gpu *gpu, struct tutti_bootstrap *near)
     tutti_scope_leave(&scope);
 }
 
-static void loans_stop(struct gpu_loans *loans)
+static void loans_stop(struct gpu_loans *loans, bool drained)
 {
+    static const struct gpu_parcel farewell = {.kind = PARCEL_FAREWELL};
     const int ranks = loans->gpu->view.ranks;
     pthread_mutex_lock(&loans->lock);
     atomic_store(&loans->member.aborted, true);
@@ -111,8 +112,11 @@ static void loans_stop(struct gpu_loans *loans)
     if (loans->lends)
         pthread_join(loans->lender, NULL);
     /* This is how the peers learn that every loan is over. */
-    for (int rank = 0; rank < ranks; rank++)
+    for (int rank = 0; rank < ranks; rank++) {
+        if (drained && loans->outgoing[rank] >= 0)
+            send(loans->outgoing[rank], &farewell, sizeof(farewell), MSG_NOSIGNAL | MSG_DONTWAIT);
         tutti_descriptor_close(&loans->outgoing[rank]);
+    }
     pthread_join(loans->borrower, NULL);
     for (int rank = 0; rank <= ranks; rank++) {
         tutti_descriptor_close(&loans->incoming[rank].fd);
@@ -129,12 +133,12 @@ static void loans_free_from(struct gpu_loan *loan)
     }
 }
 
-void tutti_loans_destroy(struct gpu_loans *loans)
+void tutti_loans_destroy(struct gpu_loans *loans, bool drained)
 {
     if (!loans)
         return;
     if (loans->borrows)
-        loans_stop(loans);
+        loans_stop(loans, drained);
     loans_free_from(LIST_FIRST(&loans->lent));
     loans_free_from(LIST_FIRST(&loans->spare));
     while (!SLIST_EMPTY(&loans->shelves)) {

@@ -30,6 +30,7 @@ enum gpu_parcel_kind {
     PARCEL_PLAIN,   /* a whole allocation of cuMemAlloc */
     PARCEL_MAPPING, /* one of the mappings of cuMem that lie under a loan, with its descriptor */
     PARCEL_RECALL,
+    PARCEL_FAREWELL, /* the lender's kernels have ended, and left no offer open; has no answer */
 };
 
 /* What a lender sends. The answer is where the borrower has the loan's first parcel, or 0. */

@@ -213,7 +213,8 @@ bool tutti_buffer_is_plain(CUdeviceptr address);
 /* loans.c. Creation is collective. Destruction accepts NULL, and follows the last kernel. */
 int tutti_loans_create(struct tutti_gpu *gpu, const struct gpu_card *cards,
                        struct tutti_bootstrap *bootstrap);
-void tutti_loans_destroy(struct gpu_loans *loans);
+/* drained says that the rank's kernels have run to their end. */
+void tutti_loans_destroy(struct gpu_loans *loans, bool drained);
 /* Gives the offers of a call that cites loans, unless one is not mapped. Only while launching. */
 bool tutti_loans_look_up(const struct tutti_gpu *gpu, const struct tutti_gpu_staged *op,
                          uint64_t *offers);

@@ -2,9 +2,10 @@
 /* Registered buffers on GPU ranks of one host, which peers in other processes map. */
 #include "config.h"
 
-#include "batch.h"
+#include "failure.h"
 #include "gpu.h"
 
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -303,6 +304,71 @@ static void case_abort(int kind)
     batch_destroy(batch);
 }
 
+/* The sender dies with its offer out, and the receiver comes only after it has seen that. */
+static void case_sender_killed(int)
+{
+    struct batch *batch = batch_of_message();
+    struct member *m = crew.members;
+    team_register();
+    await_direct(batch, NULL);
+    batch->round++;
+    batch_load(batch);
+    if (m->rank == 0) {
+        MUST(batch_call(batch, 0, m));
+        sleep_ms(100);
+        crew_expect_death();
+        crew_signal();
+        raise(SIGKILL);
+    }
+    crew_await(1);
+    sleep_ms(200);
+    const ncclResult_t result = outcome(batch, m);
+    if (result == ncclSuccess)
+        batch_check(batch);
+    else
+        expect_blame(result, ncclRemoteError, 0, "killed");
+    member_abort(m);
+    batch_destroy(batch);
+}
+
+/*
+ * Of rank 1's four teams, the first is about to read rank 0's offer when it finds rank 2's count
+ * wrong. It stands still until its abort, by when rank 0 has given up waiting for it, and has left.
+ */
+static void case_stalled_reader(int)
+{
+    const size_t bytes = 2 * COUNT;
+    struct batch *batch = batch_of_one(MEMORY_LIBRARY);
+    team_register();
+    await_direct(batch, NULL);
+    FOR_MEMBERS (m) {
+        unsigned char *data = m->arena.memory;
+        ncclComm_t comm = m->seats[0].comm;
+        if (m->rank != 1) {
+            MUST(ncclSend(data, m->rank ? 2 : bytes, ncclInt8, 1, comm, m->streams[0]));
+            sleep_ms(100);
+            crew_signal();
+            crew_await(3);
+            member_abort(m);
+            crew_signal();
+            continue;
+        }
+        crew_await(2);
+        MUST(ncclGroupStart());
+        MUST(ncclRecv(data, bytes, ncclInt8, 0, comm, m->streams[0]));
+        MUST(ncclSend(data + bytes, bytes, ncclInt8, 1, comm, m->streams[0]));
+        MUST(ncclRecv(data + 2 * bytes, bytes, ncclInt8, 1, comm, m->streams[0]));
+        MUST(ncclRecv(data + 3 * bytes, 1, ncclInt8, 2, comm, m->streams[0]));
+        expect_blame(outcome_await(m, ncclGroupEnd()), ncclInvalidUsage, 2, "ncclRecv");
+        crew_signal();
+        crew_await(5);
+        sleep_ms(200);
+        member_abort(m);
+        EXPECT(counter("faults") == 0);
+    }
+    batch_destroy(batch);
+}
+
 /* Rank 0 goes on with its communicator, but must not keep the memory of one that has left. */
 static void case_owner_leaves(int)
 {
@@ -455,6 +521,7 @@ void registered_register(void)
     registered_add(case_abort, MESSAGE, 2, NEEDS_PROCESSES, "abort-message");
     registered_add(case_ragged, 0, 3, 0, "ragged");
     registered_add(case_ragged, 2, 3, 0, "ragged-unequally");
+    registered_add(case_sender_killed, 0, 2, NEEDS_PROCESSES | FATAL, "sender-killed");
     registered_add(case_churn, 0, 3, NEEDS_PROCESSES, "churn");
     registered_add(case_churn, -1, 2, NEEDS_PROCESSES, "churn-in-graphs");
     registered_add(case_abort, 0, 2, NEEDS_PROCESSES, "abort");
@@ -468,6 +535,10 @@ void registered_register(void)
                            NEEDS_GPU | NEEDS_MODEL | NEEDS_ONE_HOST | NEEDS_PROCESSES | ISOLATED,
                            "TUTTI_PROTOCOL=direct FAKE_CUDA_FAIL=cuIpcOpenMemHandle", ""},
         "registered/refused");
+    case_add((struct test_case){case_stalled_reader, 0, 3,
+                                NEEDS_GPU | NEEDS_MODEL | NEEDS_ONE_HOST | NEEDS_PROCESSES | FATAL,
+                                "TUTTI_PROTOCOL=direct NCCL_MAX_CTAS=1", ""},
+             "registered/stalled-reader");
     case_add((struct test_case){case_nic, MEMORY_LIBRARY, 2,
                                 NEEDS_GPU | NEEDS_MODEL | NEEDS_ISLANDS, "", ""},
              "registered/gpudirect");

@@ -260,7 +260,8 @@ template <int width> DEV_INLINE void transfers_run(lane &self, const tutti_gpu_b
         const bool ready = mine.propose(move);
         if (self.thread < chains)
             self.table(0)[self.thread] = move;
-        if (!dev_team_sync<TUTTI_TEAM>(ready))
+        /* A failed chain has held the team until the abort, and another's offer may be gone. */
+        if (!dev_team_sync<TUTTI_TEAM>(ready) || (chains > 1 && !self.sync()))
             continue;
         transfers_mover(self, batch.channels, chains).copy<width>(chains);
         if (self.sync() && ready)
