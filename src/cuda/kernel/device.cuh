@@ -27,6 +27,15 @@ template <typename T> DEV_INLINE T dev_pin(T value)
     return value;
 }
 
+/*
+ * Keeps the compiler from mixing the accesses before and after. A wait for one of those that follow
+ * could otherwise land between two loads, and then waits for the first of them too.
+ */
+DEV_INLINE void dev_keep_apart()
+{
+    __syncwarp(__activemask());
+}
+
 /* Where a thread is. Grids and blocks have one dimension. */
 
 DEV_INLINE unsigned dev_thread()

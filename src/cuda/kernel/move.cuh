@@ -196,14 +196,16 @@ struct mover {
     DEV_INLINE void copy_group(const tutti_gpu_move *moves, int count, uint64_t kept) const
     {
         constexpr int rows = 16 / width;
+        const char *sources[width];
         int bytes[width];
         int longest = 0;
         unsigned ragged = 0;
         DEV_UNROLL
         for (int i = 0; i < width; i++) {
+            sources[i] = moves[i].from;
             bytes[i] = i < count ? (int)moves[i].bytes : 0;
             longest = bytes[i] > longest ? bytes[i] : longest;
-            ragged |= i < count ? (unsigned)(uint64_t)moves[i].from |
+            ragged |= i < count ? (unsigned)(uint64_t)sources[i] |
                                       (unsigned)(uint64_t)moves[i].to | bytes[i]
                                 : 0;
         }
@@ -215,9 +217,10 @@ struct mover {
             DEV_UNROLL
             for (int i = 0; i < 16; i++) {
                 const int row = i % rows * MOVE_ROW;
-                const char *from = moves[i / rows].from + (unsigned)at;
+                const char *from = sources[i / rows] + (unsigned)at;
                 vectors[i] = dev_load_vector_if(bytes[i / rows] - at > row, from + row, reading);
             }
+            dev_keep_apart();
             DEV_UNROLL
             for (int i = 0; i < 16; i++) {
                 const int row = i % rows * MOVE_ROW;
@@ -229,7 +232,7 @@ struct mover {
             DEV_UNROLL
             for (int i = 0; i < 16; i++) {
                 const int row = i % rows * MOVE_ROW;
-                char *to = const_cast<char *>(moves[i / rows].from) + (kept + (unsigned)at);
+                char *to = const_cast<char *>(sources[i / rows]) + (kept + (unsigned)at);
                 dev_store_vector_if(bytes[i / rows] - at > row, to + row, vectors[i], reading);
             }
         }

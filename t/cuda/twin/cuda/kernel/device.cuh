@@ -30,6 +30,10 @@ template <typename T> DEV_INLINE T dev_pin(T value)
     return value;
 }
 
+DEV_INLINE void dev_keep_apart()
+{
+}
+
 DEV_INLINE unsigned dev_thread()
 {
     return fake_here->thread;
