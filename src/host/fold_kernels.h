@@ -228,29 +228,39 @@ __attribute__((unused)) static FOLD_TARGET void kernel_gather(struct fold_pass *
     pass->bytes = sizeof(vec);
 }
 
-/* A plain copy. The shorter the loop, the more lines a core can wait for at once. */
-FOLD_INLINE void kernel_copy(const struct fold_pass *pass, bool streams)
+/* The shorter the loop, the more lines a core can wait for at once. */
+FOLD_INLINE void kernel_copy_to(const struct fold_pass *pass, void *copy, bool streams)
 {
     const char *const from = (const char *)pass->sources[0] + pass->offset;
-    char *const to = pass->result;
+    void *const result = pass->result;
     const size_t bytes = pass->bytes;
 #pragma GCC unroll 4
     for (size_t at = 0; at < bytes; at += sizeof(vec))
-        kernel_store(to, NULL, streams, at, vec_load(from, at));
+        kernel_store(result, copy, streams, at, vec_load(from, at));
+}
+
+/* Gives each form of a plain copy a loop without branches. */
+FOLD_INLINE void kernel_copy(const struct fold_pass *pass)
+{
+    if (pass->copy && pass->streams)
+        kernel_copy_to(pass, pass->copy, true);
+    else if (pass->copy)
+        kernel_copy_to(pass, pass->copy, false);
+    else if (pass->streams)
+        kernel_copy_to(pass, NULL, true);
+    else
+        kernel_copy_to(pass, NULL, false);
 }
 
 /* Two operands are worth a loop of their own, which has no tree to find its way through. */
 FOLD_INLINE void kernel_choose(enum tutti_type type, enum tutti_operator op,
                                const struct fold_pass *pass)
 {
-    const bool copies = type == TUTTI_U8 && op == TUTTI_SUM && pass->operands == 1 && !pass->copy;
     if (pass->operands == 2)
         kernel_run(type, op, 2, (const void *[FOLD_RADIX]){pass->sources[0], pass->sources[1]},
                    pass);
-    else if (copies && pass->streams)
-        kernel_copy(pass, true);
-    else if (copies)
-        kernel_copy(pass, false);
+    else if (type == TUTTI_U8 && op == TUTTI_SUM && pass->operands == 1)
+        kernel_copy(pass);
     else
         kernel_run(type, op, pass->operands, pass->sources, pass);
 }

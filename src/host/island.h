@@ -85,6 +85,7 @@ struct host_collective {
     struct tutti_signature planned; /* the call that those two are for */
     struct tutti_signature signature;
     bool streams; /* the output bypasses the cache */
+    char *kept; /* where the input goes as it is posted, or NULL if it is collected like the rest */
     uint64_t round;
     unsigned followers;      /* on offer */
     unsigned most_followers; /* for the rest of the batch */
@@ -199,13 +200,20 @@ TUTTI_INLINE bool tutti_host_aliases(const char *to, const void *from, uint64_t 
            ((uintptr_t)to - (uintptr_t)from - 1) % HOST_PAGE < HOST_CACHE_LINE - 1;
 }
 
+/* Copies in our own loop, also to a second place unless that is NULL. */
+TUTTI_INLINE void tutti_host_fan(const struct tutti_host *host, char *to, char *second,
+                                 const void *from, uint64_t bytes, bool streams)
+{
+    /* The sum of one operand is that operand. */
+    host->fold(&(struct tutti_fold){TUTTI_U8, TUTTI_SUM, 1, &from, .result = to, .copy = second,
+                                    .count = bytes, .streams = streams});
+}
+
 TUTTI_INLINE void tutti_host_copy(const struct tutti_host *host, char *to, const void *from,
                                   uint64_t bytes, bool streams)
 {
-    /* The sum of one operand is that operand. */
     if (streams || tutti_host_aliases(to, from, bytes))
-        host->fold(&(struct tutti_fold){TUTTI_U8, TUTTI_SUM, 1, &from, .result = to, .count = bytes,
-                                        .streams = streams});
+        tutti_host_fan(host, to, NULL, from, bytes, streams);
     else
         memcpy(to, from, bytes);
 }

@@ -60,14 +60,16 @@ TUTTI_INLINE void staged_step(struct tutti_host *host, const struct tutti_call *
         const int target = tutti_steps_member(step->to.first, i, host->shape.ranks);
         bytes = tutti_steps_bytes(step->extent, step->clips ? state->plan.piece : 0, target,
                                   stage.at, state->plan.chunk);
-        if (bytes == 0)
+        if (bytes == 0 || (state->kept && reads_own && member == host->member->rank))
             continue;
         const char *from = reads_own && member == host->member->rank
                                ? call->input + state->steps.own_offset + stage.at
                                : staged_address(stage, &step->from, member, host->rounds);
         char *to = step->folds ? NULL : staged_address(stage, &step->to, target, host->rounds + 1);
         host->operands[i] = from;
-        if (which == TUTTI_POST)
+        if (which == TUTTI_POST && state->kept)
+            tutti_host_fan(host, state->kept + stage.at, to, from, bytes, state->streams);
+        else if (which == TUTTI_POST)
             tutti_host_post_piece(host, staged_goes_one_way(&state->plan), to, from, bytes);
         else if (to && to != from)
             tutti_host_copy(host, to, from, bytes, streams);
@@ -91,6 +93,15 @@ static bool staged_streams(const struct tutti_host *host, const struct tutti_cal
            !tutti_range_holds((uintptr_t)call->input, input, (uintptr_t)call->output, output);
 }
 
+/* Between two ranks, an all-gather's own block is a third of the copying: one pass serves twice. */
+static char *staged_kept(const struct tutti_host *host, const struct tutti_call *call)
+{
+    if (call->kind != TUTTI_ALL_GATHER || !tutti_host_trades(host))
+        return NULL;
+    char *block = call->output + (uint64_t)host->member->rank * call->bytes;
+    return block == call->input ? NULL : block;
+}
+
 void tutti_host_staged_begin(struct tutti_host *host, const struct tutti_call *call)
 {
     struct host_collective *state = &host->collective;
@@ -101,6 +112,7 @@ void tutti_host_staged_begin(struct tutti_host *host, const struct tutti_call *c
         state->planned = state->signature;
     }
     state->streams = staged_streams(host, call);
+    state->kept = staged_kept(host, call);
 }
 
 bool tutti_host_staged_round(struct tutti_host *host, const struct tutti_call *call)
