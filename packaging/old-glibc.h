@@ -45,6 +45,8 @@ static inline int memfd_create(const char *name, unsigned flags)
 #if !__GLIBC_PREREQ(2, 24)
 #define _LINUX_IF_H
 #define IFF_LOWER_UP 0x10000
+/* Its tcp_info lacks the shortest round trip. With the smoothed one, fewer payloads are spliced. */
+#define tcpi_min_rtt tcpi_rtt
 #endif
 
 #if !__GLIBC_PREREQ(2, 26)
