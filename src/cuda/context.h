@@ -40,7 +40,7 @@ enum tutti_kernel {
     TUTTI_KERNEL_MUSTER,
     TUTTI_KERNEL_BATCH, /* from here on, each width of island has its own */
     TUTTI_KERNEL_SINGLE,
-    TUTTI_KERNEL_LONG, /* spans have none from here on */
+    TUTTI_KERNEL_LONG,  /* spans have none from here on */
     TUTTI_KERNEL_BRIEF, /* the first, by knack and then course */
     TUTTI_KERNELS = TUTTI_KERNEL_BRIEF + TUTTI_BRIEF_KERNELS,
 };
@@ -62,7 +62,7 @@ TUTTI_INLINE CUdeviceptr tutti_device_pointer(const void *address)
 
 TUTTI_INLINE void *tutti_device_address(CUdeviceptr pointer)
 {
-    return (void *)(uintptr_t)pointer; /* NOLINT(performance-no-int-to-ptr) */
+    return (void *)(uintptr_t)pointer;
 }
 
 #endif

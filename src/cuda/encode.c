@@ -90,7 +90,7 @@ static uint32_t encode_mark(const struct tutti_call *call)
         ARITHMETICS = TUTTI_TYPES * TUTTI_PREMULSUM,
         REDUCTIONS = (2 + TUTTI_FLAGGED_RANKS) * ARITHMETICS,
     };
-    _Static_assert(REDUCTIONS + TUTTI_SEND * TUTTI_FLAGGED_RANKS <= 1 << 10, "a form has ten bits");
+    static_assert(REDUCTIONS + TUTTI_SEND * TUTTI_FLAGGED_RANKS <= 1 << 10, "a form has ten bits");
     const bool reduces = tutti_traits[call->kind].reduces;
     if (!call->bytes || call->bytes >> 22 || call->guise ||
         (reduces && call->op == TUTTI_PREMULSUM))

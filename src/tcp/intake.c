@@ -22,10 +22,9 @@ enum {
     SHORT_LOOK = 256
 };
 
-void tutti_intake_admit(void *context, int fd)
+void tutti_intake_admit(void *, int fd)
 {
     struct tcp_intake *intake = calloc(1, sizeof(*intake));
-    (void)context;
     if (!intake) {
         close(fd);
         return;
