@@ -99,7 +99,9 @@ static char *staged_kept(const struct tutti_host *host, const struct tutti_call 
     if (call->kind != TUTTI_ALL_GATHER || !tutti_host_trades(host))
         return NULL;
     char *block = call->output + (uint64_t)host->member->rank * call->bytes;
-    return block == call->input ? NULL : block;
+    /* Loads that seem to follow their own stores stall that loop more than two plain ones. */
+    return block == call->input || tutti_host_aliases(block, call->input, call->bytes) ? NULL
+                                                                                       : block;
 }
 
 void tutti_host_staged_begin(struct tutti_host *host, const struct tutti_call *call)
