@@ -49,11 +49,11 @@ static struct run run_without(struct run run, int at, int gap)
 /* The hosts that a whole node of a level covers. */
 static int tree_hosts(const struct tutti_tree *tree, int level)
 {
-    const int later_hops = level - TUTTI_LEVEL_HOST - 1;
-    return later_hops < 0 ? 1 : tree->route->first_radix << 2 * later_hops;
+    int hosts = level > TUTTI_LEVEL_HOST ? tree->route->first_radix : 1;
+    for (int hop = TUTTI_LEVEL_HOST + 1; hop < level; hop++)
+        hosts *= TUTTI_RADIX;
+    return hosts;
 }
-
-static_assert(TUTTI_RADIX == 1 << 2, "tree_hosts() shifts by the radix");
 
 static struct tutti_node tree_above(const struct tutti_tree *tree, int level, int host, int index)
 {

@@ -40,38 +40,33 @@ static void parse_text(const char *text, ncclUniqueId *id)
         id->internal[i] = (char)((text[2 * i] - 'a') * 16 + text[2 * i + 1] - 'a');
 }
 
-struct pmi {
-    FILE *file;
-    char reply[LINE_BYTES];
-};
-
 /* Sends a line, which it frees, and returns the reply's value after the field, such as " rc=". */
-static const char *pmi_ask(struct pmi *pmi, char *request, const char *field)
+static const char *pmi_ask(FILE *file, char reply[LINE_BYTES], char *request, const char *field)
 {
-    *pmi->reply = '\0';
-    if (dprintf(fileno(pmi->file), "%s\n", request) > 0 &&
-        fgets(pmi->reply, sizeof(pmi->reply), pmi->file))
-        pmi->reply[strcspn(pmi->reply, "\n")] = '\0';
-    const char *code = strstr(pmi->reply, " rc=");
-    char *value = strstr(pmi->reply, field);
-    if (!value || (code && strtol(code + strlen(" rc="), NULL, 10)))
+    *reply = '\0';
+    const bool heard = dprintf(fileno(file), "%s\n", request) > 0 && fgets(reply, LINE_BYTES, file);
+    reply[strcspn(reply, "\n")] = '\0';
+    const char *code = strstr(reply, " rc=");
+    char *value = strstr(reply, field);
+    if (!heard || !value || (code && strtol(code + strlen(" rc="), NULL, 10)))
         command_die("PMI answered '%.40s' with '%s'; name rank 0's host with --rendezvous", request,
-                    pmi->reply);
+                    reply);
     free(request);
     value += strlen(field);
     value[strcspn(value, " ")] = '\0';
     return value;
 }
 
-#define PMI_ASK(field, ...) pmi_ask(&pmi, command_format(__VA_ARGS__), field)
+#define PMI_ASK(field, ...) pmi_ask(file, reply, command_format(__VA_ARGS__), field)
 
 bool bench_pmi_share_id(int rank, ncclUniqueId *id)
 {
     const char *number = getenv("PMI_FD");
     if (!number)
         return false;
-    struct pmi pmi = {.file = fdopen((int)command_parse_number("PMI_FD", number, 0, INT_MAX), "r")};
-    if (!pmi.file)
+    char reply[LINE_BYTES];
+    FILE *file = fdopen((int)command_parse_number("PMI_FD", number, 0, INT_MAX), "r");
+    if (!file)
         command_die("PMI_FD is not open; name rank 0's host with --rendezvous");
     PMI_ASK("cmd=", "cmd=init pmi_version=1 pmi_subversion=1");
     char *store = command_format("%s", PMI_ASK(" kvsname=", "cmd=get_my_kvsname"));
@@ -84,7 +79,7 @@ bool bench_pmi_share_id(int rank, ncclUniqueId *id)
     parse_text(PMI_ASK(" value=", "cmd=get kvsname=%s key=" KEY, store), id);
     PMI_ASK("cmd=", "cmd=finalize");
     free(store);
-    fclose(pmi.file);
+    fclose(file);
     return true;
 }
 

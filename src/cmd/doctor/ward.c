@@ -67,11 +67,11 @@ const char *doctor_read(char line[DOCTOR_LINE], const char *format, ...)
     vsnprintf(path, sizeof(path), format, arguments);
     va_end(arguments);
     FILE *file = fopen(path, "re");
-    if (!file || !fgets(line, DOCTOR_LINE, file))
-        *line = '\0';
+    *line = '\0';
+    if (file && fgets(line, DOCTOR_LINE, file))
+        line[strcspn(line, "\n")] = '\0';
     if (file)
         fclose(file);
-    line[strcspn(line, "\n")] = '\0';
     return line;
 }
 
