@@ -63,11 +63,13 @@ template <int width> DEV_INLINE void run_batch(const tutti_gpu_batch &args)
     self.leave();
 }
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): format is a type */
 #define BRIEF_KERNEL(width, name, course, format)                       \
     DEV_KERNEL(tutti_##name##_##width, tutti_gpu_single)                \
     {                                                                   \
         run_single<width, 1, flagged_brief_form<course, format>>(args); \
     }
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 #define BRIEF_KERNELS(width, name, format)                         \
     BRIEF_KERNEL(width, spread_##name, TUTTI_SPREAD, format)       \

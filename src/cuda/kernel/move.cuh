@@ -205,8 +205,8 @@ struct mover {
             sources[i] = moves[i].from;
             bytes[i] = i < count ? (int)moves[i].bytes : 0;
             longest = bytes[i] > longest ? bytes[i] : longest;
-            ragged |= i < count ? (unsigned)(uint64_t)sources[i] |
-                                      (unsigned)(uint64_t)moves[i].to | bytes[i]
+            ragged |= i < count ? (unsigned)(uint64_t)sources[i] | (unsigned)(uint64_t)moves[i].to |
+                                      bytes[i]
                                 : 0;
         }
         if (__builtin_expect(ragged % 16 != 0, 0))

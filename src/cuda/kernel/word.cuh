@@ -75,8 +75,8 @@ DEV_INLINE void words_load(const char *from, words<count> (&loaded)[rows], bool 
     DEV_UNROLL
     for (int n = 0; n < rows * count; n++) {
         const word_places places = places_of(n / count);
-        loaded[n / count].of[n % count] = dev_load_word_if(places.has(n % count, tidy, clips),
-                                                           from + (unsigned)places.place(n % count));
+        loaded[n / count].of[n % count] = dev_load_word_if(
+            places.has(n % count, tidy, clips), from + (unsigned)places.place(n % count));
     }
     if (__builtin_expect(tidy, 1))
         return;
@@ -92,8 +92,8 @@ DEV_INLINE void words_store(char *to, const words<count> (&stored)[rows], bool t
     DEV_UNROLL
     for (int n = 0; n < rows * count; n++) {
         const word_places places = places_of(n / count);
-        dev_store_word_if(places.has(n % count, tidy, clips), to + (unsigned)places.place(n % count),
-                          stored[n / count].of[n % count]);
+        dev_store_word_if(places.has(n % count, tidy, clips),
+                          to + (unsigned)places.place(n % count), stored[n / count].of[n % count]);
     }
     if (__builtin_expect(tidy, 1))
         return;
