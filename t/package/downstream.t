@@ -146,7 +146,7 @@ check "options" completes "--against --against-env" bench --ag
 check "every one of them" completes "$(options run | xargs) --help" run --
 check "choices in an option's name" completes "gpu host" bench --device ''
 check "choices in its text, over two lines" completes "float f8e4m3 f8e5m2" bench -d f
-check "choices before a remark" completes "gpu p2p network host" bench --suite ''
+check "choices before a remark" completes "gpu p2p network host corners" bench --suite ''
 check "collectives" completes "all_reduce all_gather alltoall" bench al
 check "also after a switch" completes "reduce reduce_scatter" bench --graph re
 check "a file is left to the shell" completes "" bench --against ''
