@@ -9,8 +9,8 @@
 #include "net/ledger.h"
 #include "util/sync.h"
 
-_Static_assert(sizeof(struct tutti_desk_command) == 128, "a team fetches whole commands");
-_Static_assert(sizeof(struct tutti_desk_batch) <= 4096, "kernels take 4 KiB of parameters");
+static_assert(sizeof(struct tutti_desk_command) == 128, "a team fetches whole commands");
+static_assert(sizeof(struct tutti_desk_batch) <= 4096, "kernels take 4 KiB of parameters");
 
 static void desk_post(struct gpu_desk *desk, bool ends)
 {
