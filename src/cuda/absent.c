@@ -14,8 +14,7 @@ static int absent_refuse(void)
                                        "--with-cuda, or set TUTTI_DEVICE=host to use host memory");
 }
 
-int tutti_gpu_locate(const struct tutti_settings *settings, int device,
-                     struct tutti_gpu_place *place)
+int tutti_gpu_locate(const struct tutti_settings *settings, int, struct tutti_gpu_place *place)
 {
     *place = (struct tutti_gpu_place){NULL, -1};
     /* Where there is a GPU, the program's buffers are probably on it. */
