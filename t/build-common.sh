@@ -123,7 +123,7 @@ for word; do
     conftest.cu) case "\$*" in *\${MOCK_NVCC_NEEDS-}*) ;; *) echo 'unsupported GNU version' && exit 1 ;; esac ;;
     *=compute_*)
         case ' $* ' in
-        *" \$(echo "\$word" | sed 's/^[^_]*_\([0-9]*\).*/\1/') "*) ;;
+        *" \$(echo "\$word" | sed 's/.*_\([0-9]*\).*/\1/') "*) ;;
         *) echo 'Unsupported gpu architecture' && exit 1 ;;
         esac
     esac

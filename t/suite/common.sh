@@ -40,6 +40,8 @@ use_test_driver() {
         skip_all "this build has no CUDA"
     LD_LIBRARY_PATH=$TUTTI_BUILDDIR/t/cuda/.libs:$LD_LIBRARY_PATH
     unset CUDA_VISIBLE_DEVICES
+    # AddressSanitizer would map a second stack for every thread of every kernel.
+    export ASAN_OPTIONS="detect_stack_use_after_return=0:${ASAN_OPTIONS-}"
 }
 
 # suite ARGUMENT...: becomes the suite, under TUTTI_TEST_WRAPPER if that is set.
