@@ -134,6 +134,9 @@ static bool buffer_is_shared(const struct tutti_gpu *gpu, const char *buffer, ui
         return false;
     if (kind.plain && !kind.pool)
         return kind.context == gpu->place.context;
+    /* Asking about access must not spoil a capture. */
+    struct tutti_scope scope = {0};
+    tutti_scope_relax(&scope);
     bool shared = true;
     for (int i = 0; i < gpu->peer_device_count && shared; i++) {
         CUmemLocation device = tutti_memory_access(gpu->peer_devices[i]).location;
@@ -142,6 +145,7 @@ static bool buffer_is_shared(const struct tutti_gpu *gpu, const char *buffer, ui
                                  access == CU_MEM_ACCESS_FLAGS_PROT_READWRITE
                            : buffer_is_granted(address, bytes, &device);
     }
+    tutti_scope_leave(&scope);
     return shared;
 }
 
@@ -161,9 +165,8 @@ bool tutti_buffers_offer(const struct tutti_gpu *gpu, const struct tutti_call *c
 
 void tutti_buffers_offer_send(const struct tutti_gpu *gpu, struct tutti_gpu_transfer *send)
 {
-    if (gpu->loans && !gpu->peer_devices)
-        tutti_loans_cite_send(gpu, send);
-    else if (buffer_is_shared(gpu, send->input, send->bytes))
+    /* Another process's memory could go away with its owner, under a receiver that comes late. */
+    if (gpu->peer_devices && buffer_is_shared(gpu, send->input, send->bytes))
         send->offer = (uintptr_t)send->input;
 }
 

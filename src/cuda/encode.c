@@ -141,8 +141,9 @@ static enum tutti_kernel encode_brief(enum tutti_gpu_knack knack, unsigned cours
 enum tutti_kernel tutti_encode_kernel(const struct tutti_gpu_flagged *op)
 {
     const struct tutti_gpu_fold *fold = &op->call.fold;
+    /* A peer may run the call in a batch, and then relays each row before it sends the next. */
     if (op->call.chunk > 8 * TUTTI_TEAM)
-        return TUTTI_KERNEL_LONG;
+        return op->course == TUTTI_RELAYED ? TUTTI_KERNEL_SINGLE : TUTTI_KERNEL_LONG;
     if (!op->mark || fold->method != TUTTI_METHOD_ADD || fold->divides)
         return TUTTI_KERNEL_SINGLE;
     switch (fold->format) {

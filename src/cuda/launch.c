@@ -151,13 +151,6 @@ static int launch_with_transfers(struct launcher *launcher, const struct tutti_c
     struct tutti_gpu_transfer *transfers;
     const int rc = launch_reserve(launcher, count * sizeof(*transfers), (void **)&transfers);
     pending->channels.positions = tutti_encode_transfers(launcher->gpu, calls, count, transfers);
-    pending->channels.transfers = (uint32_t)count;
-    for (struct tutti_gpu_transfer *send = transfers; send < transfers + count; send++) {
-        if (send->serial && launcher->turn.captured)
-            pending->docket_offset = launcher->gpu->docket_offset;
-        else if (send->serial)
-            launcher->borrowed |= tutti_loans_look_up_send(send);
-    }
     launcher->lanes = (unsigned)tutti_max(
         launcher->lanes, tutti_min(pending->channels.positions, launcher->gpu->shape.lanes));
     return rc ? rc : launch_flush(launcher);

@@ -414,16 +414,6 @@ bool tutti_loans_cite(const struct tutti_gpu *gpu, const struct tutti_call *call
     return lent;
 }
 
-void tutti_loans_cite_send(const struct tutti_gpu *gpu, struct tutti_gpu_transfer *send)
-{
-    struct gpu_loans *loans = gpu->loans;
-    if (atomic_load_explicit(&loans->count, memory_order_relaxed) == 0)
-        return;
-    pthread_mutex_lock(&loans->lock);
-    loans_cite_buffer(loans, send->input, send->bytes, &send->record, &send->serial);
-    pthread_mutex_unlock(&loans->lock);
-}
-
 /* Says whether a peer has mapped a buffer, and where. One that a call does not use has no record.
  */
 static bool loans_read(const uint64_t *record, uint32_t serial, int peer, const char *buffer,
@@ -445,16 +435,5 @@ bool tutti_loans_look_up(const struct tutti_gpu *gpu, const struct tutti_gpu_sta
     for (int i = 0; i < 2 * gpu->view.ranks; i++)
         mapped &=
             loans_read(op->records[i % 2], op->serials[i % 2], i / 2, buffers[i % 2], &offers[i]);
-    return mapped;
-}
-
-bool tutti_loans_look_up_send(struct tutti_gpu_transfer *send)
-{
-    uint64_t offer;
-    /* As above. */
-    tutti_fence();
-    const bool mapped = loans_read(send->record, send->serial, send->peer, send->input, &offer);
-    send->offer = mapped ? offer : 0;
-    send->serial = 0;
     return mapped;
 }

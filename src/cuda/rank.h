@@ -203,7 +203,7 @@ int tutti_memory_import(int fd, CUmemGenericAllocationHandle *handle);
 int tutti_buffers_admit(struct tutti_gpu *gpu, struct tutti_call *call, CUstream stream);
 bool tutti_buffers_offer(const struct tutti_gpu *gpu, const struct tutti_call *call,
                          struct tutti_gpu_staged *op);
-/* Gives a send its offer, or a record to find it in, if its receiver may be able to read it. */
+/* Gives a send its offer, if its receiver is in this process and can read it. */
 void tutti_buffers_offer_send(const struct tutti_gpu *gpu, struct tutti_gpu_transfer *send);
 /* Lets the rank reach the plain allocations of another context. */
 int tutti_buffers_reach(const struct tutti_gpu *gpu, CUcontext owner);
@@ -221,9 +221,6 @@ bool tutti_loans_look_up(const struct tutti_gpu *gpu, const struct tutti_gpu_sta
 /* If a call's buffers are lent, has its kernel look them up in the docket's first row. */
 bool tutti_loans_cite(const struct tutti_gpu *gpu, const struct tutti_call *call,
                       struct tutti_gpu_staged *op);
-/* The same two for a send. */
-bool tutti_loans_look_up_send(struct tutti_gpu_transfer *send);
-void tutti_loans_cite_send(const struct tutti_gpu *gpu, struct tutti_gpu_transfer *send);
 
 /* order.c */
 int tutti_order_create(struct gpu_order *order);

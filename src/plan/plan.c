@@ -60,10 +60,12 @@ static bool plan_try_flagged(const struct tutti_shape *shape, struct tutti_plan 
     const uint64_t one = peers * plan->extent;
     const uint64_t two = 2 * peers * piece;
     const bool automatic = shape->forced == TUTTI_PROTOCOL_AUTO;
-    const bool crowds = plan->extent > (uint64_t)FLAGGED_GRAIN * shape->lanes;
-    const bool relays = plan_can_relay(plan) &&
-                        (automatic ? one > two + shape->flagged_hop || (crowds && plan->reduces)
-                                   : shape->forced == TUTTI_PROTOCOL_TWO_STEPS);
+    /* A relay takes two trips for each row of words, so it pays for one row, or two at most. */
+    const uint64_t row = (uint64_t)FLAGGED_GRAIN * shape->lanes;
+    const bool saves = one > two + shape->flagged_hop || (plan->reduces && plan->extent > row);
+    const bool relays =
+        plan_can_relay(plan) && (automatic ? saves && piece <= (peers > 1 ? 2 : 1) * row
+                                           : shape->forced == TUTTI_PROTOCOL_TWO_STEPS);
     const uint64_t slot = relays ? shape->flagged / 2 : shape->flagged;
     if ((relays ? piece : plan->extent) > slot * shape->lanes ||
         (automatic && (relays ? two : one) > shape->flagged_most))

@@ -187,6 +187,22 @@ static void case_ragged(int rank_shift)
     }
 }
 
+/* Two ranks have a message in the call's launch and the third has not, so their kernels differ. */
+static void case_unlike_launches(int)
+{
+    for (size_t count = 1000; count < COUNT; count *= 3) {
+        struct batch *batch = batch_create();
+        batch_add(batch, (struct op){.type = ncclFloat32, .count = count});
+        batch_add(batch,
+                  (struct op){
+                      .kind = MESSAGE, .type = ncclFloat32, .count = 1, .peer = 1, .joined = true});
+        batch_load(batch);
+        batch_issue(batch, 0, batch->count);
+        batch_check(batch);
+        batch_destroy(batch);
+    }
+}
+
 /* One rank's choice sends all back to staging, and its peers let go of its memory. */
 static void case_comes_and_goes(int memory)
 {
@@ -205,9 +221,9 @@ static void case_comes_and_goes(int memory)
 }
 
 /* The graph outlives its registrations, and their records then serve others. */
-static void case_graph(int kind)
+static void case_graph(int)
 {
-    struct batch *batch = kind == MESSAGE ? batch_of_message() : batch_of_one(MEMORY_PLAIN);
+    struct batch *batch = batch_of_one(MEMORY_PLAIN);
     struct handles handles = team_register();
     const struct graphs graphs = graphs_capture(batch, 0, 1, false);
     await_direct(batch, &graphs);
@@ -277,6 +293,10 @@ static void case_freed(int memory)
 /* As PyTorch's watchdog does it. The peer comes later, and finds an offer that was withdrawn. */
 static void case_abort(int kind)
 {
+    if (kind == MESSAGE && suite.layout.processes > 1) {
+        skip("messages are offered only within a process");
+        return;
+    }
     struct batch *batch = kind == MESSAGE ? batch_of_message() : batch_of_one(MEMORY_PLAIN);
     const long long resting = allocations_at_rest(batch);
     struct handles handles = team_register();
@@ -304,13 +324,13 @@ static void case_abort(int kind)
     batch_destroy(batch);
 }
 
-/* The sender dies with its offer out, and the receiver comes only after it has seen that. */
+/* A sender dies, and its registered memory with it. The receiver comes only after that. */
 static void case_sender_killed(int)
 {
     struct batch *batch = batch_of_message();
     struct member *m = crew.members;
     team_register();
-    await_direct(batch, NULL);
+    sleep_ms(100);
     batch->round++;
     batch_load(batch);
     if (m->rank == 0) {
@@ -337,8 +357,12 @@ static void case_sender_killed(int)
  */
 static void case_stalled_reader(int)
 {
+    if (suite.layout.processes > 1) {
+        skip("messages are offered only within a process");
+        return;
+    }
     const size_t bytes = 2 * COUNT;
-    struct batch *batch = batch_of_one(MEMORY_LIBRARY);
+    struct batch *batch = batch_of_one(MEMORY_PLAIN);
     team_register();
     await_direct(batch, NULL);
     FOR_MEMBERS (m) {
@@ -517,11 +541,15 @@ void registered_register(void)
         registered_add(case_freed, memory, 2, NEEDS_PROCESSES, "freed");
     }
     registered_add(case_graph, 0, 2, NEEDS_PROCESSES, "graph");
-    registered_add(case_graph, MESSAGE, 2, NEEDS_PROCESSES, "graph-of-message");
-    registered_add(case_abort, MESSAGE, 2, NEEDS_PROCESSES, "abort-message");
+    registered_add(case_abort, MESSAGE, 2, NEEDS_THREADS, "abort-message");
+    case_add((struct test_case){case_unlike_launches, 0, 3, NEEDS_GPU | NEEDS_ONE_HOST,
+                                "TUTTI_PROTOCOL=twostep", ""},
+             "protocol/unlike-launches");
     registered_add(case_ragged, 0, 3, 0, "ragged");
     registered_add(case_ragged, 2, 3, 0, "ragged-unequally");
-    registered_add(case_sender_killed, 0, 2, NEEDS_PROCESSES | FATAL, "sender-killed");
+    case_add((struct test_case){case_sender_killed, 0, 2,
+                                NEEDS_GPU | NEEDS_ONE_HOST | NEEDS_PROCESSES | FATAL, "", ""},
+             "fatal/registered-sender-killed");
     registered_add(case_churn, 0, 3, NEEDS_PROCESSES, "churn");
     registered_add(case_churn, -1, 2, NEEDS_PROCESSES, "churn-in-graphs");
     registered_add(case_abort, 0, 2, NEEDS_PROCESSES, "abort");
@@ -536,7 +564,7 @@ void registered_register(void)
                            "TUTTI_PROTOCOL=direct FAKE_CUDA_FAIL=cuIpcOpenMemHandle", ""},
         "registered/refused");
     case_add((struct test_case){case_stalled_reader, 0, 3,
-                                NEEDS_GPU | NEEDS_MODEL | NEEDS_ONE_HOST | NEEDS_PROCESSES | FATAL,
+                                NEEDS_GPU | NEEDS_MODEL | NEEDS_ONE_HOST | NEEDS_THREADS | FATAL,
                                 "TUTTI_PROTOCOL=direct NCCL_MAX_CTAS=1", ""},
              "registered/stalled-reader");
     case_add((struct test_case){case_nic, MEMORY_LIBRARY, 2,

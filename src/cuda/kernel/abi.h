@@ -103,7 +103,6 @@ struct tutti_gpu_docket {
     uint64_t turn;    /* the same, once the answers are there */
     uint64_t through; /* teams */
     uint64_t unused;
-    uint64_t sends[TUTTI_TEAM]; /* the offer of each of the launch's transfers, or 0 */
 };
 
 /*
@@ -140,8 +139,6 @@ struct tutti_gpu_channels {
     uint32_t count; /* to each peer */
     uint32_t slot;
     uint32_t positions; /* the channels of all of a launch's chains together */
-    uint32_t transfers; /* of the launch */
-    uint32_t unused;
 };
 
 /* How elements are laid out and combined. Signedness and max become masks, to keep code small. */
@@ -291,12 +288,10 @@ struct tutti_gpu_transfer {
     const char *input;
     union {
         char *output;
-        uint64_t offer;         /* a send's input, as its receiver addresses it; or 0 */
-        const uint64_t *record; /* with a serial: as in tutti_gpu_staged, to find the offer */
+        uint64_t offer; /* a send's input, as its receiver addresses it; or 0 */
     };
     uint64_t bytes;
     uint64_t share;
-    uint32_t serial;
     uint32_t first;
     uint16_t width;    /* channels of the chain's widest transfer */
     uint16_t channels; /* of this one */
@@ -321,8 +316,6 @@ enum {
     TUTTI_BATCH_TRANSFERS = TUTTI_BATCH_BYTES / sizeof(struct tutti_gpu_transfer),
     TUTTI_BATCH_STAGED = TUTTI_BATCH_BYTES / sizeof(struct tutti_gpu_staged),
 };
-
-static_assert(TUTTI_BATCH_TRANSFERS <= (int)TUTTI_TEAM, "a thread looks up each transfer");
 
 struct tutti_gpu_batch {
     struct tutti_gpu_view view;

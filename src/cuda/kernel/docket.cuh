@@ -33,19 +33,6 @@ DEV_INLINE void docket_enter(const tutti_gpu_staged &op, int ranks, int thread)
         dev_poke(op.found, TUTTI_NO_OFFER);
 }
 
-DEV_INLINE void docket_enter_send(const tutti_gpu_transfer &send, uint64_t *found)
-{
-    const dev_vector cell =
-        dev_peek_pair_if(true, reinterpret_cast<const dev_vector *>(send.record) + send.peer);
-    dev_poke(found, cell_has(cell, send.serial) ? (uint64_t)send.input + cell_payload(cell) : 0);
-}
-
-DEV_INLINE const tutti_gpu_transfer *batch_transfers(const tutti_gpu_batch &args)
-{
-    return reinterpret_cast<const tutti_gpu_transfer *>(reinterpret_cast<const char *>(args.items) +
-                                                        args.collective_bytes);
-}
-
 DEV_INLINE tutti_gpu_docket *docket_of(const tutti_gpu_batch &args)
 {
     return reinterpret_cast<tutti_gpu_docket *>(reinterpret_cast<char *>(args.view.state) +
@@ -77,15 +64,11 @@ DEV_INLINE void docket_open(const lane &self, const tutti_gpu_batch &args)
         if (op->call.size >= sizeof(*op) && op->found)
             docket_enter(*op, args.view.ranks, self.thread);
     }
-    const tutti_gpu_transfer *transfer = batch_transfers(args) + self.thread;
-    if ((unsigned)self.thread < args.channels.transfers && transfer->serial)
-        docket_enter_send(*transfer, docket->sends + self.thread);
-    dev_team_sync<TUTTI_TEAM>(false);
     if (self.thread == 0)
         dev_release(&docket->turn, turn);
 }
 
-/* Follows a barrier. The turn ends with the last lane's calls, and so with the peers'. */
+/* Follows a barrier. The turn ends with the last lane's collectives, and so with the peers'. */
 DEV_INLINE void docket_close(const lane &self, const tutti_gpu_batch &args)
 {
     tutti_gpu_docket *docket = docket_of(args);

@@ -54,10 +54,10 @@ template <int width> DEV_INLINE void run_batch(const tutti_gpu_batch &args)
                                                 *reinterpret_cast<const tutti_gpu_flagged *>(call))
                 .run();
     }
-    if (args.channels.positions)
-        transfers_run<width>(self, args);
     if (__builtin_expect(args.docket_offset != 0, 0))
         docket_close(self, args);
+    if (args.channels.positions)
+        transfers_run<width>(self, args);
     if (self.thread == 0)
         dev_poke(&self.counts()->signals, signals);
     self.leave();

@@ -10,9 +10,14 @@
 #ifndef TUTTI_CUDA_KERNEL_TRANSFER_CUH
 #define TUTTI_CUDA_KERNEL_TRANSFER_CUH
 
-#include "cuda/kernel/docket.cuh"
 #include "cuda/kernel/lane.cuh"
 #include "cuda/kernel/move.cuh"
+
+DEV_INLINE const tutti_gpu_transfer *batch_transfers(const tutti_gpu_batch &args)
+{
+    return reinterpret_cast<const tutti_gpu_transfer *>(reinterpret_cast<const char *>(args.items) +
+                                                        args.collective_bytes);
+}
 
 /* One channel of one chain. */
 struct chain {
@@ -134,9 +139,7 @@ struct chain {
             return false;
         if (offer || done > 0)
             return true;
-        offer = transfer->serial
-                    ? dev_peek(docket_of(batch)->sends + (transfer - batch_transfers(batch)))
-                    : transfer->offer;
+        offer = transfer->offer;
         if (offer)
             post(offer + channel * transfer->share);
         return !offer;
