@@ -11,7 +11,8 @@ use_test_driver
 export NCCL_IB_DISABLE=1
 if is_quick; then
     suite -b model -N host -P tcp -t 24 -H 0,1,1 3x1x1 ranks/3 'group/*' 'graph/*' 'hosts/*' \
-        comm/queries comm/registered-calls 'failure/peer-*' 'failure/abort-*' 'model/*leaks*' \
+        '!hosts/*two*' comm/queries comm/registered-calls 'failure/peer-*' 'failure/abort-*' \
+        'model/*leaks*' \
         -H 0,1 2x2x1 random/mixed 'stream/*' 'failure/mismatch-*count' \
         -M 1 -H 0,0,1 3x1x1 ranks/3 group/mixed comm/queries 'comm/*-cycles'
 fi

@@ -21,9 +21,6 @@ check "host ranks, 2 + 2" suite -P verbs -H 0,1 4x1x1 -- ranks/4 'all*/threshold
     comm/registered-calls hosts/root-runs-ahead 'failure/peer-*' \
     failure/{mismatch-count,abort-large-call} fatal/{killed-mid-transfer,early-exit} \
     campaign/{kill,abort}-00
-check "host ranks, 1 + 2, so 4 rails against 2" suite -P verbs -H 0,1,1 3x1x1 -- ranks/3 group/mixed \
-    sided/relay
-check "host ranks that share a process" suite -P verbs -H 0,1 2x2x1 -- ranks/4 comm/abort-cycles
 
 direct=(-b model -P 'verbs, GPUDirect')
 staged=(-b model -P verbs -e NCCL_NET_GDR_LEVEL=LOC)
@@ -32,8 +29,10 @@ check_gpu "GPUDirect, 2 + 2" suite "${direct[@]}" -H 0,1 4x1x1 -- ranks/4 allred
 check_gpu "GPUDirect, 1 + 2" suite "${direct[@]}" -H 0,1,1 3x1x1 -- ranks/3 comm/registered-calls \
     members/suspend-graph registered/gpudirect sided/direct-plain
 check_gpu "staged, 1 + 2" suite "${staged[@]}" -H 0,1,1 3x1x1 -- ranks/3 graph/group
-check_gpu "GPU and host ranks on each host" suite -b model -M 1,2 -H 0,1 4x1x1 -- ranks/4
 if is_full; then
+    check "host ranks, 1 + 2, so 4 rails against 2" suite -P verbs -H 0,1,1 3x1x1 --
+    check "host ranks that share a process" suite -P verbs -H 0,1 2x2x1 --
+    check_gpu "GPU and host ranks on each host" suite -b model -M 1,2 -H 0,1 4x1x1 --
     check "host ranks on four hosts" suite -P verbs -H 0-3 4x1x1 --
     check_gpu "GPUDirect, with ranks that share a process" suite "${direct[@]}" -H 0,1 2x2x1 --
     check_gpu "staged, 2 + 2" suite "${staged[@]}" -H 0,1 4x1x1 --
