@@ -45,7 +45,10 @@ flags() {
     echo "${words[*]}"
 }
 
-check "the first nvcc on PATH is the default" gives CUDA_HOME "$kits/new"
+check "the first nvcc on PATH is the default" gives CUDA_HOME "$kits/new" --cache-file=cache
+# What Autoconf and libtool find out about this machine takes most of a run, and does not change.
+export CONFIG_SITE=$scratch/site
+grep -Ev '^(ac_cv_env_|pkg_cv_)|ac_ct_C|nvtx' cache >"$CONFIG_SITE"
 check "the version names the toolkit" grep -E 'TUTTI_BUILD_VERSION "[0-9.]+\+cuda13\.91"' config.h
 check "the default is every architecture, and PTX of the newest" \
     holds NVCC_GENCODE "$(flags sm_75 sm_80 sm_90 90:sm_100 90:sm_120 compute_120)"
