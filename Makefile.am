@@ -39,6 +39,8 @@ include src/verbs/Makefile.inc
 include src/cmd/Makefile.inc
 include packaging/Makefile.inc
 include systemd/Makefile.inc
+# Tests start in this order, and those in the emulator take longest.
+include t/verbs/Makefile.inc
 include t/Makefile.inc
 include t/cmd/Makefile.inc
 include t/cuda/Makefile.inc
@@ -49,7 +51,6 @@ include t/operator/Makefile.inc
 include t/plan/Makefile.inc
 include t/plugin/Makefile.inc
 include t/meet/Makefile.inc
-include t/verbs/Makefile.inc
 include t/links/Makefile.inc
 
 BUILD_TESTS = t/build-configure.t t/build-install.t t/build-quickstart.t
