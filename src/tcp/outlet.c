@@ -3,6 +3,7 @@
 #include "config.h"
 
 #include <errno.h>
+#include <poll.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
 #include <sys/socket.h>
@@ -59,6 +60,16 @@ static ssize_t outlet_splice(const struct tcp_outlet *outlet, struct tcp_parcel 
     return tutti_splice_send(&tutti_hub.lanes[outlet->lane].pipe, outlet->socket.fd, parts);
 }
 
+/*
+ * A splice that meets the socket's error midway uses it up, and returns only its count. The socket
+ * would then seem to have been closed by a peer that has gone.
+ */
+static bool outlet_hides_reset(const struct tcp_outlet *outlet, const struct tcp_parcel *spliced)
+{
+    return spliced->sent > sizeof(spliced->header) && parcel_left(spliced) &&
+           poll(&(struct pollfd){outlet->socket.fd, 0, 0}, 1, 0) > 0;
+}
+
 /* Writes some of a parcel, and perhaps those behind it. Says whether the socket may have room. */
 static bool outlet_write(struct tcp_outlet *outlet, struct tcp_parcel *first)
 {
@@ -74,6 +85,8 @@ static bool outlet_write(struct tcp_outlet *outlet, struct tcp_parcel *first)
         parcel->sent += taken;
         bytes -= taken;
     }
+    if (splices && sent > 0 && outlet_hides_reset(outlet, first))
+        tutti_path_fail(outlet, ECONNRESET);
     return splices ? sent > 0 : parcel_left(first) == 0;
 }
 

@@ -90,6 +90,11 @@ case_gpu_resets() {
     TRAFFIC_MOST=131072 case_resets a b
 }
 
+# A reset seldom comes between two parts of a splice, unless one is under way most of the time.
+case_spliced_resets() {
+    TRAFFIC_MOST=8388608 TRAFFIC_REPEATS=8 case_resets a b
+}
+
 bytes_sent() {
     on a cat /proc/net/dev | awk -v name="net$1:" '$1 == name { print $10 }'
 }
@@ -158,6 +163,7 @@ if sed -n 's/^CONFIG_INET_DIAG_DESTROY=//p' "/boot/config-$(uname -r)" <(zcat /p
     else
         skip "so are those of GPU ranks" "this build has no CUDA"
     fi
+    ! is_full || begin "and those that are busy with long messages" case_spliced_resets
     begin "a stopped rank is no error, even if its connections are reset" case_stopped
 else
     skip "connections are reset" "this kernel is not known to let ss end a connection"

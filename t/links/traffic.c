@@ -26,6 +26,7 @@ static ncclComm_t comm;
 static int rank;
 static int ranks;
 static size_t most = 1 << 19; /* elements */
+static long repeats = 1;      /* of each broadcast */
 static uint32_t *input;
 static uint32_t *outputs[2];
 static uint32_t *output;
@@ -107,7 +108,8 @@ static void run_all_reduce(size_t count)
 static void run_broadcast(size_t count, int root)
 {
     call_begin(count);
-    must(ncclBroadcast(input, output, count, ncclUint32, root, comm, NULL));
+    for (long i = 0; i < repeats; i++)
+        must(ncclBroadcast(input, output, count, ncclUint32, root, comm, NULL));
     for (size_t i = 0; i < count; i++)
         expect(output[i] == element(root, i), "ncclBroadcast", i);
     call_end(count);
@@ -185,6 +187,7 @@ int main(int argc, char **argv)
     ranks = (int)strtol(argv[2], NULL, 10);
     seed = (unsigned)variable("TUTTI_TEST_SEED", 1);
     most = (size_t)variable("TRAFFIC_MOST", (long)most);
+    repeats = variable("TRAFFIC_REPEATS", repeats);
     /* NOLINTNEXTLINE(clang-analyzer-optin.taint.TaintedAlloc): the test sets it */
     input = calloc(3 * most, sizeof(*input));
     expect(input, "calloc", 0);
