@@ -4,6 +4,8 @@
 #include "plan/route.h"
 
 const struct tutti_wire tutti_wire_tcp = {10000, 4000, 7000, 0};
+/* No GPU is there to be kept busy, and the thread that folds also pays for each message. */
+const struct tutti_wire tutti_wire_host_tcp = {10000, 4000, 7000, 512 * TUTTI_KIB};
 const struct tutti_wire tutti_wire_verbs = {2500, 300, 25000, 0};
 /* The same hardware, but a long message takes two more hops. */
 const struct tutti_wire tutti_wire_plugin = {7500, 1000, 25000, 256 * TUTTI_KIB};
@@ -135,7 +137,7 @@ static uint64_t route_need_across(const struct tutti_route *route)
     return scaled + 2ULL * ONE + wide + 20 * wide / (uint64_t)route->first_radix;
 }
 
-/* A bound on what plan/program.c allocates, as a fraction of a chunk's vector. */
+/* A bound on what a program allocates, as a fraction of a chunk's vector. */
 static uint64_t route_need(const struct tutti_route *route)
 {
     const struct tutti_map *map = route->map;
@@ -182,7 +184,7 @@ static uint64_t route_stage(const struct tutti_route *route, const struct tutti_
     const uint64_t hosts = tutti_min((uint64_t)route->map->hosts, (uint64_t)route->first_radix);
     /* Among more hosts a chunk takes two hops, whose overlap is worth messages of half the size. */
     const uint64_t grains = tutti_max(hosts / 2, tutti_min(hosts, 2)) * (uint64_t)route->rails;
-    const uint64_t least = route->blocked ? MESSAGE_GRAIN
+    const uint64_t least = route->blocked ? tutti_max(MESSAGE_GRAIN, far->grain)
                                           : tutti_max(MESSAGE_GRAIN * grains,
                                                       far->grain * hosts * (uint64_t)route->rails);
     if (route_vector(route) <= TUTTI_SMALL_BYTES)

@@ -34,7 +34,8 @@ struct tutti_wire {
     uint64_t grain;   /* bytes below which a message is so slow that no call is cut for overlap */
 };
 
-extern const struct tutti_wire tutti_wire_tcp, tutti_wire_verbs, tutti_wire_plugin, tutti_wire_near;
+extern const struct tutti_wire tutti_wire_tcp, tutti_wire_host_tcp, tutti_wire_verbs,
+    tutti_wire_plugin, tutti_wire_near;
 
 struct tutti_route {
     const struct tutti_map *map;

@@ -130,6 +130,15 @@ static int span_lend(void *context, struct tutti_region *region)
     return rc;
 }
 
+static const struct tutti_wire *span_tcp_wire(const struct tutti_meeting *meeting)
+{
+    for (int rank = 0; rank < meeting->member->ranks; rank++) {
+        if (meeting->on_gpu[rank])
+            return &tutti_wire_tcp;
+    }
+    return &tutti_wire_host_tcp;
+}
+
 int tutti_span_connect(struct tutti_span *span, const struct tutti_meeting *meeting,
                        const struct tutti_span_gpu *gpu, int status)
 {
@@ -161,7 +170,7 @@ int tutti_span_connect(struct tutti_span *span, const struct tutti_meeting *meet
     }
     span->mail.uses_tcp = span->map->hosts > 1 && !fabric.link;
     span->mail.uses_tcp |= meeting->near && !span->mail.near;
-    span->wire = fabric.link ? fabric.wire : &tutti_wire_tcp;
+    span->wire = fabric.link ? fabric.wire : span_tcp_wire(meeting);
     snprintf(span->path, sizeof(span->path), "%s%s%s", span->mail.far->ops->name,
              span->map->collnet.rails ? "+CollNet" : "", fabric.reaches_gpu ? ", GPUDirect" : "");
     span->reaches_gpu = fabric.reaches_gpu;

@@ -17,8 +17,8 @@
 #include "util/number.h"
 #include "util/sync.h"
 
-/* Copying this takes about as long as asking the kernel. */
-#define SHORT_BYTES (16 * TUTTI_KIB)
+/* Copying this takes about as long as finding the lane idle and asking the kernel. */
+#define SHORT_BYTES (32 * TUTTI_KIB)
 /* The acknowledgement of a last segment may be delayed, and loopback has the longest ones. */
 #define TAIL_BYTES (128 * TUTTI_KIB)
 /* The copies stay few enough for the cache. */

@@ -155,10 +155,11 @@ struct tcp_intake {
     struct tutti_tcp_card card;
     uint64_t stream;
     uint64_t sockets;
-    uint64_t received; /* bytes taken off them, or TCP_UNKNOWN_STREAM */
-    bool emptying;     /* its socket, for a new one */
-    bool reset;        /* a receipt has met the socket's error, so no read will */
-    bool bulky;        /* the latest frame was longer than the buffer */
+    uint64_t received;     /* bytes taken off them, or TCP_UNKNOWN_STREAM */
+    bool emptying;         /* its socket, for a new one */
+    bool reset;            /* a receipt has met the socket's error, so no read will */
+    bool bulky;            /* the latest frame was longer than the buffer */
+    unsigned short_frames; /* that were not, ever */
 
     /* The frame whose payload is on its way. */
     struct tcp_header header;
@@ -179,7 +180,8 @@ struct tcp_intake {
 
 struct tcp_pipe {
     atomic_bool taken;
-    int ends[2]; /* -1 until they are needed; empty between writes */
+    int ends[2];  /* -1 until they are needed; empty between writes */
+    size_t bytes; /* that it can hold */
 };
 
 struct tcp_lane {
@@ -191,6 +193,7 @@ struct tcp_lane {
     pthread_t thread;
     LIST_HEAD(, tcp_intake) intakes;
     int intake_count;                       /* of those with sockets */
+    bool has_waited;                        /* its latest look at them found nothing */
     atomic_int watched;                     /* outlets */
     _Atomic(struct tcp_outlet *) due;       /* outlets with new parcels */
     _Atomic(struct tcp_outlet *) unsettled; /* outlets whose backlogs need a look soon */

@@ -4,6 +4,8 @@
 #include "config.h"
 
 #include <errno.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
 #include <sys/socket.h>
@@ -17,9 +19,13 @@
 /* Longer than a rank takes from one small call to the next. */
 #define PARKING_TIME (200 * TUTTI_MICROSECOND)
 
-/* A long frame is likely to be followed by another, whose payload should not be copied twice. */
 enum {
-    SHORT_LOOK = 256
+    /* After a long frame another is likely, whose payload should not be copied twice. */
+    SHORT_LOOK = 256,
+    /* Linux acknowledges a shorter segment only when a read has emptied the socket. */
+    TINY_BYTES = 536,
+    /* Short frames between two requests for fewer acknowledgements. */
+    CALMING_PERIOD = 64,
 };
 
 void tutti_intake_admit(void *, int fd)
@@ -135,6 +141,16 @@ static bool intake_unseal(const struct tcp_intake *intake, struct tcp_link *link
     return letter || intake_lose(intake, "it makes no sense");
 }
 
+/*
+ * Linux acknowledges every read from a socket that only receives, but every other segment where it
+ * expects replies to take that along. It stops expecting those after each pause.
+ */
+static void intake_calm(struct tcp_intake *intake)
+{
+    if (!intake->bulky && intake->short_frames++ % CALMING_PERIOD == 0)
+        setsockopt(intake->socket.fd, IPPROTO_TCP, TCP_QUICKACK, &(int){0}, sizeof(int));
+}
+
 /* Finds the payload's place. Says whether the socket is still of use. */
 static bool intake_begin(struct tcp_intake *intake)
 {
@@ -142,6 +158,7 @@ static bool intake_begin(struct tcp_intake *intake)
     struct tcp_link *link = tutti_link_find(&frame);
     intake->left = frame.bytes;
     intake->bulky = frame.bytes > sizeof(intake->buffer);
+    intake_calm(intake);
     if (frame.kind == TUTTI_FRAME_PROBE && intake->lane == 0 && (!link || link->presence))
         intake_answer(intake, link);
     if (!link || link->stopped)
@@ -241,15 +258,23 @@ static bool intake_parse(struct tcp_intake *intake)
 
 /*
  * A read also sends the acknowledgement, which takes longer than a short frame's whole handling. So
- * the start of a frame is only peeked at, and is taken off the socket at the next look.
+ * the start of a frame is only peeked at, and is taken off the socket at the next look. But a lane
+ * that has no time to spare would get there only after the next frame, which the kernel then holds
+ * up to acknowledge both.
  */
+static bool intake_peeks(const struct tcp_intake *intake)
+{
+    return intake->introduced && (tutti_hub.lanes[intake->lane].has_waited || intake->bulky ||
+                                  sizeof(intake->header) + intake->header.frame.bytes < TINY_BYTES);
+}
+
 static ssize_t intake_receive(struct tcp_intake *intake, size_t direct)
 {
     const int fd = intake->socket.fd;
     char *room = intake->buffer + intake->buffered;
     if (direct)
         return recv(fd, intake->to, direct, 0);
-    const bool peeks = intake->introduced;
+    const bool peeks = intake_peeks(intake);
     const size_t look = intake->bulky && !intake->left ? SHORT_LOOK : sizeof(intake->buffer);
     const ssize_t got = recv(fd, room, look - intake->buffered, peeks ? MSG_PEEK : 0);
     intake->peeked = peeks && got > 0 ? (size_t)got : 0;
@@ -294,6 +319,8 @@ static enum intake_outcome intake_step(struct tcp_intake *intake)
         intake->received += (size_t)got;
         return intake_advance(intake, (size_t)got) ? INTAKE_MOVED : INTAKE_ENDED;
     }
+    if (intake->introduced && !intake->peeked)
+        intake->received += (size_t)got;
     intake->buffered += (size_t)got;
     return !intake->introduced || intake_parse(intake) ? INTAKE_MOVED : INTAKE_ENDED;
 }

@@ -80,7 +80,8 @@ bool tutti_lane_pump(int index)
     if (index == 0)
         tutti_intake_adopt();
     bool moved = tutti_lane_flush(index);
-    moved |= lane_serve(lane);
+    lane->has_waited = !lane_serve(lane);
+    moved |= !lane->has_waited;
     if (atomic_load_explicit(&lane->unsettled, memory_order_relaxed))
         moved |= tutti_backlogs_settle(lane, !moved);
     pthread_mutex_unlock(&lane->lock);

@@ -15,6 +15,8 @@
 #define LONG_PIECE_BYTES (256 * TUTTI_KIB)
 /* Copying less takes no longer than a receipt does. */
 #define SPLICED_BYTES (128 * TUTTI_KIB)
+/* The same for a whole message that needs a seal as well. */
+#define SEALED_BYTES (384 * TUTTI_KIB)
 /* Bytes that the kernel copies in a microsecond. */
 #define COPY_RATE (4 * TUTTI_KIB)
 /* Bursts that come closer together than this would keep a lane awake. */
@@ -86,13 +88,13 @@ static bool link_splices(const struct tcp_peer *peer, const struct tcp_parcel *p
 }
 
 static uint32_t link_choose_spare(struct tcp_link *link, const struct tcp_peer *peer,
-                                  const struct tcp_parcel *parcel)
+                                  const struct tcp_parcel *parcel, uint32_t whole)
 {
     if (!link_splices(peer, parcel))
         return TCP_COPIED;
-    return tutti_region_holds(&link->working, parcel->payload, parcel->header.frame.bytes)
-               ? TCP_SPLICED
-               : TCP_FIRST_SEAL + link->seals++ % (1U << 31);
+    if (tutti_region_holds(&link->working, parcel->payload, parcel->header.frame.bytes))
+        return TCP_SPLICED;
+    return whole < SEALED_BYTES ? TCP_COPIED : TCP_FIRST_SEAL + link->seals++ % (1U << 31);
 }
 
 static void link_deal(struct tcp_link *link, struct tcp_peer *peer, struct tcp_parcel parcel)
@@ -106,7 +108,7 @@ static void link_deal(struct tcp_link *link, struct tcp_peer *peer, struct tcp_p
         const int lane = frame->kind == TUTTI_FRAME_EAGER ? link_choose_lane(link)
                                                           : (int)(first + link->turn++ % lanes);
         frame->bytes = frame->landed = (uint32_t)tutti_min(piece, bytes - parcel.header.offset);
-        frame->spare = link_choose_spare(link, peer, &parcel);
+        frame->spare = link_choose_spare(link, peer, &parcel, bytes);
         tutti_outlet_hand(&peer->outlets[lane], &parcel);
         if (parcel.header.offset + piece >= bytes)
             return;

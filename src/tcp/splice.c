@@ -10,26 +10,38 @@
 
 #include "tcp/hub.h"
 
-/* Each user has 64 MiB for the pipes of all programs, and after that gets only tiny ones. */
-enum {
-    PIPE_BYTES = 256 * 1024
-};
+/*
+ * Each user has 64 MiB for the pipes of all programs, and after that gets only tiny ones. So a pipe
+ * grows only for payloads that need it.
+ */
+#define LEAST_PIPE_BYTES (256 * TUTTI_KIB)
+#define MOST_PIPE_BYTES TUTTI_MIB
 
 void tutti_splice_close(struct tcp_pipe *pipe)
 {
     tutti_descriptor_close(&pipe->ends[0]);
     tutti_descriptor_close(&pipe->ends[1]);
+    pipe->bytes = 0;
 }
 
-static bool splice_open(struct tcp_pipe *pipe)
+static bool splice_grow(struct tcp_pipe *pipe, size_t bytes)
 {
-    if (pipe->ends[0] >= 0)
-        return true;
-    if (pipe2(pipe->ends, O_CLOEXEC | O_NONBLOCK) != 0)
-        return false;
-    tutti_descriptor_guard(pipe->ends[0]);
-    tutti_descriptor_guard(pipe->ends[1]);
-    if (fcntl(pipe->ends[0], F_SETPIPE_SZ, PIPE_BYTES) < 0)
+    const int granted = bytes > pipe->bytes ? fcntl(pipe->ends[0], F_SETPIPE_SZ, (int)bytes) : 0;
+    if (granted > 0)
+        pipe->bytes = (size_t)granted;
+    return granted >= 0;
+}
+
+static bool splice_open(struct tcp_pipe *pipe, size_t bytes)
+{
+    if (pipe->ends[0] < 0) {
+        if (pipe2(pipe->ends, O_CLOEXEC | O_NONBLOCK) != 0)
+            return false;
+        tutti_descriptor_guard(pipe->ends[0]);
+        tutti_descriptor_guard(pipe->ends[1]);
+    }
+    if (!splice_grow(pipe, tutti_min(tutti_max(bytes, LEAST_PIPE_BYTES), MOST_PIPE_BYTES)) &&
+        !splice_grow(pipe, LEAST_PIPE_BYTES))
         tutti_splice_close(pipe);
     return pipe->ends[0] >= 0;
 }
@@ -56,8 +68,9 @@ static ssize_t splice_quietly(const struct tcp_pipe *pipe, int fd, size_t bytes,
 /* A container may forbid either call, and some memory has no pages. It is copied then. */
 static ssize_t splice_payload(struct tcp_pipe *pipe, int fd, const struct iovec *payload)
 {
-    const ssize_t taken =
-        splice_open(pipe) ? vmsplice(pipe->ends[1], payload, 1, SPLICE_F_NONBLOCK) : -1;
+    const ssize_t taken = splice_open(pipe, payload->iov_len)
+                              ? vmsplice(pipe->ends[1], payload, 1, SPLICE_F_NONBLOCK)
+                              : -1;
     const ssize_t sent =
         taken > 0 ? splice_quietly(pipe, fd, (size_t)taken, (size_t)taken < payload->iov_len) : -1;
     /* The next write may be for another socket. */

@@ -28,8 +28,8 @@ static const struct tutti_wire *random_wire(void)
     static const struct tutti_wire slow_hops = {1000000, 1, 25000, 0};
     static const struct tutti_wire slow_messages = {1000, 1000000, 25000, 0};
     static const struct tutti_wire slow_bytes = {1, 1, 1, 0};
-    const struct tutti_wire *wires[] = {&tutti_wire_tcp, &tutti_wire_verbs, &slow_hops,
-                                        &slow_messages, &slow_bytes};
+    const struct tutti_wire *wires[] = {&tutti_wire_tcp, &tutti_wire_host_tcp, &tutti_wire_verbs,
+                                        &slow_hops,      &slow_messages,       &slow_bytes};
     return wires[random_below(LENGTH(wires))];
 }
 
