@@ -130,7 +130,7 @@ tutti.fatbin.flags: config.status
 NVCC_FATBIN = $(NVCC) $(NVCCFLAGS) $(NVCC_GENCODE) -std=c++20 -I$(top_srcdir)/src -fatbin -t 0 \
 	-Xfatbin -compress-all
 FATBIN_INPUTS = $(KERNEL_FILES) src/plan/call.h src/plan/element.h src/plan/plan.h \
-	src/plan/steps.h src/util/number.h
+	src/plan/steps.h src/util/inline.h src/util/number.h src/util/settings.h
 tutti.fatbin: $(FATBIN_INPUTS) tutti.fatbin.flags
 	$(AM_V_GEN)$(NVCC_FATBIN) -o $@ $(top_srcdir)/src/cuda/kernel/kernels.cu
 else
