@@ -59,7 +59,7 @@ sums() {
         xargs -r sha256sum >SHA256SUMS)
 }
 
-# variable FOLDER NAME: prints a make variable of a configured build.
+# variable FOLDER NAME: prints a make variable, which follows any talk of remaking the Makefile.
 variable() {
-    make -s --no-print-directory -C "$1" "print-$2"
+    make -s --no-print-directory -C "$1" "print-$2" | tail -n 1
 }
