@@ -63,6 +63,7 @@ libnccl_la_SOURCES = \
 
 KERNEL_FILES = \
 	src/cuda/kernel/abi.h \
+	src/cuda/kernel/convoy.cuh \
 	src/cuda/kernel/desk.cuh \
 	src/cuda/kernel/desk.h \
 	src/cuda/kernel/device.cuh \
@@ -74,6 +75,7 @@ KERNEL_FILES = \
 	src/cuda/kernel/move.cuh \
 	src/cuda/kernel/muster.cuh \
 	src/cuda/kernel/muster.h \
+	src/cuda/kernel/note.cuh \
 	src/cuda/kernel/staged.cuh \
 	src/cuda/kernel/tally.cuh \
 	src/cuda/kernel/tally.h \
@@ -97,6 +99,7 @@ libnccl_la_SOURCES += \
 	src/cuda/context.h \
 	src/cuda/desk.c \
 	src/cuda/desk.h \
+	src/cuda/convoy.c \
 	src/cuda/distance.c \
 	src/cuda/encode.c \
 	src/cuda/engine.c \

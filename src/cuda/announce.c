@@ -16,10 +16,10 @@ static void announce_around(const char *from, char *to, uint64_t bytes, uint64_t
                             uint64_t hole, struct tutti_gpu_move parts[2])
 {
     const uint64_t after = hole ? hole_at + hole : bytes;
-    parts[0] = (struct tutti_gpu_move){from, to, (uint32_t)(after - hole)};
+    parts[0] = (struct tutti_gpu_move){from, to, (uint32_t)(after - hole), 0};
     parts[1] = (struct tutti_gpu_move){0};
     if (after < bytes)
-        parts[1] = (struct tutti_gpu_move){from + after, to + after, (uint32_t)(bytes - after)};
+        parts[1] = (struct tutti_gpu_move){from + after, to + after, (uint32_t)(bytes - after), 0};
 }
 
 /* Gives a call stand-ins in host memory, and counts their bytes. Says whether they fit. */
@@ -60,7 +60,7 @@ static bool announce_bounce(const struct gpu_desk *desk, const struct tutti_call
     item->bounces[TUTTI_BOUNCE_OWN] = (struct tutti_gpu_move){0};
     if (keeps && call->input + own_in != call->output + own_out)
         item->bounces[TUTTI_BOUNCE_OWN] =
-            (struct tutti_gpu_move){call->input + own_in, call->output + own_out, (uint32_t)own};
+            (struct tutti_gpu_move){call->input + own_in, call->output + own_out, (uint32_t)own, 0};
     return true;
 }
 

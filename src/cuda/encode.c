@@ -103,6 +103,16 @@ static uint32_t encode_mark(const struct tutti_call *call)
     return (uint32_t)call->bytes << 10 | form;
 }
 
+/* In aligned buffers only the last word can be ragged, unless pieces lie end to end. */
+static uint16_t encode_tidy_lanes(const struct tutti_call *call, const struct tutti_plan *plan)
+{
+    const uint64_t stride = plan->scatters || plan->gathers ? plan->piece : 0;
+    if (((uintptr_t)call->input | (uintptr_t)call->output | stride) % 8)
+        return 0;
+    return (uint16_t)(plan->extent % 8 ? (plan->extent - 1) % plan->piece / plan->chunk
+                                       : plan->lanes);
+}
+
 void tutti_encode_flagged(const struct tutti_gpu *gpu, const struct tutti_call *call,
                           const struct tutti_plan *plan, struct tutti_gpu_flagged *op)
 {
@@ -112,6 +122,7 @@ void tutti_encode_flagged(const struct tutti_gpu *gpu, const struct tutti_call *
     const unsigned sources = encode_mask(view, plan->source);
     const unsigned sinks = encode_mask(view, plan->sink);
     const unsigned collectors = plan->relays ? all : sinks;
+    const uint64_t bits = (uintptr_t)call->input | (uintptr_t)call->output | plan->extent | 8;
     *op = (struct tutti_gpu_flagged){
         .piece = (int32_t)plan->piece,
         .input_bytes = (int32_t)tutti_call_input_bytes(call, view->rank, view->ranks),
@@ -125,7 +136,8 @@ void tutti_encode_flagged(const struct tutti_gpu *gpu, const struct tutti_call *
         .finishes = (uint8_t)(plan->relays && (sinks & me) ? all & ~me : 0),
         .stores = (uint8_t)(sinks & me ? (plan->gathers ? all : me) : 0),
         .folds = plan->relays || !plan->gathers,
-        .tidy = ((uintptr_t)call->input | (uintptr_t)call->output | plan->extent) % 8 == 0,
+        .unit = (uint8_t)(bits & -bits),
+        .tidy_lanes = encode_tidy_lanes(call, plan),
         .course = plan->relays     ? TUTTI_RELAYED
                   : plan->scatters ? TUTTI_SCATTERED
                                    : TUTTI_SPREAD,
@@ -210,12 +222,12 @@ static void encode_step(const struct tutti_gpu *gpu, const struct tutti_call *ca
  * A direct step that folds or fans out needs all of its places equally far past a multiple of 16.
  * Returns one more than that skew, or 0 if this rank's own places differ. Copies take any.
  */
-static uint32_t encode_skew(const struct tutti_call *call)
+static uint32_t encode_skew(const struct tutti_call *call, const struct tutti_plan *plan)
 {
     const struct tutti_traits *traits = &tutti_traits[call->kind];
     const uintptr_t input = (uintptr_t)(call->input ? call->input : call->output);
     const uintptr_t output = call->output ? (uintptr_t)call->output : input;
-    if (traits->scatters && !traits->reduces)
+    if (plan->pulls || (traits->scatters && !traits->reduces))
         return 1;
     const uint64_t stride = traits->scatters || traits->gathers ? call->bytes : 0;
     return ((input ^ output) | stride) % 16 ? 0 : 1 + input % 16;
@@ -231,7 +243,15 @@ static void encode_direct(const struct tutti_gpu *gpu, const struct tutti_call *
     encode_step(gpu, call, staged, &step, &op->steps[TUTTI_STAGES]);
     op->steps[TUTTI_STAGES].trims = step.folds && (op->offers > 1 || step.extent % 16 != 0);
     op->schedules[1] = (struct tutti_gpu_schedule){
-        plan.chunks, plan.chunks + 1, plan.chunks - 1, 1, plan.chunk, TUTTI_STAGES, 1, 0};
+        .chunks = plan.chunks,
+        .rounds = plan.chunks + 1,
+        .quiet = plan.chunks - 1,
+        .signals = 1,
+        .chunk = plan.chunk,
+        .first_step = TUTTI_STAGES,
+        .stages = 1,
+        .releases = step.to.remote && step.writes,
+    };
 }
 
 /* A source that keeps all that it posts writes its output at once, and spares a pass over the
@@ -243,8 +263,9 @@ static void encode_keeping(const struct tutti_gpu *gpu, const struct tutti_call 
     struct tutti_gpu_step *spared = &op->steps[plan->relays ? TUTTI_FINISH : TUTTI_COLLECT];
     if (!broadcasts && call->kind != TUTTI_ALL_GATHER)
         return;
-    op->kept = (uintptr_t)call->output + (broadcasts ? 0 : (uint64_t)gpu->view.rank * plan->piece) -
-               (uintptr_t)call->input;
+    op->steps[TUTTI_POST].kept = (uintptr_t)call->output +
+                                 (broadcasts ? 0 : (uint64_t)gpu->view.rank * plan->piece) -
+                                 (uintptr_t)call->input;
     /* A rank's own piece is the last that it collects. */
     spared->entries = broadcasts ? 0 : spared->entries - 1;
 }
@@ -263,15 +284,19 @@ void tutti_encode_staged(const struct tutti_gpu *gpu, const struct tutti_call *c
         .own = steps.reads_own ? (uintptr_t)call->input + steps.own_offset : 0,
         .relay = steps.relays_too ? encode_area(gpu, call, TUTTI_RELAY_SLOT, rank) : 0,
         .negotiates = plan->direct,
-        .schedules[0] = {plan->chunks, steps.rounds, 0, steps.signals, plan->chunk, 0, TUTTI_STAGES,
-                         0},
+        .schedules[0] = {.chunks = plan->chunks,
+                         .rounds = steps.rounds,
+                         .signals = steps.signals,
+                         .chunk = plan->chunk,
+                         .stages = TUTTI_STAGES,
+                         .releases = true},
     };
     encode_head(call, plan, sizeof(*op), &op->call);
     for (int stage = 0; stage < TUTTI_STAGES; stage++)
         encode_step(gpu, call, plan, &steps.of[stage], &op->steps[stage]);
     if (ends % 16 == 0 && plan->extent % 16 == 0)
         encode_keeping(gpu, call, plan, op);
-    const uint32_t skew = plan->direct ? encode_skew(call) : 0;
+    const uint32_t skew = plan->direct ? encode_skew(call, plan) : 0;
     op->offers = skew && tutti_buffers_offer(gpu, call, op) ? skew : 0;
     if (op->offers)
         encode_direct(gpu, call, plan, op);
@@ -291,9 +316,10 @@ uint32_t tutti_encode_transfers(const struct tutti_gpu *gpu, const struct tutti_
             .share = spread.share,
             .first = first,
             .channels = (uint16_t)spread.channels,
-            .peer = calls[i].peer,
+            .peer = (int16_t)calls[i].peer,
             .kind = (uint8_t)calls[i].kind,
             .guise = calls[i].guise,
+            .noted = spread.noted && calls[i].kind != TUTTI_SELF,
             .last = i + 1 == count || !tutti_batch_same_chain(&calls[i], &calls[i + 1]),
         };
         if (calls[i].kind == TUTTI_SEND && spread.direct)

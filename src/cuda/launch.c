@@ -54,24 +54,62 @@ static void launch_reset(struct launcher *launcher)
     launcher->pending.collective_bytes = 0;
     launcher->pending.digest.tally = NULL;
     launcher->pending.docket_offset = 0;
+    launcher->pending.is_convoy = false;
     launcher->pending.channels = launcher->gpu->channels;
+}
+
+static int launch_single(struct launcher *launcher)
+{
+    struct tutti_gpu_single single;
+    memcpy(&single.op, launcher->pending.items, sizeof(single.op));
+    single.digest = launcher->pending.digest;
+    return tutti_launch_lanes(launcher->gpu, &launcher->turn, tutti_encode_kernel(&single.op),
+                              launcher->lanes, &single.view);
+}
+
+static int launch_bulk(struct launcher *launcher)
+{
+    struct tutti_gpu_bulk bulk;
+    memcpy((char *)&bulk + offsetof(struct tutti_gpu_bulk, op), launcher->pending.items,
+           launcher->used);
+    bulk.digest = launcher->pending.digest;
+    return tutti_launch_lanes(launcher->gpu, &launcher->turn, TUTTI_KERNEL_BULK, launcher->lanes,
+                              &bulk.view);
+}
+
+static int launch_messages(struct launcher *launcher)
+{
+    struct tutti_gpu_messages messages;
+    memcpy(messages.transfers, launcher->pending.items, launcher->used);
+    messages.channels = launcher->pending.channels;
+    messages.digest = launcher->pending.digest;
+    return tutti_launch_lanes(launcher->gpu, &launcher->turn, TUTTI_KERNEL_MESSAGES,
+                              launcher->lanes, &messages.view);
+}
+
+/* The usual batches have kernels with less to do, and with shorter parameters. */
+static int launch_pending(struct launcher *launcher)
+{
+    struct tutti_gpu_batch *pending = &launcher->pending;
+    const size_t used = launcher->used;
+    uint32_t first = 0;
+    if (pending->collective_bytes)
+        memcpy(&first, (char *)pending->items + offsetof(struct tutti_gpu_call, size),
+               sizeof(first));
+    if (first == used && used == sizeof(struct tutti_gpu_flagged))
+        return launch_single(launcher);
+    if (first == used && !pending->docket_offset &&
+        used <= sizeof(struct tutti_gpu_bulk) - offsetof(struct tutti_gpu_bulk, op))
+        return launch_bulk(launcher);
+    if (!first && used <= sizeof((struct tutti_gpu_messages){}.transfers))
+        return launch_messages(launcher);
+    return tutti_launch_lanes(launcher->gpu, &launcher->turn, TUTTI_KERNEL_BATCH, launcher->lanes,
+                              &pending->view);
 }
 
 static int launch_flush(struct launcher *launcher)
 {
-    struct tutti_gpu_batch *pending = &launcher->pending;
-
-    int rc = TUTTI_OK;
-    if (launcher->used == sizeof(struct tutti_gpu_flagged) && pending->collective_bytes) {
-        struct tutti_gpu_single single;
-        memcpy(&single.op, pending->items, sizeof(single.op));
-        single.digest = pending->digest;
-        rc = tutti_launch_lanes(launcher->gpu, &launcher->turn, tutti_encode_kernel(&single.op),
-                                launcher->lanes, &single.view);
-    } else if (launcher->used) {
-        rc = tutti_launch_lanes(launcher->gpu, &launcher->turn, TUTTI_KERNEL_BATCH, launcher->lanes,
-                                &pending->view);
-    }
+    const int rc = launcher->used ? launch_pending(launcher) : TUTTI_OK;
     launch_reset(launcher);
     return rc;
 }
@@ -125,6 +163,36 @@ static int launch_add_collective(struct launcher *launcher, const struct tutti_c
     return rc;
 }
 
+/* A convoy has a launch to itself, so that nothing else uses the first lane. */
+static int launch_convoy(struct launcher *launcher, const struct gpu_convoy *convoy)
+{
+    struct tutti_gpu_batch *pending = &launcher->pending;
+    const int rc = launcher->used ? launch_flush(launcher) : TUTTI_OK;
+    pending->is_convoy = true;
+    pending->collective_bytes = convoy->head.calls * (uint32_t)sizeof(*convoy->calls);
+    memcpy(pending->items, convoy->calls, pending->collective_bytes);
+    memcpy((char *)pending->items + pending->collective_bytes, &convoy->head, sizeof(convoy->head));
+    launcher->used = pending->collective_bytes + sizeof(convoy->head);
+    launcher->lanes = convoy->lanes;
+    return rc ? rc : launch_flush(launcher);
+}
+
+static int launch_collectives(struct launcher *launcher, const struct tutti_call *calls,
+                              size_t count)
+{
+    int rc = TUTTI_OK;
+    for (size_t done = 0, taken; done < count && !rc; done += taken) {
+        struct gpu_convoy convoy;
+        if (tutti_convoy_form(launcher->gpu, calls + done, count - done, &convoy, &taken)) {
+            rc = launch_convoy(launcher, &convoy);
+            continue;
+        }
+        for (size_t i = 0; i < taken && !rc; i++)
+            rc = launch_add_collective(launcher, &calls[done + i]);
+    }
+    return rc;
+}
+
 /* For ranks that take turns on a GPU: a launch and a muster for each round that peers await. */
 static int launch_by_rounds(struct launcher *launcher, const struct tutti_call *call)
 {
@@ -134,8 +202,7 @@ static int launch_by_rounds(struct launcher *launcher, const struct tutti_call *
     const uint64_t rounds = schedule->rounds;
     for (; schedule->resumed < schedule->signals && !rc; schedule->resumed++) {
         schedule->rounds = schedule->resumed + 1;
-        rc = tutti_launch_lanes(launcher->gpu, &launcher->turn, TUTTI_KERNEL_BATCH, launcher->lanes,
-                                &launcher->pending.view);
+        rc = launch_pending(launcher);
         launcher->pending.digest.tally = NULL;
         if (!rc)
             rc = tutti_muster_round(launcher->gpu, &launcher->turn, op->call.signature);
@@ -260,11 +327,15 @@ static int launch_calls(struct launcher *launcher, struct tutti_batch *batch)
                             &launcher->pending.digest);
     if (!rc && launcher->gpu->desk)
         return tutti_desk_launch(launcher->gpu->desk, &launcher->turn, batch);
-    for (size_t i = 0; i < (alone ? batch->count : batch->collectives) && !rc; i++)
-        rc = alone                         ? launch_alone(launcher, &batch->calls[i])
-             : launcher->gpu->muster.rolls ? launch_by_rounds(launcher, &batch->calls[i])
-                                           : launch_add_collective(launcher, &batch->calls[i]);
+    for (size_t i = 0; alone && i < batch->count && !rc; i++)
+        rc = launch_alone(launcher, &batch->calls[i]);
     if (rc || alone)
+        return rc;
+    for (size_t i = 0; launcher->gpu->muster.rolls && i < batch->collectives && !rc; i++)
+        rc = launch_by_rounds(launcher, &batch->calls[i]);
+    if (!launcher->gpu->muster.rolls)
+        rc = launch_collectives(launcher, batch->calls, batch->collectives);
+    if (rc)
         return rc;
     if (batch->count == batch->collectives)
         return launch_flush(launcher);

@@ -14,6 +14,7 @@ enum {
     DEFAULT_BLOCKS = 32,
     MOST_BLOCKS = 64,
     BLOCK_SHARED = 48 * 1024,
+    NOTE_CHANNELS = 16,
 };
 
 static uint64_t layout_sharers(const struct gpu_card *cards, int ranks, const struct gpu_card *card)
@@ -49,7 +50,7 @@ static void layout_lanes(struct tutti_gpu *gpu, const struct gpu_card *cards, ui
         blocks = tutti_min(blocks, layout_blocks_of(cards, shape->ranks, &cards[rank]));
         fewest = tutti_max(fewest, (uint64_t)cards[rank].min_blocks);
     }
-    gpu->blocks = (unsigned)blocks;
+    gpu->blocks = shape->processors = (unsigned)blocks;
     shape->lanes =
         (uint32_t)(blocks * tutti_min(TUTTI_TEAMS, BLOCK_SHARED / TUTTI_SHARED_PER_ENTRY /
                                                        gpu->view.table_length));
@@ -88,12 +89,14 @@ static void layout_sizes(struct tutti_shape *shape)
     shape->channels = layout_fit(pair / (16 * TUTTI_KIB), 1, lanes / 2, 1);
     shape->channel_slot =
         layout_fit(pair / shape->channels, 4 * TUTTI_KIB, 32 * TUTTI_KIB, 2 * TUTTI_KIB);
+    shape->note_channels = (uint32_t)tutti_min(shape->channels, NOTE_CHANNELS);
 
     /* Each limit is what moves in the time that the other choice would spend on latency. */
     shape->grain = 2 * TUTTI_KIB;
     shape->flagged_hop = tutti_min(lanes * 4 * TUTTI_KIB, 256 * TUTTI_KIB);
     shape->flagged_most = lanes * 14 * TUTTI_KIB;
     shape->staged_hop = lanes * 20 * TUTTI_KIB;
+    shape->pulled_most = lanes * 64 * TUTTI_KIB;
     shape->links = true;
 }
 
@@ -117,13 +120,16 @@ size_t tutti_layout_make(struct tutti_gpu *gpu, const struct gpu_card *cards)
     const uint32_t lines = shape->lanes * view->lane_stride;
     gpu->docket_offset =
         (uint32_t)(sizeof(struct tutti_gpu_state) + shape->lanes * sizeof(struct tutti_gpu_counts));
+    const uint32_t notes =
+        (uint32_t)tutti_round_up(lines + channels * sizeof(struct tutti_gpu_channel_line), 4096);
     gpu->channels = (struct tutti_gpu_channels){
         .counts_offset = (uint32_t)(gpu->docket_offset + sizeof(struct tutti_gpu_docket) +
                                     2 * sizeof(uint64_t) * TUTTI_BATCH_STAGED * ranks),
         .lines_offset = lines,
-        .slots_offset = (uint32_t)tutti_round_up(
-            lines + channels * sizeof(struct tutti_gpu_channel_line), 4096),
-        .count = shape->channels,
+        .notes_offset = notes,
+        .slots_offset = notes + (ranks - 1) * shape->note_channels * 2 * TUTTI_NOTE_INBOX,
+        .count = (uint16_t)shape->channels,
+        .noted = (uint16_t)shape->note_channels,
         .slot = shape->channel_slot,
     };
     view->segment = (uint32_t)tutti_round_up(

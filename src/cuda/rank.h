@@ -261,6 +261,17 @@ void tutti_tally_review(const struct tutti_gpu *gpu);
 int tutti_watch_add(struct tutti_gpu *gpu);
 void tutti_watch_remove(struct tutti_gpu *gpu);
 
+/* Small calls that a launch offers to run side by side. */
+struct gpu_convoy {
+    unsigned lanes; /* that it needs, whether or not the peers agree */
+    struct tutti_gpu_convoy head;
+    struct tutti_gpu_flagged calls[TUTTI_CONVOY_CALLS];
+};
+
+/* convoy.c: takes at least one call. If it returns false, those taken are to run in turn. */
+bool tutti_convoy_form(const struct tutti_gpu *gpu, const struct tutti_call *calls, size_t count,
+                       struct gpu_convoy *convoy, size_t *taken);
+
 /* encode.c: a call as the kernels take it. */
 struct tutti_gpu_fold tutti_encode_fold(enum tutti_type type, enum tutti_operator op);
 void tutti_encode_call(const struct tutti_call *call, struct tutti_gpu_call *op);

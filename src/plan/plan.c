@@ -31,8 +31,8 @@ static void plan_relay(const struct tutti_shape *shape, int spared, struct tutti
     plan->relays = plan->scatters = plan->gathers = true;
 }
 
-/* Cuts pieces into equal chunks of at most a slot, over as many lanes as they are worth. */
-static void plan_cut(const struct tutti_shape *shape, uint64_t grain, uint64_t slot,
+/* Cuts pieces into equal chunks of at most a slot, over about as many lanes as are wanted. */
+static void plan_cut(const struct tutti_shape *shape, uint64_t wanted, uint64_t slot,
                      struct tutti_plan *plan)
 {
     if (plan->piece <= TUTTI_CHUNK_UNIT) {
@@ -40,7 +40,6 @@ static void plan_cut(const struct tutti_shape *shape, uint64_t grain, uint64_t s
         plan->chunk = (uint32_t)tutti_round_up(plan->piece, 16);
         return;
     }
-    const uint64_t wanted = tutti_divide_up(plan->piece, tutti_min(grain, slot));
     const uint64_t lanes = tutti_min(tutti_max(wanted, shape->min_lanes), shape->lanes);
     plan->chunks = tutti_divide_up(plan->piece, lanes * slot);
     plan->chunk = (uint32_t)tutti_round_up(tutti_divide_up(plan->piece, lanes * plan->chunks),
@@ -74,7 +73,7 @@ static bool plan_try_flagged(const struct tutti_shape *shape, struct tutti_plan 
     if (relays)
         plan_relay(shape, TUTTI_EVERY_RANK, plan);
     plan->flagged = true;
-    plan_cut(shape, FLAGGED_GRAIN, slot, plan);
+    plan_cut(shape, tutti_divide_up(plan->piece, tutti_min(FLAGGED_GRAIN, slot)), slot, plan);
     return true;
 }
 
@@ -104,6 +103,24 @@ static uint64_t plan_slot(const struct tutti_shape *shape, const struct tutti_pl
     return plan->scatters || plan->reduces ? tutti_shape_part(shape) : shape->slot;
 }
 
+/* Every lane pays for its own fences, so a processor gets another only if those it has are full. */
+static uint64_t plan_lanes(const struct tutti_shape *shape, const struct tutti_plan *plan)
+{
+    const uint64_t lanes =
+        tutti_divide_up(plan->piece, tutti_min(shape->grain, plan_slot(shape, plan)));
+    if (!shape->processors || lanes <= shape->processors)
+        return lanes;
+    return tutti_round_up(tutti_divide_up(plan->piece, tutti_shape_part(shape)), shape->processors);
+}
+
+/* Whether it costs no link a byte if each sink reads the sources, so that nobody needs a fence. */
+static bool plan_can_pull(const struct tutti_shape *shape, const struct tutti_plan *plan)
+{
+    return !plan->reduces && !plan->scatters && plan->sink == TUTTI_EVERY_RANK &&
+           (plan->gathers || shape->ranks == 2) &&
+           plan->extent <= shape->pulled_most / (uint64_t)(plan->gathers ? shape->ranks : 1);
+}
+
 void tutti_plan_make(const struct tutti_shape *shape, const struct tutti_call *call,
                      struct tutti_plan *plan)
 {
@@ -120,9 +137,10 @@ void tutti_plan_make(const struct tutti_shape *shape, const struct tutti_call *c
     if (plan_try_flagged(shape, plan))
         return;
     plan->direct = shape->mapped && shape->forced != TUTTI_PROTOCOL_STAGED;
+    plan->pulls = plan_can_pull(shape, plan);
     if (plan_stages_in_two(shape, plan))
         plan_relay(shape, plan_spared(shape, call), plan);
-    plan_cut(shape, shape->grain, plan_slot(shape, plan), plan);
+    plan_cut(shape, plan_lanes(shape, plan), plan_slot(shape, plan), plan);
 }
 
 void tutti_plan_make_direct(const struct tutti_shape *shape, const struct tutti_call *call,
@@ -130,7 +148,7 @@ void tutti_plan_make_direct(const struct tutti_shape *shape, const struct tutti_
 {
     *plan = *staged;
     /* In one step, ranks would overwrite what others have yet to read. */
-    if (plan_can_relay(plan))
+    if (plan_can_relay(plan) && !plan->pulls)
         plan_relay(shape, plan_spared(shape, call), plan);
     const uint64_t share = tutti_divide_up(plan->piece, plan->lanes);
     plan->chunks = tutti_divide_up(share, DIRECT_ROUNDS * plan_slot(shape, plan));
@@ -139,12 +157,15 @@ void tutti_plan_make_direct(const struct tutti_shape *shape, const struct tutti_
 
 struct tutti_spread tutti_plan_spread(const struct tutti_shape *shape, uint64_t bytes)
 {
-    const uint64_t worthwhile = 4 * (uint64_t)shape->grain;
+    const bool noted = shape->note_channels && shape->forced < TUTTI_PROTOCOL_STAGED &&
+                       bytes <= (uint64_t)shape->note_channels * TUTTI_NOTE_BYTES;
+    const uint64_t worthwhile = noted ? TUTTI_NOTE_BYTES : 4 * (uint64_t)shape->grain;
     if (bytes <= worthwhile)
-        return (struct tutti_spread){bytes, 1, false, false};
+        return (struct tutti_spread){bytes, 1, false, false, noted};
     const uint64_t channels = tutti_min(shape->channels, tutti_divide_up(bytes, worthwhile));
     const uint64_t share = tutti_round_up(tutti_divide_up(bytes, channels), TUTTI_CHUNK_UNIT);
     const bool waits = share > 2ULL * shape->channel_slot;
-    return (struct tutti_spread){share, (uint32_t)tutti_divide_up(bytes, share), waits,
-                                 waits && shape->mapped && shape->forced != TUTTI_PROTOCOL_STAGED};
+    const bool direct = waits && shape->mapped && shape->forced != TUTTI_PROTOCOL_STAGED;
+    return (struct tutti_spread){share, (uint32_t)tutti_divide_up(bytes, share), waits, direct,
+                                 noted};
 }

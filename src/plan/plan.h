@@ -24,16 +24,19 @@ struct tutti_shape {
     int ranks;
     uint32_t lanes;
     uint32_t min_lanes;
-    uint32_t grain;        /* bytes of a piece that are worth another lane */
-    uint32_t slot;         /* bytes that a lane can post in a round */
-    uint32_t flagged;      /* bytes that a lane can take from a peer beside flags; 0 for none */
-    uint64_t flagged_most; /* bytes received, past which flags cost more than fences */
-    uint64_t flagged_hop;  /* bytes that move beside flags in the time of one more step */
-    uint64_t staged_hop;   /* the same through slots */
-    uint32_t channels;     /* between two ranks, for sends */
-    uint32_t channel_slot; /* bytes in each of a channel's two slots */
-    bool links;            /* each rank has a link of its own, which a root should not saturate */
-    bool mapped;           /* ranks may be able to reach one another's buffers */
+    uint32_t processors;    /* that the lanes are dealt to, or 0 if each has its own */
+    uint32_t grain;         /* bytes of a piece that are worth another processor */
+    uint32_t slot;          /* bytes that a lane can post in a round */
+    uint32_t flagged;       /* bytes that a lane can take from a peer beside flags; 0 for none */
+    uint64_t flagged_most;  /* bytes received, past which flags cost more than fences */
+    uint64_t flagged_hop;   /* bytes that move beside flags in the time of one more step */
+    uint64_t staged_hop;    /* the same through slots */
+    uint64_t pulled_most;   /* bytes received, past which reading twice costs more than a fence */
+    uint32_t channels;      /* between two ranks, for sends */
+    uint32_t channel_slot;  /* bytes in each of a channel's two slots */
+    uint32_t note_channels; /* those that also have inboxes for notes */
+    bool links;             /* each rank has a link of its own, which a root should not saturate */
+    bool mapped;            /* ranks may be able to reach one another's buffers */
     enum tutti_protocol forced;
 };
 
@@ -48,6 +51,7 @@ struct tutti_plan {
     int32_t first; /* the rank that collects the first piece; the rest follow round */
     bool flagged;  /* data travels beside flags; else through slots, or directly */
     bool direct;   /* it gives way to a direct plan if all ranks offer their buffers */
+    bool pulls;    /* in which each sink reads for itself what others need too */
     bool reduces;
     bool relays;
     bool scatters; /* a source has a piece for each rank, not one for all */
@@ -68,6 +72,11 @@ struct tutti_spread {
     uint32_t channels;
     bool waits;  /* for its receiver, as the slots cannot hold it */
     bool direct; /* so it loses nothing by letting the receiver read its buffer */
+    bool noted;  /* each share is a note, which travels beside flags */
+};
+
+enum {
+    TUTTI_NOTE_BYTES = 2048 /* at most */
 };
 
 struct tutti_spread tutti_plan_spread(const struct tutti_shape *shape, uint64_t bytes);

@@ -110,8 +110,7 @@ void tutti_steps_staged(const struct tutti_plan *plan, int rank, int ranks, bool
     steps->rounds = plan->chunks + 1 + (plan->relays || detours);
 }
 
-/* Each byte is read once: a piece for one rank is pulled by that rank, and one for several pushed.
- */
+/* A piece for one rank is pulled by that rank. One for several is pushed, so it is read once. */
 void tutti_steps_direct(const struct tutti_plan *plan, int rank, int ranks, struct tutti_step *step)
 {
     const struct seat seat = {plan, rank, ranks, false};
@@ -125,6 +124,10 @@ void tutti_steps_direct(const struct tutti_plan *plan, int rank, int ranks, stru
                                 tutti_plan_piece(plan, rank, ranks),
                                 {TUTTI_INPUT, true, first, mine, 0},
                                 {TUTTI_OUTPUT, false, first, 0, plan->gathers ? plan->piece : 0}};
+    if (plan->pulls) {
+        step->from.offset = 0;
+        return;
+    }
     if (!plan->scatters) {
         step->folds = true;
         step->reads = tutti_plan_includes(plan->source, rank);

@@ -33,6 +33,7 @@ static inline struct tutti_shape trial_shape(int ranks, bool gpus)
                                 .grain = 256,
                                 .slot = 512 * (uint32_t)ranks,
                                 .staged_hop = 4 * TUTTI_KIB,
+                                .pulled_most = gpus ? 6 * TUTTI_KIB : 0,
                                 .links = gpus};
 }
 

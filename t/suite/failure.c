@@ -524,6 +524,7 @@ void failure_register(void)
     failure_add(case_skipped, 3, 4, 0, "mismatch-last-skips");
     failure_add(case_mismatch_while_late, 0, 3, NEEDS_ONE_HOST, "mismatch-behind-late-rank");
     failure_add(case_message_size, 0, 2, 0, "message-empty");
+    failure_add(case_message_size, 1001, 2, 0, "message-a-little-long");
     failure_add(case_message_size, 700000, 2, 0, "message-too-long");
     failure_add(case_same_bytes, 0, 2, 0, "same-bytes-agree");
     failure_add(case_departed, DESTROYS, 2, 0, "peer-destroyed");

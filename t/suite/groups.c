@@ -80,6 +80,47 @@ static void case_hundred(int spread)
     batch_finish(batch);
 }
 
+/* Small calls may run side by side. Each thread ends a group after another number of them. */
+static void case_small_calls(int unlike)
+{
+    static const int lengths[] = {80, 20, 1, 40};
+    struct batch *batch = batch_create();
+    batch->jitter = 3;
+    for (int i = 0; i < 160; i++) {
+        const int length = lengths[unlike ? (crew.index + i / 80) % LENGTH(lengths) : 0];
+        batch_add(batch, (struct op){.kind = i % MESSAGE,
+                                     .type = i % TYPES,
+                                     .op = i / MESSAGE % PREMULSUM,
+                                     .count = (size_t)i * 37 % 500 + 1,
+                                     .root = i / 3,
+                                     .in_place = i % 3 == 0,
+                                     .joined = i % length});
+    }
+    batch_finish(batch);
+}
+
+/* A call that takes the result of one before it must wait for that, among calls that need not. */
+static void case_repeated(int)
+{
+    enum {
+        CALLS = 6,
+        REPEATS = 3
+    };
+    struct batch *batch = batch_create();
+    for (int i = 0; i < CALLS; i++)
+        batch_add(
+            batch,
+            (struct op){.type = ncclInt32, .count = 300, .in_place = true, .repeats = REPEATS});
+    batch_load(batch);
+    MUST(ncclGroupStart());
+    FOR_MEMBERS (m)
+        for (int i = 0; i < CALLS * (1 + REPEATS); i++)
+            MUST(batch_call(batch, i % CALLS, m));
+    MUST(ncclGroupEnd());
+    batch_check(batch);
+    batch_destroy(batch);
+}
+
 /* Small calls of a group share a signal, but each must see the results of those before it. */
 static void case_dependent(int)
 {
@@ -110,7 +151,8 @@ static void case_mismatch(int)
     MUST(ncclGroupStart());
     for (int i = 0; i < batch->count; i++)
         MUST(batch_call(batch, i, crew.members));
-    expect_blame(ncclGroupEnd(), ncclInvalidUsage, 1, "collective 4 24 40");
+    expect_blame(outcome_await(crew.members, ncclGroupEnd()), ncclInvalidUsage, 1,
+                 "collective 4 24 40");
     crew_signal();
     crew_await(crew.team);
     member_abort(crew.members);
@@ -217,7 +259,13 @@ void groups_register(void)
         (struct test_case){.run = case_hundred, .parameter = MANY_STREAMS, .traits = NEEDS_GPU},
         "group/streams");
     case_add((struct test_case){.run = case_dependent, .traits = on_host}, "group/dependent");
-    case_add((struct test_case){.run = case_mismatch, .traits = on_host}, "group/mismatch");
+    case_add((struct test_case){.run = case_repeated, .traits = NEEDS_ONE_HOST}, "group/repeated");
+    case_add((struct test_case){.run = case_small_calls}, "group/small-calls");
+    case_add(
+        (struct test_case){.run = case_small_calls, .parameter = true, .traits = NEEDS_THREADS},
+        "group/unlike");
+    case_add((struct test_case){.run = case_mismatch, .traits = NEEDS_THREADS | NEEDS_ONE_HOST},
+             "group/mismatch");
     case_add((struct test_case){.run = case_mixed}, "group/mixed");
     case_add((struct test_case){.run = case_ragged}, "group/ragged");
     case_add((struct test_case){.run = case_ragged, .ranks = 17}, "ranks/17-ragged");

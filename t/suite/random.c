@@ -56,6 +56,17 @@ static struct op random_op(uint64_t *state, int seat, struct random_sizes sizes)
     return op;
 }
 
+/* A call that can run beside others of its group. */
+static struct op random_follower(struct op op)
+{
+    op.kind %= MESSAGE;
+    op.op %= PREMULSUM;
+    op.count %= 700;
+    op.blocks = EVEN;
+    op.barrier = false;
+    return op;
+}
+
 void random_step(struct batch *batch, uint64_t *state, int seats, struct random_sizes sizes)
 {
     const int seat = (int)random_roll(state, (unsigned)seats);
@@ -69,7 +80,7 @@ void random_step(struct batch *batch, uint64_t *state, int seats, struct random_
             op = random_op(state, seat, sizes);
             op.joined = true;
         }
-        batch_add(batch, op);
+        batch_add(batch, form == 1 ? random_follower(op) : op);
     }
 }
 
@@ -91,16 +102,18 @@ static void case_random(int comms)
 }
 
 /* Sizes rise and fall, so that a slot's old flags lie under a later call with the same number. */
-static void case_stale_flags(int)
+static void case_stale_flags(int kind)
 {
     struct batch *batch = batch_create();
     batch->jitter = 30;
     for (unsigned gap = 0; gap < 18; gap += suite.thinning) {
         for (unsigned i = 0; i <= gap; i++)
-            batch_add(batch,
-                      (struct op){.type = ncclInt32, .count = i ? 1 : (gap % 2 ? 30000 : 2000)});
+            batch_add(batch, (struct op){.kind = kind,
+                                         .type = ncclInt32,
+                                         .count = i ? 1 : (gap % 2 ? 30000 : 2000),
+                                         .peer = 1});
     }
-    batch_add(batch, (struct op){.type = ncclInt32, .count = 30000});
+    batch_add(batch, (struct op){.kind = kind, .type = ncclInt32, .count = 30000, .peer = 1});
     batch_finish(batch);
 }
 
@@ -126,4 +139,10 @@ void random_register(void)
                                 .traits = NEEDS_GPU,
                                 .settings = "TUTTI_FLAG_BITS=3"},
              "random/stale-flags");
+    case_add((struct test_case){.run = case_stale_flags,
+                                .parameter = MESSAGE,
+                                .ranks = 2,
+                                .traits = NEEDS_GPU,
+                                .settings = "TUTTI_FLAG_BITS=3"},
+             "random/stale-notes");
 }

@@ -16,19 +16,20 @@ enum {
     TUTTI_TEAM = 128, /* threads that run a lane */
     TUTTI_TEAMS = 4,  /* in a block, at most */
     TUTTI_FLAGGED_RANKS = 8,
+    TUTTI_NOTE_INBOX = 2 * TUTTI_NOTE_BYTES,
     TUTTI_GPU_RANKS = 500, /* one team's tables fill a block's shared memory */
 };
 
 /*
- * A segment has, for each lane: a line from each rank, a line for withdrawals, two inboxes of
- * flagged cells, and two slots. Then come the channels' lines and slots, for each peer. Peers write
- * lines and cells; only the owner writes slots.
+ * A segment has, for each lane: a line from each rank, one for withdrawals, two inboxes of
+ * flagged cells, and two slots. Then come the channels' lines, inboxes and slots, for each peer.
+ * Peers write lines and cells; only the owner writes slots.
  */
 struct tutti_gpu_line {
     uint64_t header[2][6]; /* three flagged cells (signature and scale), alternating by call */
     uint64_t signal;       /* rounds finished */
     uint64_t offered;      /* a call's number in units of TUTTI_OFFER_KINDS, plus its offers */
-    uint64_t offer[2];     /* input and output, as the line's owner addresses them */
+    uint64_t offer[2];     /* input and output, as the line's owner addresses them; or a convoy */
 };
 
 enum {
@@ -37,14 +38,12 @@ enum {
 };
 
 struct tutti_gpu_channel_line {
-    uint64_t posted;    /* slots that the peer has filled */
-    uint64_t credit;    /* slots of ours that it has read */
-    uint64_t withdrawn; /* the peer has given up, and what it offered is not to be read */
-    uint64_t reading;   /* it is at work on what we offered */
-    struct {
-        uint64_t bytes; /* of the whole message */
-        uint64_t offer; /* where the channel's whole share is, in place of the slot; or 0 */
-    } slots[2];
+    /* Flagged cells: the message's stamp, and where the channel's whole share is, or 0. */
+    uint64_t posts[2][4]; /* alternating, as the slots do */
+    uint64_t credit;      /* slots of ours that the peer has read */
+    uint64_t withdrawn;   /* the peer has given up, and what it offered is not to be read */
+    uint64_t reading;     /* it is at work on what we offered */
+    uint64_t unused[5];
 };
 
 enum tutti_gpu_verdict {
@@ -84,7 +83,7 @@ struct tutti_gpu_counts {
     uint64_t calls;
     uint64_t flagged; /* calls */
     uint64_t signals;
-    uint64_t token; /* the first lane's is what a barrier reduces */
+    uint64_t token; /* the first lane's is what a barrier reduces; see convoy.cuh for the others' */
 };
 
 struct tutti_gpu_channel_counts {
@@ -135,8 +134,10 @@ struct tutti_gpu_view {
 struct tutti_gpu_channels {
     uint32_t counts_offset; /* in the state */
     uint32_t lines_offset;  /* in a segment */
+    uint32_t notes_offset;
     uint32_t slots_offset;
-    uint32_t count; /* to each peer */
+    uint16_t count; /* to each peer */
+    uint16_t noted; /* of those, the ones with inboxes */
     uint32_t slot;
     uint32_t positions; /* the channels of all of a launch's chains together */
 };
@@ -219,8 +220,9 @@ struct tutti_gpu_flagged {
     uint8_t finishes; /* those that send theirs */
     uint8_t stores;   /* the ranks whose pieces belong in the output */
     uint8_t folds;    /* the collected pieces make one */
-    uint8_t tidy;     /* every word is whole and aligned */
+    uint8_t unit;     /* the most bytes, up to 8, that divide the addresses and the extent */
     uint8_t course;
+    uint16_t tidy_lanes; /* so many have only whole and aligned words */
 };
 
 /* What is added to a side's address. */
@@ -243,6 +245,7 @@ struct tutti_gpu_step {
     struct tutti_gpu_side from;
     struct tutti_gpu_side to;
     uint64_t extent;
+    uint64_t kept;    /* what is copied also goes this far from its source, to the output; or 0 */
     uint16_t entries; /* the larger of the next two */
     uint16_t reads;
     uint16_t writes;
@@ -257,8 +260,9 @@ struct tutti_gpu_schedule {
     uint64_t quiet; /* rounds before the first that ends in a signal */
     uint64_t signals;
     uint32_t chunk;
-    uint16_t first_step;
-    uint16_t stages;
+    uint8_t first_step;
+    uint8_t stages;
+    uint8_t releases; /* a signal vouches for stores, and not only for loads */
     uint64_t resumed; /* rounds that earlier launches have run, each of which ended in a signal */
 };
 
@@ -267,7 +271,6 @@ struct tutti_gpu_staged {
     uint64_t piece;
     uint64_t own;   /* the address for tutti_steps.reads_own, or 0 */
     uint64_t relay; /* and for relays_too */
-    uint64_t kept;  /* what is posted also goes this far from its source, to the output; or 0 */
     uint32_t negotiates;
     uint32_t offers; /* 0, or peers may use these buffers: one more than their skew */
     struct tutti_gpu_schedule schedules[2]; /* staged, and direct */
@@ -295,10 +298,11 @@ struct tutti_gpu_transfer {
     uint32_t first;
     uint16_t width;    /* channels of the chain's widest transfer */
     uint16_t channels; /* of this one */
-    int32_t peer;
+    int16_t peer;
     uint8_t kind;
     uint8_t last; /* of its chain */
     uint8_t guise;
+    uint8_t noted;
 };
 
 /* Parameters, by kernel. */
@@ -309,18 +313,42 @@ struct tutti_gpu_single {
     struct tutti_gpu_digest digest;
 };
 
+struct tutti_gpu_bulk {
+    struct tutti_gpu_view view;
+    struct tutti_gpu_digest digest;
+    struct tutti_gpu_staged op;
+    uint64_t offers[2 * TUTTI_FLAGGED_RANKS];
+};
+
+struct tutti_gpu_messages {
+    struct tutti_gpu_view view;
+    struct tutti_gpu_channels channels;
+    struct tutti_gpu_digest digest;
+    struct tutti_gpu_transfer transfers[2 * TUTTI_FLAGGED_RANKS];
+};
+
 /* Kernels take at most 4 KiB of parameters. */
 enum {
-    TUTTI_BATCH_BYTES = 4096 - 8 - sizeof(struct tutti_gpu_view) -
+    TUTTI_BATCH_BYTES = 4096 - 16 - sizeof(struct tutti_gpu_view) -
                         sizeof(struct tutti_gpu_channels) - sizeof(struct tutti_gpu_digest),
     TUTTI_BATCH_TRANSFERS = TUTTI_BATCH_BYTES / sizeof(struct tutti_gpu_transfer),
     TUTTI_BATCH_STAGED = TUTTI_BATCH_BYTES / sizeof(struct tutti_gpu_staged),
+    TUTTI_CONVOY_CALLS = 34,
+};
+
+/* Follows a batch's calls if they can run side by side (convoy.cuh). */
+struct tutti_gpu_convoy {
+    uint64_t hash; /* of their marks */
+    uint16_t calls;
+    uint16_t lanes;
+    uint16_t ends[TUTTI_CONVOY_CALLS]; /* the lanes of each call and of those before it */
 };
 
 struct tutti_gpu_batch {
     struct tutti_gpu_view view;
     uint32_t collective_bytes;
     uint32_t docket_offset; /* in the state; 0 if no call needs it */
+    uint64_t is_convoy;
     struct tutti_gpu_channels channels;
     struct tutti_gpu_digest digest;
     uint64_t items[TUTTI_BATCH_BYTES / 8]; /* the collectives, then the transfers */
@@ -342,6 +370,7 @@ struct tutti_gpu_move {
     const char *from;
     char *to;
     uint32_t bytes;
+    uint32_t note; /* see note.cuh */
 };
 
 /* The three together also have room for every chain of a batch. Movers read a little too far. */

@@ -85,9 +85,9 @@ struct desk {
             const unsigned at = i % tiles * tile;
             const tutti_gpu_move move = {first.from + (int64_t)(i / tiles * from_stride) + at,
                                          first.to + (int64_t)(i / tiles * to_stride) + at,
-                                         (uint32_t)tutti_min(tile, first.bytes - at)};
+                                         (uint32_t)tutti_min(tile, first.bytes - at), 0};
             const tutti_gpu_move moves[2] = {move,
-                                             {move.from, also ? also + at : also, move.bytes}};
+                                             {move.from, also ? also + at : also, move.bytes, 0}};
             mover{moves, dev_policy(false), dev_policy(false)}.copy<2>(also ? 2 : 1);
         }
     }
@@ -234,7 +234,7 @@ struct desk {
                 if (command.folds)
                     fold(command);
                 else
-                    copy({command.from, command.to, (uint32_t)command.bytes}, command.also,
+                    copy({command.from, command.to, (uint32_t)command.bytes, 0}, command.also,
                          (unsigned)command.rows, command.from_stride, command.to_stride,
                          (unsigned)self.calls);
                 report();

@@ -119,14 +119,25 @@ DEV_INLINE void dev_store_word_if(unsigned wanted, void *to, uint64_t value)
                  : "memory");
 }
 
-DEV_INLINE uint8_t dev_load_byte_if(bool wanted, const void *from)
+#define DEV_PART_IF(instruction) "{ .reg .pred p; setp.ne.u32 p, %2, 0; @p " instruction "; }"
+
+/* One, two or four bytes. */
+template <int size> DEV_INLINE uint32_t dev_load_part_if(bool wanted, const void *from)
 {
-    unsigned value = 0;
-    asm volatile("{ .reg .pred p; setp.ne.u32 p, %2, 0; @p ld.global.u8 %0, [%1]; }"
+    uint32_t value = 0;
+    asm volatile(DEV_PART_IF("ld.global.u%3 %0, [%1]")
                  : "+r"(value)
-                 : "l"(from), "r"((unsigned)wanted)
+                 : "l"(from), "r"((unsigned)wanted), "n"(8 * size)
                  : "memory");
-    return (uint8_t)value;
+    return value;
+}
+
+template <int size> DEV_INLINE void dev_store_part_if(bool wanted, void *to, uint32_t value)
+{
+    asm volatile(DEV_PART_IF("st.global.u%3 [%1], %0")
+                 :
+                 : "r"(value), "l"(to), "r"((unsigned)wanted), "n"(8 * size)
+                 : "memory");
 }
 
 /* How the L2 cache should treat a line: as usual, or as one that nobody will need again. */

@@ -78,7 +78,7 @@ DEV_INLINE void docket_close(const lane &self, const tutti_gpu_batch &args)
     if (self.index > 0)
         return;
     /* Pairs with the count above. */
-    while (dev_acquire(&docket->through) < dev_blocks() * (dev_threads() / TUTTI_TEAM))
+    while (dev_acquire(&docket->through) < lane::teams())
         dev_relax();
     const uint64_t turn = dev_peek(&docket->turn) + 1;
     dev_poke(&docket->through, 0);

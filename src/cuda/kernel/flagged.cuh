@@ -30,6 +30,16 @@ enum {
     FLAGGED_RUN = 32
 };
 
+/* The one that a peer sends in every flagged call. */
+DEV_INLINE const dev_vector *flagged_first_cell(const lane &self, int peer, uint32_t flag)
+{
+    const tutti_gpu_view &view = self.view;
+    const char *inbox = self.memory + (uint64_t)view.rank * view.segment +
+                        (view.inbox_offset + (flag & 1) * view.inbox_bytes);
+    return reinterpret_cast<const dev_vector *>(inbox) +
+           (ptrdiff_t)((view.rank ^ peer) - 1) * FLAGGED_RUN;
+}
+
 /* A peer whose call differs may never send data, so the first lane compares headers. */
 DEV_INLINE bool flagged_agrees(const lane &self, const tutti_gpu_flagged &op)
 {
@@ -152,6 +162,7 @@ template <int width, int rows, typename form> struct flagged {
     lane &self;
     const tutti_gpu_view &view;
     const tutti_gpu_flagged &op;
+    const bool tidy;
     const int start;      /* of this lane's chunk, in every piece */
     const int end;        /* of the chunk's bytes */
     int at;               /* of this thread's first word, in the chunk */
@@ -162,8 +173,9 @@ template <int width, int rows, typename form> struct flagged {
     dev_vector blank = {}; /* a cell of this call that changes no fold */
 
     /* It needs none of the lane's counts, and its loads travel with theirs. */
-    DEV_INLINE flagged(lane &in, const tutti_gpu_flagged &of)
-        : self(in), view(in.view), op(of), start((int)(in.index * of.call.chunk)),
+    DEV_INLINE flagged(lane &in, const tutti_gpu_flagged &of, unsigned part)
+        : self(in), view(in.view), op(of), tidy(part < of.tidy_lanes),
+          start((int)(part * of.call.chunk)),
           end(of.piece - start < (int)of.call.chunk ? of.piece - start : (int)of.call.chunk),
           at(8 * in.thread)
     {
@@ -214,8 +226,13 @@ template <int width, int rows, typename form> struct flagged {
     DEV_INLINE word_places places(unsigned ranks, int row, int stride, int size) const
     {
         const int place = at + row * row_bytes;
-        return {among(ranks, row), view.rank, stride,
-                start + place,     size,      end - place < 8 ? end - place : 8};
+        return {among(ranks, row),
+                view.rank,
+                stride,
+                start + place,
+                size,
+                end - place < 8 ? end - place : 8,
+                op.unit};
     }
 
     DEV_INLINE void spread(int row, uint64_t word)
@@ -228,12 +245,12 @@ template <int width, int rows, typename form> struct flagged {
     DEV_INLINE void load()
     {
         if (form::course(op) != TUTTI_SPREAD) {
-            words_load(op.call.input, held, op.tidy, relays(),
+            words_load(op.call.input, held, tidy, relays(),
                        [&](int row) { return places(op.loads, row, op.piece, op.input_bytes); });
             return;
         }
         words<1> own[rows];
-        words_load(op.call.input, own, op.tidy, false,
+        words_load(op.call.input, own, tidy, false,
                    [&](int row) { return places(op.loads, row, 0, op.piece); });
         DEV_UNROLL
         for (int row = 0; row < rows; row++)
@@ -244,7 +261,7 @@ template <int width, int rows, typename form> struct flagged {
     {
         const unsigned ranks = self.alive ? op.stores : 0;
         if (relays() || !form::folds(op)) {
-            words_store(op.call.output, held, op.tidy, relays(),
+            words_store(op.call.output, held, tidy, relays(),
                         [&](int row) { return places(ranks, row, op.piece, op.output_bytes); });
             return;
         }
@@ -252,7 +269,7 @@ template <int width, int rows, typename form> struct flagged {
         DEV_UNROLL
         for (int row = 0; row < rows; row++)
             results[row].of[0] = held[row].of[0];
-        words_store(op.call.output, results, op.tidy, false,
+        words_store(op.call.output, results, tidy, false,
                     [&](int row) { return places(ranks, row, 0, op.piece); });
     }
 
@@ -319,13 +336,25 @@ template <int width, int rows, typename form> struct flagged {
             spread(n / width, registers.word[n][0]);
     }
 
+    /* Every thread calls it, and it ends with a barrier. */
+    DEV_INLINE void learn_scales()
+    {
+        if (!is_marked())
+            header_await(self, op.call);
+        else if (self.thread < width)
+            self.scales()[self.thread] = op.call.scale;
+        self.sync();
+    }
+
     /* Carries the words in flight from the input to the output. */
-    DEV_INLINE void carry()
+    DEV_INLINE void carry(bool is_last)
     {
         send(op.pushes, 0);
+        if (scales() && at < row_bytes)
+            learn_scales();
         receive(op.collects, 0);
         /* Every peer's block is on its GPU by now, so the next kernel cannot take its place. */
-        if (form::is_brief && partners(op.collects, 0, 0) == op.peers)
+        if (is_last && partners(op.collects, 0, 0) == op.peers)
             dev_admit_next();
         if (form::folds(op))
             fold();
@@ -338,8 +367,7 @@ template <int width, int rows, typename form> struct flagged {
 
     DEV_INLINE void begin()
     {
-        /* Never zero, which is what a cleared cell holds. */
-        flag = ((uint32_t)++self.flagged & view.flag_mask) + view.flag_mask + 1;
+        flag = cell_flag(view, ++self.flagged);
         shift = (flag & 1) * view.inbox_bytes;
         blank =
             cell_pack(op.call.fold.identity, flag | op.mark << 16, flag | (op.mark & 0xffff0000));
@@ -347,22 +375,15 @@ template <int width, int rows, typename form> struct flagged {
             self.calls++;
         else
             header_publish(self, op.call);
-        if (!scales())
-            return;
-        if (!is_marked())
-            header_await(self, op.call);
-        else if (self.thread < width)
-            self.scales()[self.thread] = op.call.scale;
-        self.sync();
     }
 
-    /* Ends with a barrier. */
-    DEV_INLINE void run()
+    /* Ends with a barrier. is_last says that nothing follows it in the launch. */
+    DEV_INLINE void run(bool is_last)
     {
         begin();
         DEV_LOOP
         for (;; load()) {
-            carry();
+            carry(is_last);
             at += rows * row_bytes;
             shift += rows * row_cells * sizeof(dev_vector);
             if (form::is_brief || at >= end)

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* The kernels' entry points. */
+#include "cuda/kernel/convoy.cuh"
 #include "cuda/kernel/desk.cuh"
 #include "cuda/kernel/docket.cuh"
 #include "cuda/kernel/flagged.cuh"
@@ -17,47 +18,90 @@ DEV_INLINE void run_single(const tutti_gpu_single &args)
         return;
     const lane::legacy left = self.fetch();
     const tally sums(self, args.digest);
-    flagged<width, rows, form> call(self, args.op);
+    flagged<width, rows, form> call(self, args.op, self.index);
     self.resume(left);
-    call.run();
+    call.run(true);
     self.leave();
     sums.add(self, self.calls);
+}
+
+/* One large collective. */
+template <int width> DEV_INLINE void run_bulk(const tutti_gpu_bulk &args)
+{
+    lane self(args.view, 0);
+    if (self.index >= args.op.call.lanes)
+        return;
+    const lane::legacy left = self.fetch();
+    const tally sums(self, args.digest);
+    uint64_t signals = dev_peek(&self.counts()->signals);
+    self.resume(left);
+    staged<width>{self, args.view, args.op, signals, true}.run();
+    if (self.thread == 0)
+        dev_poke(&self.counts()->signals, signals);
+    self.leave();
+    sums.add(self, self.calls);
+}
+
+/* A few transfers. */
+template <int width> DEV_INLINE void run_messages(const tutti_gpu_messages &args)
+{
+    lane self(args.view, 0);
+    if (self.index >= args.channels.positions)
+        return;
+    chain mine(self, args.channels, args.transfers);
+    const lane::legacy left = self.fetch();
+    const tally sums(self, args.digest);
+    mine.resume();
+    self.resume(left);
+    self.sync();
+    transfers_run<width>(self, mine);
+    self.leave();
+    sums.add(self, self.calls + 1);
+}
+
+template <int width>
+DEV_INLINE void run_collectives(lane &self, const tutti_gpu_batch &args, agenda &calls,
+                                uint64_t &signals)
+{
+    DEV_LOOP
+    for (const tutti_gpu_call *call; self.alive && (call = calls.next());) {
+        if (call->size >= sizeof(tutti_gpu_staged))
+            staged<width>{self, args.view, *reinterpret_cast<const tutti_gpu_staged *>(call),
+                          signals, false}
+                .run();
+        else
+            flagged<width, 1, flagged_any_form>(
+                self, *reinterpret_cast<const tutti_gpu_flagged *>(call), calls.part)
+                .run(false);
+    }
 }
 
 /* Any collectives in order, then any transfers side by side. */
 template <int width> DEV_INLINE void run_batch(const tutti_gpu_batch &args)
 {
     lane self(args.view, 0);
+    agenda calls(self, args);
     const lane::legacy left = self.fetch();
     const tally sums(self, args.digest);
     uint64_t signals = dev_peek(&self.counts()->signals);
-    const char *items = reinterpret_cast<const char *>(args.items);
     self.resume(left);
+    const uint64_t number = self.calls + 1;
     if (__builtin_expect(args.docket_offset != 0, 0))
         docket_open(self, args);
-    const uint64_t number = self.calls + 1;
+    if (args.is_convoy)
+        calls.negotiate(self);
     /* Every thread has read the counts, and each call below ends with a barrier too. */
     self.sync();
     sums.add(self, number);
-    DEV_LOOP
-    for (unsigned at = 0; at < args.collective_bytes && self.alive;) {
-        const auto *call = reinterpret_cast<const tutti_gpu_call *>(items + at);
-        at += call->size;
-        if (self.index >= call->lanes)
-            continue;
-        if (call->size >= sizeof(tutti_gpu_staged))
-            staged<width>{self, args.view, *reinterpret_cast<const tutti_gpu_staged *>(call),
-                          signals}
-                .run();
-        else
-            flagged<width, 1, flagged_any_form>(self,
-                                                *reinterpret_cast<const tutti_gpu_flagged *>(call))
-                .run();
-    }
+    run_collectives<width>(self, args, calls, signals);
     if (__builtin_expect(args.docket_offset != 0, 0))
         docket_close(self, args);
-    if (args.channels.positions)
-        transfers_run<width>(self, args);
+    if (args.channels.positions) {
+        chain mine(self, args.channels,
+                   reinterpret_cast<const tutti_gpu_transfer *>(calls.item(args.collective_bytes)));
+        mine.resume();
+        transfers_run<width>(self, mine);
+    }
     if (self.thread == 0)
         dev_poke(&self.counts()->signals, signals);
     self.leave();
@@ -90,6 +134,14 @@ template <int width> DEV_INLINE void run_batch(const tutti_gpu_batch &args)
     DEV_KERNEL(tutti_long_##width, tutti_gpu_single)                     \
     {                                                                    \
         run_single<width, (width) == 2 ? 4 : 2, flagged_any_form>(args); \
+    }                                                                    \
+    DEV_KERNEL(tutti_bulk_##width, tutti_gpu_bulk)                       \
+    {                                                                    \
+        run_bulk<width>(args);                                           \
+    }                                                                    \
+    DEV_KERNEL(tutti_messages_##width, tutti_gpu_messages)               \
+    {                                                                    \
+        run_messages<width>(args);                                       \
     }                                                                    \
     DEV_KERNEL(tutti_batch_##width, tutti_gpu_batch)                     \
     {                                                                    \

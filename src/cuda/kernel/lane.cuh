@@ -17,6 +17,12 @@ DEV_INLINE dev_vector cell_pack(uint64_t payload, uint32_t flag)
     return cell_pack(payload, flag, flag);
 }
 
+/* The flag of a use of an inbox. Never zero, which is what a cleared cell holds. */
+DEV_INLINE uint32_t cell_flag(const tutti_gpu_view &view, uint64_t count)
+{
+    return ((uint32_t)count & view.flag_mask) + view.flag_mask + 1;
+}
+
 /* Another payload under the same flags. */
 DEV_INLINE dev_vector cell_refill(dev_vector cell, uint64_t payload)
 {
@@ -202,6 +208,11 @@ struct lane {
     DEV_INLINE explicit lane(const tutti_gpu_view &of) : lane(of, 0)
     {
         resume(fetch());
+    }
+
+    static DEV_INLINE unsigned teams()
+    {
+        return dev_blocks() * (dev_threads() / TUTTI_TEAM);
     }
 
     /* What earlier launches have left. Work between fetching and resuming hides the trip. */

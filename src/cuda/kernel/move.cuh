@@ -265,26 +265,33 @@ struct mover {
             move_fold_part(table, writes, how, heads ? 0 : end, heads ? begin : bytes - end);
     }
 
-    /* One operand to several places. */
-    DEV_INLINE void fan_out(int writes) const
+    template <int rows> DEV_INLINE void fan_out_rows(int writes) const
     {
         DEV_LOOP
-        for (int at = begin + 16 * (int)move_thread(); at < end; at += 16 * MOVE_ROW) {
+        for (int at = begin + 16 * (int)move_thread(); at < end; at += rows * MOVE_ROW) {
             const char *from = table[0].from + (unsigned)at;
-            dev_vector vectors[16];
+            dev_vector vectors[rows];
             DEV_UNROLL
-            for (int i = 0; i < 16; i++)
+            for (int i = 0; i < rows; i++)
                 vectors[i] = dev_load_vector_if(end - at > i * MOVE_ROW,
                                                 from + (ptrdiff_t)i * MOVE_ROW, reading);
             DEV_LOOP
             for (int result = 0; result < writes; result++) {
                 char *to = table[result].to + (unsigned)at;
                 DEV_UNROLL
-                for (int i = 0; i < 16; i++)
+                for (int i = 0; i < rows; i++)
                     dev_store_vector_if(end - at > i * MOVE_ROW, to + (ptrdiff_t)i * MOVE_ROW,
                                         vectors[i], policy_of(result));
             }
         }
+    }
+
+    /* One operand to several places. An access that is left out still takes its turn. */
+    template <int width> DEV_INLINE void fan_out(int writes) const
+    {
+        if (end - begin <= 2 * (16 / width) * MOVE_ROW && width > 2)
+            return fan_out_rows<16 / width>(writes);
+        fan_out_rows<16>(writes);
     }
 
     /* A second result may be a relay slot, which peers are about to read. */

@@ -11,17 +11,26 @@ template <int width> struct staged {
     lane &self;
     const tutti_gpu_view &view;
     const tutti_gpu_staged &op;
-    uint64_t &signals; /* of this lane, ever */
+    uint64_t &signals;  /* of this lane, ever */
+    const bool is_last; /* of its launch */
 
-    /* Follows a barrier, so it covers the whole team's loads and stores. */
-    DEV_INLINE void signal()
+    /*
+     * Follows a barrier, so it covers the whole team's loads and stores. Loads alone need no fence:
+     * the team has stored what they gave, so nothing that a peer then writes can reach them.
+     */
+    DEV_INLINE void signal(bool releases)
     {
         signals++;
         DEV_LOOP
         for (int peer = self.first_peer(LANE_SPEAKS); peer < view.ranks; peer += TUTTI_WARP) {
+            uint64_t *word = &self.line(peer, view.rank)->signal;
+            if (peer == view.rank)
+                continue;
             /* Pairs with the acquire in await(). */
-            if (peer != view.rank)
-                dev_release(&self.line(peer, view.rank)->signal, signals);
+            if (releases)
+                dev_release(word, signals);
+            else
+                dev_poke(word, signals);
         }
     }
 
@@ -156,7 +165,7 @@ template <int width> struct staged {
                                                      at, schedule.chunk);
             self.table(stage)[i] = {reinterpret_cast<const char *>(from),
                                     reinterpret_cast<char *>(to),
-                                    from == to && !step.folds ? 0 : bytes};
+                                    from == to && !step.folds ? 0 : bytes, 0};
         }
     }
 
@@ -174,9 +183,9 @@ template <int width> struct staged {
             if (__builtin_expect(step.trims, 0))
                 move.trim(how, step.writes);
             if (!step.folds)
-                move.copy<width>(step.entries, stage == TUTTI_POST ? op.kept : 0);
+                move.copy<width>(step.entries, step.kept);
             else if (step.reads == 1)
-                move.fan_out(step.writes);
+                move.fan_out<width>(step.writes);
             else
                 move.fold<width>(how, step.writes);
         }
@@ -197,11 +206,14 @@ template <int width> struct staged {
             checked |= signalled;
             if (!self.sync() || round >= schedule.chunks + schedule.stages - 1)
                 return;
+            /* Every peer's block is on its GPU, so the next kernel cannot take its place. */
+            if (is_last && checked && round + 1 >= schedule.chunks)
+                dev_admit_next();
             execute(schedule, round);
             self.sync();
             signalled = round - schedule.quiet < schedule.signals;
             if (signalled)
-                signal();
+                signal(schedule.releases);
         }
     }
 

@@ -5,47 +5,56 @@
  * moves what is ready, so no transfer ever waits behind another chain's.
  *
  * A sender may post an offer in place of a slot. The receiver then reads the channel's whole share
- * from the sender's buffer, and the send ends with its credit.
+ * from the sender's buffer, and the send ends with its credit. Or it may post a note (note.cuh).
  */
 #ifndef TUTTI_CUDA_KERNEL_TRANSFER_CUH
 #define TUTTI_CUDA_KERNEL_TRANSFER_CUH
 
 #include "cuda/kernel/lane.cuh"
 #include "cuda/kernel/move.cuh"
-
-DEV_INLINE const tutti_gpu_transfer *batch_transfers(const tutti_gpu_batch &args)
-{
-    return reinterpret_cast<const tutti_gpu_transfer *>(reinterpret_cast<const char *>(args.items) +
-                                                        args.collective_bytes);
-}
+#include "cuda/kernel/note.cuh"
 
 /* One channel of one chain. */
 struct chain {
     lane &self;
     const tutti_gpu_view &view;
-    const tutti_gpu_batch &batch;
     const tutti_gpu_channels &channels;
     const tutti_gpu_transfer *transfer = nullptr; /* the current one, if any is left */
     unsigned channel = 0;
     uint64_t done = 0;  /* bytes of this channel's share */
     uint64_t slots = 0; /* sent or received, ever */
+    uint64_t credit = 0;
     uint64_t messages = 0;
     uint64_t offer = 0; /* that is out, or being read */
     patience waiting;
 
-    DEV_INLINE chain(lane &in, const tutti_gpu_batch &of, unsigned position)
-        : self(in), view(in.view), batch(of), channels(of.channels)
+    /* It needs nothing that earlier launches have left. */
+    DEV_INLINE chain(lane &in, const tutti_gpu_channels &of, const tutti_gpu_transfer *transfers)
+        : self(in), view(in.view), channels(of)
     {
+        const unsigned position = self.index + self.thread * lane::teams();
         if (position >= channels.positions)
             return;
-        for (transfer = batch_transfers(batch); position >= transfer->first + transfer->width;)
+        for (transfer = transfers; position >= transfer->first + transfer->width;)
             transfer++;
         channel = position - transfer->first;
-        if (transfer->kind != TUTTI_SELF) {
-            slots = dev_peek(count());
-            messages = dev_peek(&counts()->messages);
-        }
         skip_narrower();
+    }
+
+    DEV_INLINE void resume()
+    {
+        if (!transfer || transfer->kind == TUTTI_SELF)
+            return;
+        slots = dev_peek(count());
+        messages = dev_peek(&counts()->messages);
+        if (transfer->kind == TUTTI_SEND)
+            read_credit();
+    }
+
+    DEV_INLINE void read_credit()
+    {
+        /* Pairs with the fence in note_clear(). Otherwise a credit covers only loads. */
+        credit = dev_acquire(&line(view.rank, transfer->peer)->credit);
     }
 
     /* A rank has no channels to itself. */
@@ -83,6 +92,13 @@ struct chain {
         return segment(sender) + channels.slots_offset + index * channels.slot;
     }
 
+    DEV_INLINE char *inbox(int receiver, int sender) const
+    {
+        const unsigned pair = (unsigned)(sender - (sender > receiver)) * channels.noted + channel;
+        return segment(receiver) +
+               (channels.notes_offset + (2 * pair + (unsigned)slots % 2) * TUTTI_NOTE_INBOX);
+    }
+
     DEV_INLINE void skip_narrower()
     {
         while (transfer && channel >= transfer->channels)
@@ -114,28 +130,33 @@ struct chain {
     /* Follows a poll, and returns what it found. */
     DEV_INLINE bool polled(bool found)
     {
-        if (found)
-            waiting = patience();
-        else
+        if (!found)
             self.alive = waiting.pause(errand_of(), transfer->peer, channel == 0);
         return found;
     }
 
     DEV_INLINE void post(uint64_t offered)
     {
-        tutti_gpu_channel_line *ours = line(transfer->peer, view.rank);
-        dev_poke_pair_if(true, reinterpret_cast<dev_vector *>(ours->slots + (slots & 1)),
-                         {stamp(), offered});
-        /* Pairs with the acquire in can_receive(). */
-        dev_release(&ours->posted, ++slots);
+        auto *cells =
+            reinterpret_cast<dev_vector *>(line(transfer->peer, view.rank)->posts[slots & 1]);
+        const dev_vector stamped = cell_pack(stamp(), (uint32_t)++slots);
+        /* Pairs with the acquire in can_receive(). A note vouches for itself. */
+        if (transfer->noted)
+            dev_poke(&cells->low, stamped.low);
+        else
+            dev_release(&cells->low, stamped.low);
+        dev_poke(&cells->high, stamped.high);
+        dev_poke_pair_if(true, cells + 1, cell_pack(offered, (uint32_t)slots));
         dev_poke(count(), slots);
     }
 
     /* Says whether a slot can be filled, or an offer has been read. */
     DEV_INLINE bool can_send()
     {
-        const uint64_t unread = slots - dev_acquire(&line(view.rank, transfer->peer)->credit);
-        if (!polled(unread < (offer ? 1U : 2U)))
+        const unsigned most = offer ? 1 : 2;
+        if (slots - credit >= most)
+            read_credit();
+        if (!polled(slots - credit < most))
             return false;
         if (offer || done > 0)
             return true;
@@ -156,18 +177,21 @@ struct chain {
 
     DEV_INLINE bool can_receive()
     {
-        const tutti_gpu_channel_line *theirs = line(view.rank, transfer->peer);
         if (offer)
             return true;
-        if (!polled(dev_acquire(&theirs->posted) != slots))
+        const auto *cells =
+            reinterpret_cast<const dev_vector *>(line(view.rank, transfer->peer)->posts[slots & 1]);
+        const dev_vector stamped = dev_peek_pair_if(true, cells);
+        const dev_vector offered = dev_peek_pair_if(true, cells + 1);
+        /* Pairs with the release in post(). It reads what the load above did, or something later.
+         */
+        dev_acquire(&cells->low);
+        const auto flag = (uint32_t)slots + 1;
+        if (!polled(cell_has(stamped, flag) && cell_has(offered, flag)))
             return false;
-        if (done > 0)
-            return true;
-        const dev_vector posted = dev_peek_pair_if(
-            true, reinterpret_cast<const dev_vector *>(theirs->slots + (slots & 1)));
-        if (posted.low != stamp())
-            return fail(TUTTI_FAULT_MISMATCH, {posted.low, TUTTI_SEND});
-        offer = posted.high;
+        if (cell_payload(stamped) != stamp())
+            return fail(TUTTI_FAULT_MISMATCH, {cell_payload(stamped), TUTTI_SEND});
+        offer = cell_payload(offered);
         if (!offer)
             return true;
         dev_poke(&line(transfer->peer, view.rank)->reading, 1);
@@ -176,24 +200,38 @@ struct chain {
         return is_still_offered();
     }
 
+    DEV_INLINE tutti_gpu_move begin_note(uint64_t at)
+    {
+        const uint32_t note = (uint32_t)left() << NOTE_BYTES_SHIFT | cell_flag(view, slots + 1);
+        if (transfer->kind == TUTTI_RECV)
+            return {inbox(view.rank, transfer->peer), transfer->output + at, 0,
+                    note | NOTE_ARRIVES};
+        const tutti_gpu_move move = {transfer->input + at, inbox(transfer->peer, view.rank), 0,
+                                     note};
+        post(0);
+        return move;
+    }
+
     /* Says whether there is a move, which may be empty: an empty message is still a message. */
     DEV_INLINE bool propose(tutti_gpu_move &move)
     {
-        move = {nullptr, nullptr, 0};
+        move = {};
         if (!transfer || (transfer->kind == TUTTI_SEND && !can_send()) ||
             (transfer->kind == TUTTI_RECV && !can_receive()))
             return false;
         const uint64_t at = channel * transfer->share + done;
         const bool staged = transfer->kind != TUTTI_SELF && !offer;
         const auto bytes = (uint32_t)tutti_min(left(), staged ? channels.slot : TUTTI_MIB);
-        if (transfer->kind == TUTTI_SELF)
-            move = {transfer->input + at, transfer->output + at, bytes};
+        if (transfer->noted)
+            move = begin_note(at);
+        else if (transfer->kind == TUTTI_SELF)
+            move = {transfer->input + at, transfer->output + at, bytes, 0};
         else if (transfer->kind == TUTTI_RECV)
             move = {staged ? slot(transfer->peer, view.rank)
                            : reinterpret_cast<char *>(offer + done),
-                    transfer->output + at, bytes};
+                    transfer->output + at, bytes, 0};
         else if (staged)
-            move = {transfer->input + at, slot(view.rank, transfer->peer), bytes};
+            move = {transfer->input + at, slot(view.rank, transfer->peer), bytes, 0};
         return true;
     }
 
@@ -203,15 +241,26 @@ struct chain {
         tutti_gpu_channel_line *ours = line(transfer->peer, view.rank);
         if (offer)
             dev_poke(&ours->reading, 0);
+        if (__builtin_expect(((slots + 1) & view.flag_mask) < 2, 0) && channel < channels.noted)
+            note_clear(inbox(view.rank, transfer->peer));
         dev_poke(&ours->credit, ++slots);
         dev_poke(count(), slots);
+    }
+
+    /* Whether nothing is left to wait for after a move. */
+    DEV_INLINE bool ends_with(const tutti_gpu_move &move) const
+    {
+        return transfer->last && (transfer->noted || move.bytes == left());
     }
 
     /* Follows a barrier, so it covers the whole team's loads and stores. */
     DEV_INLINE void complete(uint64_t bytes)
     {
-        done += offer && transfer->kind == TUTTI_SEND ? left() : bytes;
-        if (transfer->kind == TUTTI_SEND && !offer)
+        if (transfer->noted && !polled(bytes == 0))
+            return;
+        waiting = patience();
+        done += transfer->noted || (offer && transfer->kind == TUTTI_SEND) ? left() : bytes;
+        if (transfer->kind == TUTTI_SEND && !offer && !transfer->noted)
             post(0);
         if (transfer->kind == TUTTI_RECV && (!offer || (is_still_offered() && left() == 0)))
             return_credit();
@@ -252,23 +301,33 @@ DEV_INLINE mover transfers_mover(const lane &self, const tutti_gpu_channels &cha
 }
 
 /* Follows a barrier, and ends with one. */
-template <int width> DEV_INLINE void transfers_run(lane &self, const tutti_gpu_batch &batch)
+template <int width> DEV_INLINE void transfers_run(lane &self, chain &mine)
 {
-    const unsigned teams = dev_blocks() * (dev_threads() / TUTTI_TEAM);
-    const int chains = (int)((batch.channels.positions + teams - 1 - self.index) / teams);
-    chain mine(self, batch, self.index + self.thread * teams);
+    const int chains =
+        (int)((mine.channels.positions + lane::teams() - 1 - self.index) / lane::teams());
+    tutti_gpu_move *table = self.table(0);
     for (bool busy = self.alive && chains > 0; busy;
          busy = self.sync() && dev_team_sync<TUTTI_TEAM>(mine.transfer != nullptr)) {
         tutti_gpu_move move;
         const bool ready = mine.propose(move);
         if (self.thread < chains)
-            self.table(0)[self.thread] = move;
+            table[self.thread] = move;
+        /* This block now ends whatever its peers do, so the next kernel keeps none of them waiting.
+         */
+        if (ready && chains == 1 && dev_threads() == TUTTI_TEAM && mine.ends_with(move))
+            dev_admit_next();
+        const bool copies = dev_team_sync<TUTTI_TEAM>(ready && !move.note);
+        const bool notes = dev_team_sync<TUTTI_TEAM>(ready && move.note);
         /* A failed chain has held the team until the abort, and another's offer may be gone. */
-        if (!dev_team_sync<TUTTI_TEAM>(ready) || (chains > 1 && !self.sync()))
+        if (!(copies || notes) || (chains > 1 && !self.sync()))
             continue;
-        transfers_mover(self, batch.channels, chains).copy<width>(chains);
+        if (copies)
+            transfers_mover(self, mine.channels, chains).copy<width>(chains);
+        /* The movers have read the bytes that a note may be given. */
+        if (notes && (!copies || self.sync()))
+            notes_carry(table, chains, self.thread);
         if (self.sync() && ready)
-            mine.complete(move.bytes);
+            mine.complete(table[self.thread].bytes);
     }
     /* Receivers go first, or two ranks that both give up would wait for each other. */
     DEV_LOOP

@@ -9,6 +9,13 @@ template <int count> struct words {
     uint64_t of[count];
 };
 
+/* The largest unit for addresses and sizes that have these bits. */
+DEV_INLINE int word_unit(uint64_t bits)
+{
+    const unsigned low = (unsigned)bits | 8;
+    return (int)(low & -low);
+}
+
 /* Word i is at (i ^ twist) * stride + at in a buffer of size bytes, if bit i of mask is set. */
 struct word_places {
     unsigned mask;
@@ -16,7 +23,8 @@ struct word_places {
     int stride;
     int at;
     int size;
-    int most; /* bytes of each word */
+    int most;     /* bytes of each word */
+    int unit = 1; /* a power of two that divides every word's address and bytes */
 
     DEV_INLINE int place(int i) const
     {
@@ -36,35 +44,53 @@ struct word_places {
     }
 };
 
-/* A loop, so that the code is short. All but the first byte of a word come from the L1 cache. */
-template <int count>
-static DEV_OUTLINE words<count> words_load_ragged(const char *from, word_places places)
+/* A loop, so that the code is short. All but the first part of a word come from the L1 cache. */
+template <int unit, int count>
+DEV_INLINE words<count> words_load_parts(const char *from, const word_places &places)
 {
     words<count> loaded = {};
     DEV_LOOP
-    for (int byte = 0; byte < places.most; byte++) {
+    for (int byte = 0; byte < places.most; byte += unit) {
         DEV_UNROLL
         for (int i = 0; i < count; i++) {
-            const uint8_t value =
-                dev_load_byte_if(byte < places.bytes(i), from + places.place(i) + byte);
+            const uint32_t value = dev_load_part_if<unit>(
+                byte < places.bytes(i), from + (unsigned)(places.place(i) + byte));
             loaded.of[i] |= (uint64_t)value << 8 * byte;
         }
     }
     return loaded;
 }
 
+template <int unit, int count>
+DEV_INLINE void words_store_parts(char *to, const word_places &places, const words<count> &stored)
+{
+    DEV_LOOP
+    for (int byte = 0; byte < places.most; byte += unit) {
+        DEV_UNROLL
+        for (int i = 0; i < count; i++)
+            dev_store_part_if<unit>(byte < places.bytes(i), to + (unsigned)(places.place(i) + byte),
+                                    (uint32_t)(stored.of[i] >> 8 * byte));
+    }
+}
+
+template <int count>
+static DEV_OUTLINE words<count> words_load_ragged(const char *from, word_places places)
+{
+    if (places.unit == 2)
+        return words_load_parts<2, count>(from, places);
+    return places.unit == 1 ? words_load_parts<1, count>(from, places)
+                            : words_load_parts<4, count>(from, places);
+}
+
 template <int count>
 static DEV_OUTLINE void words_store_ragged(char *to, word_places places, words<count> stored)
 {
-    DEV_LOOP
-    for (int byte = 0; byte < places.most; byte++) {
-        DEV_UNROLL
-        for (int i = 0; i < count; i++) {
-            if (byte < places.bytes(i))
-                dev_store<uint8_t>(to + places.place(i) + byte,
-                                   (uint8_t)(stored.of[i] >> 8 * byte));
-        }
-    }
+    if (places.unit == 2)
+        words_store_parts<2>(to, places, stored);
+    else if (places.unit == 1)
+        words_store_parts<1>(to, places, stored);
+    else
+        words_store_parts<4>(to, places, stored);
 }
 
 /* Tidy words are aligned, and whole or, if the buffer clips them, absent. Absent ones load as 0. */

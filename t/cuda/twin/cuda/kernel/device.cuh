@@ -113,9 +113,15 @@ DEV_INLINE void dev_store_word_if(unsigned wanted, void *to, uint64_t value)
         fake_store(to, sizeof(value), value);
 }
 
-DEV_INLINE uint8_t dev_load_byte_if(bool wanted, const void *from)
+template <int size> DEV_INLINE uint32_t dev_load_part_if(bool wanted, const void *from)
 {
-    return wanted ? (uint8_t)fake_load(from, 1) : 0;
+    return wanted ? (uint32_t)fake_load(from, size) : 0;
+}
+
+template <int size> DEV_INLINE void dev_store_part_if(bool wanted, void *to, uint32_t value)
+{
+    if (wanted)
+        fake_store(to, size, value & ~0U >> (32 - 8 * size));
 }
 
 DEV_INLINE uint64_t dev_policy(bool once)
