@@ -76,6 +76,7 @@ KERNEL_FILES = \
 	src/cuda/kernel/muster.cuh \
 	src/cuda/kernel/muster.h \
 	src/cuda/kernel/note.cuh \
+	src/cuda/kernel/parley.cuh \
 	src/cuda/kernel/staged.cuh \
 	src/cuda/kernel/tally.cuh \
 	src/cuda/kernel/tally.h \

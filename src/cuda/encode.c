@@ -220,7 +220,8 @@ static void encode_step(const struct tutti_gpu *gpu, const struct tutti_call *ca
 
 /*
  * A direct step that folds or fans out needs all of its places equally far past a multiple of 16.
- * Returns one more than that skew, or 0 if this rank's own places differ. Copies take any.
+ * Returns one more than that skew, or 0 if this rank's own places differ. Copies take any,
+ * but not in a kernel for tidy calls.
  */
 static uint32_t encode_skew(const struct tutti_call *call, const struct tutti_plan *plan)
 {
@@ -228,7 +229,7 @@ static uint32_t encode_skew(const struct tutti_call *call, const struct tutti_pl
     const uintptr_t input = (uintptr_t)(call->input ? call->input : call->output);
     const uintptr_t output = call->output ? (uintptr_t)call->output : input;
     if (plan->pulls || (traits->scatters && !traits->reduces))
-        return 1;
+        return 1 + ((input | output | call->bytes) % 16 != 0);
     const uint64_t stride = traits->scatters || traits->gathers ? call->bytes : 0;
     return ((input ^ output) | stride) % 16 ? 0 : 1 + input % 16;
 }
@@ -242,10 +243,11 @@ static void encode_direct(const struct tutti_gpu *gpu, const struct tutti_call *
     tutti_steps_direct(&plan, gpu->view.rank, gpu->view.ranks, &step);
     encode_step(gpu, call, staged, &step, &op->steps[TUTTI_STAGES]);
     op->steps[TUTTI_STAGES].trims = step.folds && (op->offers > 1 || step.extent % 16 != 0);
+    const uint32_t chunks = (uint32_t)plan.chunks;
     op->schedules[1] = (struct tutti_gpu_schedule){
-        .chunks = plan.chunks,
-        .rounds = plan.chunks + 1,
-        .quiet = plan.chunks - 1,
+        .chunks = chunks,
+        .rounds = chunks + 1,
+        .quiet = chunks - 1,
         .signals = 1,
         .chunk = plan.chunk,
         .first_step = TUTTI_STAGES,
@@ -284,9 +286,9 @@ void tutti_encode_staged(const struct tutti_gpu *gpu, const struct tutti_call *c
         .own = steps.reads_own ? (uintptr_t)call->input + steps.own_offset : 0,
         .relay = steps.relays_too ? encode_area(gpu, call, TUTTI_RELAY_SLOT, rank) : 0,
         .negotiates = plan->direct,
-        .schedules[0] = {.chunks = plan->chunks,
-                         .rounds = steps.rounds,
-                         .signals = steps.signals,
+        .schedules[0] = {.chunks = (uint32_t)plan->chunks,
+                         .rounds = (uint32_t)steps.rounds,
+                         .signals = (uint32_t)steps.signals,
                          .chunk = plan->chunk,
                          .stages = TUTTI_STAGES,
                          .releases = true},
@@ -294,7 +296,8 @@ void tutti_encode_staged(const struct tutti_gpu *gpu, const struct tutti_call *c
     encode_head(call, plan, sizeof(*op), &op->call);
     for (int stage = 0; stage < TUTTI_STAGES; stage++)
         encode_step(gpu, call, plan, &steps.of[stage], &op->steps[stage]);
-    if (ends % 16 == 0 && plan->extent % 16 == 0)
+    op->tidy = (ends | plan->extent) % 16 == 0;
+    if (op->tidy)
         encode_keeping(gpu, call, plan, op);
     const uint32_t skew = plan->direct ? encode_skew(call, plan) : 0;
     op->offers = skew && tutti_buffers_offer(gpu, call, op) ? skew : 0;

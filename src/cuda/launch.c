@@ -87,6 +87,16 @@ static int launch_messages(struct launcher *launcher)
                               launcher->lanes, &messages.view);
 }
 
+/* Of a large call that is alone in its launch. */
+static bool launch_is_plain(const struct launcher *launcher)
+{
+    uint16_t tidy;
+    memcpy(&tidy, (char *)launcher->pending.items + offsetof(struct tutti_gpu_staged, tidy),
+           sizeof(tidy));
+    return tidy && !launcher->pending.docket_offset &&
+           launcher->gpu->view.ranks <= TUTTI_FLAGGED_RANKS;
+}
+
 /* The usual batches have kernels with less to do, and with shorter parameters. */
 static int launch_pending(struct launcher *launcher)
 {
@@ -98,8 +108,7 @@ static int launch_pending(struct launcher *launcher)
                sizeof(first));
     if (first == used && used == sizeof(struct tutti_gpu_flagged))
         return launch_single(launcher);
-    if (first == used && !pending->docket_offset &&
-        used <= sizeof(struct tutti_gpu_bulk) - offsetof(struct tutti_gpu_bulk, op))
+    if (first == used && launch_is_plain(launcher))
         return launch_bulk(launcher);
     if (!first && used <= sizeof((struct tutti_gpu_messages){}.transfers))
         return launch_messages(launcher);
@@ -199,7 +208,7 @@ static int launch_by_rounds(struct launcher *launcher, const struct tutti_call *
     struct tutti_gpu_staged *op = (struct tutti_gpu_staged *)launcher->pending.items;
     struct tutti_gpu_schedule *schedule = &op->schedules[0];
     int rc = launch_add_collective(launcher, call);
-    const uint64_t rounds = schedule->rounds;
+    const uint32_t rounds = schedule->rounds;
     for (; schedule->resumed < schedule->signals && !rc; schedule->resumed++) {
         schedule->rounds = schedule->resumed + 1;
         rc = launch_pending(launcher);

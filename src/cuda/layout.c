@@ -116,6 +116,7 @@ size_t tutti_layout_make(struct tutti_gpu *gpu, const struct gpu_card *cards)
     gpu->slots_offset = view->inbox_offset + 2 * view->inbox_bytes;
     view->slot_stride = shape->slot + tutti_shape_part(shape);
     view->lane_stride = gpu->slots_offset + 2 * view->slot_stride;
+    view->block_stride = shape->lanes / gpu->blocks * view->lane_stride;
 
     const uint32_t lines = shape->lanes * view->lane_stride;
     gpu->docket_offset =

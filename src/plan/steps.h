@@ -77,13 +77,22 @@ TUTTI_INLINE int tutti_steps_member(int first, int index, int ranks)
     return first + index < ranks ? first + index : first + index - ranks;
 }
 
-/* The bytes of a member's chunk that starts at a place in its piece. clip is 0 or the piece. */
+/* The bytes of a member's piece. clip is 0 or the size of a whole one. */
+TUTTI_INLINE uint64_t tutti_steps_piece(uint64_t extent, uint64_t clip, int member)
+{
+    return clip ? tutti_min(clip, tutti_excess(extent, (uint32_t)member * clip)) : extent;
+}
+
+/* The bytes of the chunk that starts at a place in a piece. */
+TUTTI_INLINE uint32_t tutti_steps_chunk(uint64_t piece, uint64_t at, uint32_t chunk)
+{
+    return (uint32_t)tutti_min(chunk, tutti_excess(piece, at));
+}
+
 TUTTI_INLINE uint32_t tutti_steps_bytes(uint64_t extent, uint64_t clip, int member, uint64_t at,
                                         uint32_t chunk)
 {
-    const int64_t left = (int64_t)(extent - (uint32_t)member * clip);
-    const int64_t bytes = (clip && left > (int64_t)clip ? (int64_t)clip : left) - (int64_t)at;
-    return bytes > chunk ? chunk : bytes > 0 ? (uint32_t)bytes : 0;
+    return tutti_steps_chunk(tutti_steps_piece(extent, clip, member), at, chunk);
 }
 
 #endif

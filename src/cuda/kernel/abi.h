@@ -122,6 +122,7 @@ struct tutti_gpu_view {
     int32_t rank;
     int32_t ranks;
     uint32_t segment;
+    uint32_t block_stride; /* a block's lanes lie together, and so in few pages */
     uint32_t lane_stride;
     uint32_t inbox_offset;
     uint32_t inbox_bytes;
@@ -254,16 +255,17 @@ struct tutti_gpu_step {
     uint8_t trims; /* it folds in the users' buffers, and they begin or end inside a vector */
 };
 
+/* A rank's memory holds far fewer than 2^32 chunks, of all lanes together. */
 struct tutti_gpu_schedule {
-    uint64_t chunks;
-    uint64_t rounds;
-    uint64_t quiet; /* rounds before the first that ends in a signal */
-    uint64_t signals;
+    uint32_t chunks;
+    uint32_t rounds;
+    uint32_t quiet; /* rounds before the first that ends in a signal */
+    uint32_t signals;
     uint32_t chunk;
     uint8_t first_step;
     uint8_t stages;
     uint8_t releases; /* a signal vouches for stores, and not only for loads */
-    uint64_t resumed; /* rounds that earlier launches have run, each of which ended in a signal */
+    uint32_t resumed; /* rounds that earlier launches have run, each of which ended in a signal */
 };
 
 struct tutti_gpu_staged {
@@ -271,7 +273,8 @@ struct tutti_gpu_staged {
     uint64_t piece;
     uint64_t own;   /* the address for tutti_steps.reads_own, or 0 */
     uint64_t relay; /* and for relays_too */
-    uint32_t negotiates;
+    uint16_t negotiates;
+    uint16_t tidy;   /* every vector is whole and aligned */
     uint32_t offers; /* 0, or peers may use these buffers: one more than their skew */
     struct tutti_gpu_schedule schedules[2]; /* staged, and direct */
     struct tutti_gpu_step steps[4];
@@ -373,7 +376,7 @@ struct tutti_gpu_move {
     uint32_t note; /* see note.cuh */
 };
 
-/* The three together also have room for every chain of a batch. Movers read a little too far. */
+/* The three together also have room for every chain of a batch. Movers read whole eights. */
 TUTTI_INLINE uint32_t tutti_gpu_table_length(int ranks)
 {
     return (uint32_t)tutti_max((uint64_t)ranks, (TUTTI_BATCH_TRANSFERS + 2) / 3) + 8;

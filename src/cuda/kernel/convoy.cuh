@@ -54,13 +54,14 @@ DEV_INLINE convoy_decision convoy_hear(lane &self, const tutti_gpu_call &first, 
 DEV_INLINE bool convoy_decide(lane &self, const tutti_gpu_call &first, uint64_t hash)
 {
     const dev_vector offer = convoy_offer(self.calls + 1, hash);
-    const int peer = self.first_peer(LANE_LISTENS);
     bool differs = !self.alive;
-    if (peer < self.view.ranks && peer != self.view.rank && self.alive) {
+    self.for_ranks<true>(LANE_LISTENS, [&](int peer) {
+        if (peer == self.view.rank || !self.alive)
+            return;
         dev_poke_pair_if(
             true, reinterpret_cast<dev_vector *>(self.line(peer, self.view.rank)->offer), offer);
         differs = convoy_hear(self, first, peer, offer) != CONVOY_SIDE_BY_SIDE;
-    }
+    });
     const bool agreed = !dev_team_sync<TUTTI_TEAM>(differs);
     DEV_LOOP
     for (unsigned other = 1 + self.thread; other < lane::teams(); other += TUTTI_TEAM)
@@ -79,61 +80,69 @@ DEV_INLINE bool convoy_obey(const lane &self)
     return dev_team_sync<TUTTI_TEAM>(decision == CONVOY_SIDE_BY_SIDE);
 }
 
-/* The collectives of a batch that one lane takes part in. */
+/*
+ * The collectives of a batch that one lane takes part in. It keeps offsets: a pointer that may be
+ * null would hide from the compiler that it is to parameters, and each use would cost a trip.
+ */
 struct agenda {
     const tutti_gpu_batch &batch;
-    const tutti_gpu_convoy *convoy = nullptr; /* if it runs side by side */
-    unsigned at = 0;                          /* among the items; or among the convoy's calls */
-    unsigned place;                           /* among the lanes of all the convoy's calls */
-    unsigned part;                            /* which of the present call's lanes this one is */
+    bool side_by_side = false;
+    unsigned at = 0;   /* the present call, among the items */
+    unsigned next = 0; /* where to look on: among the items, or among a convoy's calls */
+    unsigned place;    /* among the lanes of all a convoy's calls */
+    unsigned part;     /* which of the present call's lanes this one is */
 
     DEV_INLINE agenda(const lane &self, const tutti_gpu_batch &of)
         : batch(of), place(self.index - 1), part(self.index)
     {
     }
 
-    DEV_INLINE const tutti_gpu_call *item(unsigned offset) const
+    template <typename T> DEV_INLINE const T &item(unsigned offset) const
     {
-        return reinterpret_cast<const tutti_gpu_call *>(
-            reinterpret_cast<const char *>(batch.items) + offset);
+        return *reinterpret_cast<const T *>(reinterpret_cast<const char *>(batch.items) + offset);
+    }
+
+    DEV_INLINE const tutti_gpu_convoy &offered() const
+    {
+        return item<tutti_gpu_convoy>(batch.collective_bytes);
     }
 
     /* A barrier must follow. */
     DEV_INLINE void negotiate(lane &self)
     {
-        const auto *offered =
-            reinterpret_cast<const tutti_gpu_convoy *>(item(batch.collective_bytes));
-        if (!(self.index ? convoy_obey(self) : convoy_decide(self, *item(0), offered->hash)))
-            return;
-        convoy = offered;
-        if (self.index == 0)
-            self.calls += convoy->calls;
-        if (place >= convoy->lanes)
-            at = convoy->calls;
+        side_by_side = self.index ? convoy_obey(self)
+                                  : convoy_decide(self, item<tutti_gpu_call>(0), offered().hash);
+        if (side_by_side && self.index == 0)
+            self.calls += offered().calls;
+        if (side_by_side && place >= offered().lanes)
+            next = offered().calls;
     }
 
-    DEV_INLINE const tutti_gpu_call *next_in_convoy()
+    DEV_INLINE bool advance_in_convoy()
     {
-        while (at < convoy->calls && convoy->ends[at] <= place)
-            at++;
-        if (at == convoy->calls)
-            return nullptr;
-        part = place - (at ? convoy->ends[at - 1] : 0);
-        place += convoy->lanes;
-        return item(at * sizeof(tutti_gpu_flagged));
+        const tutti_gpu_convoy &convoy = offered();
+        while (next < convoy.calls && convoy.ends[next] <= place)
+            next++;
+        if (next == convoy.calls)
+            return false;
+        part = place - (next ? convoy.ends[next - 1] : 0);
+        place += convoy.lanes;
+        at = next * sizeof(tutti_gpu_flagged);
+        return true;
     }
 
-    DEV_INLINE const tutti_gpu_call *next()
+    /* Says whether there is another call. */
+    DEV_INLINE bool advance()
     {
-        if (convoy)
-            return next_in_convoy();
-        while (at < batch.collective_bytes) {
-            const tutti_gpu_call *call = item(at);
-            at += call->size;
-            if (part < call->lanes)
-                return call;
+        if (side_by_side)
+            return advance_in_convoy();
+        while (next < batch.collective_bytes) {
+            at = next;
+            next += item<tutti_gpu_call>(at).size;
+            if (part < item<tutti_gpu_call>(at).lanes)
+                return true;
         }
-        return nullptr;
+        return false;
     }
 };
 

@@ -102,8 +102,8 @@ static DEV_OUTLINE bool flagged_renew(const tutti_gpu_view *view, const tutti_gp
                                       uint64_t calls, unsigned parity)
 {
     lane self(*view, calls - 1);
-    header_publish(self, op->call);
-    header_await(self, op->call);
+    header_publish<true>(self, op->call);
+    header_await<true>(self, op->call);
     char *inbox = self.memory + (uint64_t)view->rank * view->segment + view->inbox_offset +
                   (uint64_t)parity * view->inbox_bytes;
     DEV_LOOP
@@ -340,7 +340,7 @@ template <int width, int rows, typename form> struct flagged {
     DEV_INLINE void learn_scales()
     {
         if (!is_marked())
-            header_await(self, op.call);
+            header_await<true>(self, op.call);
         else if (self.thread < width)
             self.scales()[self.thread] = op.call.scale;
         self.sync();
@@ -374,7 +374,7 @@ template <int width, int rows, typename form> struct flagged {
         if (is_marked())
             self.calls++;
         else
-            header_publish(self, op.call);
+            header_publish<true>(self, op.call);
     }
 
     /* Ends with a barrier. is_last says that nothing follows it in the launch. */
@@ -391,7 +391,7 @@ template <int width, int rows, typename form> struct flagged {
         }
         /* Checking last hides the trip behind the stores. A mismatch still holds the stream. */
         if (!is_marked() && !scales())
-            header_await(self, op.call);
+            header_await<true>(self, op.call);
         if (__builtin_expect(self.sync() && (flag & view.flag_mask) < 2, 0))
             self.alive = flagged_renew(&view, &op, self.calls, flag & 1);
     }

@@ -31,15 +31,16 @@ template <int width> DEV_INLINE void run_bulk(const tutti_gpu_bulk &args)
     lane self(args.view, 0);
     if (self.index >= args.op.call.lanes)
         return;
+    staged<width, true> call(self, args.op);
     const lane::legacy left = self.fetch();
     const tally sums(self, args.digest);
     uint64_t signals = dev_peek(&self.counts()->signals);
     self.resume(left);
-    staged<width>{self, args.view, args.op, signals, true}.run();
+    sums.add(self, self.calls + 1);
+    call.run(signals);
     if (self.thread == 0)
         dev_poke(&self.counts()->signals, signals);
     self.leave();
-    sums.add(self, self.calls);
 }
 
 /* A few transfers. */
@@ -53,26 +54,21 @@ template <int width> DEV_INLINE void run_messages(const tutti_gpu_messages &args
     const tally sums(self, args.digest);
     mine.resume();
     self.resume(left);
+    sums.add(self, self.calls + 1);
     self.sync();
     transfers_run<width>(self, mine);
     self.leave();
-    sums.add(self, self.calls + 1);
 }
 
-template <int width>
-DEV_INLINE void run_collectives(lane &self, const tutti_gpu_batch &args, agenda &calls,
-                                uint64_t &signals)
+template <int width> DEV_INLINE void run_collectives(lane &self, agenda &calls, uint64_t &signals)
 {
     DEV_LOOP
-    for (const tutti_gpu_call *call; self.alive && (call = calls.next());) {
-        if (call->size >= sizeof(tutti_gpu_staged))
-            staged<width>{self, args.view, *reinterpret_cast<const tutti_gpu_staged *>(call),
-                          signals, false}
-                .run();
+    while (self.alive && calls.advance()) {
+        const auto &small = calls.item<tutti_gpu_flagged>(calls.at);
+        if (small.call.size == sizeof(small))
+            flagged<width, 1, flagged_any_form>(self, small, calls.part).run(false);
         else
-            flagged<width, 1, flagged_any_form>(
-                self, *reinterpret_cast<const tutti_gpu_flagged *>(call), calls.part)
-                .run(false);
+            staged<width, false>(self, calls.item<tutti_gpu_staged>(calls.at)).run(signals);
     }
 }
 
@@ -93,12 +89,11 @@ template <int width> DEV_INLINE void run_batch(const tutti_gpu_batch &args)
     /* Every thread has read the counts, and each call below ends with a barrier too. */
     self.sync();
     sums.add(self, number);
-    run_collectives<width>(self, args, calls, signals);
+    run_collectives<width>(self, calls, signals);
     if (__builtin_expect(args.docket_offset != 0, 0))
         docket_close(self, args);
     if (args.channels.positions) {
-        chain mine(self, args.channels,
-                   reinterpret_cast<const tutti_gpu_transfer *>(calls.item(args.collective_bytes)));
+        chain mine(self, args.channels, &calls.item<tutti_gpu_transfer>(args.collective_bytes));
         mine.resume();
         transfers_run<width>(self, mine);
     }

@@ -66,9 +66,10 @@ DEV_INLINE header header_read(const tutti_gpu_line *line, uint64_t call)
     const dev_vector form = dev_peek_pair_if(true, cells + 1);
     const dev_vector scale = dev_peek_pair_if(true, cells + 2);
     const auto flag = (uint32_t)call;
+    const dev_vector blank = cell_pack(0, flag);
     return {{cell_payload(bytes), cell_payload(form)},
             cell_payload(scale),
-            cell_has(bytes, flag) && cell_has(form, flag) && cell_has(scale, flag)};
+            !(cell_compare(bytes, blank) | cell_compare(form, blank) | cell_compare(scale, blank))};
 }
 
 DEV_INLINE void header_write(tutti_gpu_line *line, uint64_t call, tutti_signature signature,
@@ -82,7 +83,7 @@ DEV_INLINE void header_write(tutti_gpu_line *line, uint64_t call, tutti_signatur
 
 DEV_INLINE bool signature_equals(tutti_signature a, tutti_signature b)
 {
-    return a.bytes == b.bytes && a.form == b.form;
+    return !((a.bytes ^ b.bytes) | (a.form ^ b.form));
 }
 
 /* A call, as the slow paths know it. */
@@ -199,15 +200,20 @@ struct lane {
     /* A copy for a slow path, which is cheaper to make anew than to pass. */
     DEV_INLINE lane(const tutti_gpu_view &of, uint64_t number)
         : view(of), thread((int)(dev_thread() % TUTTI_TEAM)), team(dev_thread() / TUTTI_TEAM),
-          index(team * dev_blocks() + dev_block()),
-          memory(of.window + (uint64_t)index * of.lane_stride), calls(number), flagged(0),
-          alive(true)
+          index(team * dev_blocks() + dev_block()), memory(of.window + offset()), calls(number),
+          flagged(0), alive(true)
     {
     }
 
     DEV_INLINE explicit lane(const tutti_gpu_view &of) : lane(of, 0)
     {
         resume(fetch());
+    }
+
+    /* Of its memory, in a segment. */
+    DEV_INLINE unsigned offset() const
+    {
+        return dev_block() * view.block_stride + team * view.lane_stride;
     }
 
     static DEV_INLINE unsigned teams()
@@ -253,10 +259,19 @@ struct lane {
         return alive;
     }
 
-    /* The first peer for which this thread does a job, if any. Each next is a warp further. */
-    DEV_INLINE int first_peer(lane_job job) const
+    /* Does a job for each rank, this one included. If they are few, a thread has one at most. */
+    template <bool few, typename work> DEV_INLINE void for_ranks(lane_job job, work serve) const
     {
-        return thread / TUTTI_WARP == job ? thread % TUTTI_WARP : TUTTI_GPU_RANKS;
+        const unsigned peer = thread - job * TUTTI_WARP;
+        if constexpr (few) {
+            if (peer < (unsigned)view.ranks)
+                serve((int)peer);
+        } else {
+            DEV_LOOP
+            for (int next = peer < TUTTI_WARP ? (int)peer : view.ranks; next < view.ranks;
+                 next += TUTTI_WARP)
+                serve(next);
+        }
     }
 
     DEV_INLINE tutti_gpu_counts *counts() const
@@ -316,36 +331,75 @@ DEV_INLINE uint64_t collective_scale(const tutti_gpu_call &op)
  * is ever more than one call ahead, and what alternates by call needs no other credit. In a marked
  * call (see flagged.cuh) the data does both jobs.
  */
-DEV_INLINE void header_publish(lane &self, const tutti_gpu_call &op)
+template <bool few> DEV_INLINE void header_publish(lane &self, const tutti_gpu_call &op)
 {
     self.calls++;
-    DEV_LOOP
-    for (int peer = self.first_peer(LANE_SPEAKS); peer < self.view.ranks && self.alive;
-         peer += TUTTI_WARP)
-        header_write(self.line(peer, self.view.rank), self.calls, op.signature,
-                     collective_scale(op));
+    self.for_ranks<few>(LANE_SPEAKS, [&](int peer) {
+        if (self.alive)
+            header_write(self.line(peer, self.view.rank), self.calls, op.signature,
+                         collective_scale(op));
+    });
+}
+
+/*
+ * The waits below keep their slow parts out of line, as every instruction near a kernel's path has
+ * to be fetched. Each of those returns false if the call is to be given up.
+ */
+
+static DEV_OUTLINE bool header_linger(const tutti_gpu_view *view, const tutti_gpu_call *op,
+                                      uint64_t calls, int peer)
+{
+    const lane self(*view, calls);
+    header theirs;
+    for (patience waiting = {DEV_POLLS - 1};
+         !(theirs = header_read(self.line(view->rank, peer), calls)).arrived;) {
+        if (!waiting.pause(self.errand_of(*op), peer, self.index == 0))
+            return false;
+    }
+    if (signature_equals(theirs.signature, op->signature))
+        return true;
+    errand_fail(self.errand_of(*op), self.index ? TUTTI_NO_FAULT : TUTTI_FAULT_MISMATCH, peer,
+                theirs.signature);
+    return false;
 }
 
 /* Checks every rank's header. After the next barrier, the scales can be read. */
-DEV_INLINE void header_await(lane &self, const tutti_gpu_call &op)
+template <bool few> DEV_INLINE void header_await(lane &self, const tutti_gpu_call &op)
 {
-    DEV_LOOP
-    for (int peer = self.first_peer(LANE_LISTENS); peer < self.view.ranks && self.alive;
-         peer += TUTTI_WARP) {
+    self.for_ranks<few>(LANE_LISTENS, [&](int peer) {
         const tutti_gpu_line *line = self.line(self.view.rank, peer);
-        header theirs;
-        patience waiting;
-        do
-            theirs = header_read(line, self.calls);
-        while (!theirs.arrived &&
-               (self.alive = waiting.pause(self.errand_of(op), peer, self.index == 0)));
-        if (self.alive && !signature_equals(theirs.signature, op.signature)) {
-            errand_fail(self.errand_of(op), self.index ? TUTTI_NO_FAULT : TUTTI_FAULT_MISMATCH,
-                        peer, theirs.signature);
-            self.alive = false;
+        for (patience waiting; self.alive;) {
+            const header theirs = header_read(line, self.calls);
+            self.scales()[peer] = theirs.scale;
+            if (theirs.arrived && signature_equals(theirs.signature, op.signature))
+                break;
+            if (waiting.is_due())
+                self.alive = header_linger(&self.view, &op, self.calls, peer);
         }
-        self.scales()[peer] = theirs.scale;
+    });
+}
+
+static DEV_OUTLINE bool word_linger(const tutti_gpu_view *view, const tutti_gpu_call *op,
+                                    uint64_t calls, int peer, const uint64_t *word, uint64_t least)
+{
+    const lane self(*view, calls);
+    for (patience waiting = {DEV_POLLS - 1}; dev_peek(word) < least;) {
+        if (!waiting.pause(self.errand_of(*op), peer, self.index == 0))
+            return false;
     }
+    return true;
+}
+
+/* Acquires a word that a peer raises, and returns it. */
+DEV_INLINE uint64_t word_await(lane &self, const tutti_gpu_call &op, int peer, const uint64_t *word,
+                               uint64_t least)
+{
+    uint64_t value = 0;
+    for (patience waiting; self.alive && (value = dev_acquire(word)) < least;) {
+        if (waiting.is_due())
+            self.alive = word_linger(&self.view, &op, self.calls, peer, word, least);
+    }
+    return value;
 }
 
 #endif

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
  * A team moves the bytes of one step, from a table in shared memory. Bandwidth comes from loads in
- * flight, so each thread issues sixteen before it uses the first.
+ * flight, so each thread issues a flight of them before it uses the first.
  */
 #ifndef TUTTI_CUDA_KERNEL_MOVE_CUH
 #define TUTTI_CUDA_KERNEL_MOVE_CUH
@@ -13,6 +13,9 @@ enum {
     MOVE_ROW = 16 * TUTTI_TEAM,      /* bytes, with one vector a thread */
     MOVE_TILE = 8 * 16 * TUTTI_WARP, /* bytes that one warp realigns at a time */
 };
+
+/* Vectors. More ranks bring more lanes into play, and then a shorter flight's code pays. */
+template <int width> constexpr int move_flight = width == 2 ? 16 : 8;
 
 DEV_INLINE unsigned move_thread()
 {
@@ -191,66 +194,65 @@ struct mover {
     int begin = 0; /* of what the others take */
     int end = 0;
 
-    /* Up to width moves side by side, so that short ones still fill the flight. */
-    template <int width>
-    DEV_INLINE void copy_group(const tutti_gpu_move *moves, int count, uint64_t kept) const
+    /* So many moves side by side, so that short ones still fill the flight. */
+    template <int count, int flight, bool tidy>
+    DEV_INLINE void copy_group(const tutti_gpu_move *moves, uint64_t kept) const
     {
-        constexpr int rows = 16 / width;
-        const char *sources[width];
-        int bytes[width];
+        constexpr int rows = flight / count;
+        const char *sources[count];
+        int bytes[count];
         int longest = 0;
         unsigned ragged = 0;
         DEV_UNROLL
-        for (int i = 0; i < width; i++) {
+        for (int i = 0; i < count; i++) {
             sources[i] = moves[i].from;
-            bytes[i] = i < count ? (int)moves[i].bytes : 0;
+            bytes[i] = (int)moves[i].bytes;
             longest = bytes[i] > longest ? bytes[i] : longest;
-            ragged |= i < count ? (unsigned)(uint64_t)sources[i] | (unsigned)(uint64_t)moves[i].to |
-                                      bytes[i]
-                                : 0;
+            ragged |= (unsigned)(uint64_t)sources[i] | (unsigned)(uint64_t)moves[i].to | bytes[i];
         }
-        if (__builtin_expect(ragged % 16 != 0, 0))
-            return move_copy_ragged(moves, count < width ? count : width);
+        if (!tidy && __builtin_expect(ragged % 16 != 0, 0))
+            return move_copy_ragged(moves, count);
         DEV_LOOP
         for (int at = 16 * (int)move_thread(); at < longest; at += rows * MOVE_ROW) {
-            dev_vector vectors[16];
+            dev_vector vectors[flight];
             DEV_UNROLL
-            for (int i = 0; i < 16; i++) {
+            for (int i = 0; i < flight; i++) {
                 const int row = i % rows * MOVE_ROW;
                 const char *from = sources[i / rows] + (unsigned)at;
-                vectors[i] = dev_load_vector_if(bytes[i / rows] - at > row, from + row, reading);
+                vectors[i] = dev_load_vector_if(at + row < bytes[i / rows], from + row, reading);
             }
             dev_keep_apart();
             DEV_UNROLL
-            for (int i = 0; i < 16; i++) {
+            for (int i = 0; i < flight; i++) {
                 const int row = i % rows * MOVE_ROW;
                 char *to = moves[i / rows].to + (unsigned)at;
-                dev_store_vector_if(bytes[i / rows] - at > row, to + row, vectors[i], writing);
+                dev_store_vector_if(at + row < bytes[i / rows], to + row, vectors[i], writing);
             }
             if (!kept)
                 continue;
             DEV_UNROLL
-            for (int i = 0; i < 16; i++) {
+            for (int i = 0; i < flight; i++) {
                 const int row = i % rows * MOVE_ROW;
                 char *to = const_cast<char *>(sources[i / rows]) + (kept + (unsigned)at);
-                dev_store_vector_if(bytes[i / rows] - at > row, to + row, vectors[i], reading);
+                dev_store_vector_if(at + row < bytes[i / rows], to + row, vectors[i], reading);
             }
         }
     }
 
     /*
-     * The table may be read up to seven entries past count. Aligned moves may have a second copy,
-     * kept bytes from their source.
+     * More than two moves must be followed by empty ones, up to a multiple of the width. Aligned
+     * moves may have a second copy, kept bytes from their source.
      */
-    template <int width> DEV_INLINE void copy(int count, uint64_t kept = 0) const
+    template <int width, bool tidy = false> DEV_INLINE void copy(int count, uint64_t kept = 0) const
     {
+        constexpr int flight = move_flight<width>;
         if (count == 1)
-            return copy_group<1>(table, count, kept);
+            return copy_group<1, flight, tidy>(table, kept);
         if (width > 2 && count == 2)
-            return copy_group<2>(table, count, kept);
+            return copy_group<2, flight, tidy>(table, kept);
         DEV_LOOP
         for (int first = 0; first < count; first += width)
-            copy_group<width>(table + first, count - first, kept);
+            copy_group<width, flight, tidy>(table + first, kept);
     }
 
     /* Leaves out the parts of vectors at both ends, which two threads fold. All places have one
@@ -289,9 +291,9 @@ struct mover {
     /* One operand to several places. An access that is left out still takes its turn. */
     template <int width> DEV_INLINE void fan_out(int writes) const
     {
-        if (end - begin <= 2 * (16 / width) * MOVE_ROW && width > 2)
+        if (width > 2 && end - begin <= 16 / width * MOVE_ROW)
             return fan_out_rows<16 / width>(writes);
-        fan_out_rows<16>(writes);
+        fan_out_rows<move_flight<width>>(writes);
     }
 
     /* A second result may be a relay slot, which peers are about to read. */
@@ -300,8 +302,8 @@ struct mover {
         return result == 1 ? dev_policy(false) : writing;
     }
 
-    template <int width>
-    DEV_INLINE void fold_load(fold_registers<width, 2> (&halves)[2], int operands, int at,
+    template <int width, int count>
+    DEV_INLINE void fold_load(fold_registers<width, 2> (&halves)[count], int operands, int at,
                               int left) const
     {
         DEV_UNROLL
@@ -309,7 +311,7 @@ struct mover {
             const char *from = table[operand].from + (unsigned)at;
             const int wanted = operand < operands ? left : 0;
             DEV_UNROLL
-            for (int i = operand; i < 16; i += width) {
+            for (int i = operand; i < 8 * count; i += width) {
                 const int row = i / width * MOVE_ROW;
                 const dev_vector vector = dev_load_vector_if(wanted > row, from + row, reading);
                 halves[i / 8].word[i % 8][0] = vector.low;
@@ -322,7 +324,7 @@ struct mover {
     DEV_INLINE void fold_half(fold_registers<width, 2> &half, const folding &how, int writes,
                               int at, int left) const
     {
-        if (how.operands < width) {
+        if (width > 2 && __builtin_expect(how.operands < width, 0)) {
             DEV_UNROLL
             for (int i = 0; i < 8; i++) {
                 if (i % width > width / 2 && i % width >= how.operands)
@@ -342,26 +344,28 @@ struct mover {
         }
     }
 
-    /* There are more than width / 2 operands. */
+    /* There are more than width / 2 operands, and at most width. */
     template <int width> DEV_INLINE void fold(const folding &how, int writes) const
     {
-        if (width == 8 && __builtin_expect(how.operands > width, 0)) {
-            DEV_LOOP
-            for (int at = begin + 16 * (int)move_thread(); at < end; at += MOVE_ROW)
-                move_fold_part(table, writes, how, at, 16);
-            return;
-        }
+        constexpr int count = move_flight<width> / 8;
         DEV_LOOP
         for (int at = begin + 16 * (int)move_thread(); at < end;) {
-            fold_registers<width, 2> halves[2];
+            fold_registers<width, 2> halves[count];
             fold_load(halves, how.operands, at, end - at);
             /* A loop, so that the arithmetic is compiled once for both halves. */
             DEV_LOOP
-            for (int half = 0; half < 2 && at < end; half++, at += 8 / width * MOVE_ROW) {
+            for (int half = 0; half < count && at < end; half++, at += 8 / width * MOVE_ROW) {
                 fold_half(halves[0], how, writes, at, end - at);
-                halves[0] = halves[1];
+                halves[0] = halves[count - 1];
             }
         }
+    }
+
+    DEV_INLINE void fold_wide(const folding &how, int writes) const
+    {
+        DEV_LOOP
+        for (int at = begin + 16 * (int)move_thread(); at < end; at += MOVE_ROW)
+            move_fold_part(table, writes, how, at, 16);
     }
 };
 

@@ -16,6 +16,11 @@ enum {
     NOTE_BYTES_SHIFT = NOTE_FLAG_BITS + 1,
 };
 
+DEV_INLINE uint32_t note_describe(uint32_t bytes, bool arrives, uint32_t flag)
+{
+    return bytes << NOTE_BYTES_SHIFT | (arrives ? NOTE_ARRIVES : 0) | flag;
+}
+
 /* One thread's part of a note. */
 struct note {
     static constexpr int count = TUTTI_NOTE_BYTES / 8 / TUTTI_TEAM;

@@ -3,235 +3,182 @@
 #ifndef TUTTI_CUDA_KERNEL_STAGED_CUH
 #define TUTTI_CUDA_KERNEL_STAGED_CUH
 
-#include "cuda/kernel/lane.cuh"
 #include "cuda/kernel/move.cuh"
+#include "cuda/kernel/parley.cuh"
 #include "plan/steps.h"
 
-template <int width> struct staged {
+/* One move of a step: all that is the same in every round. */
+struct staged_entry {
+    uint64_t from;
+    uint64_t to;
+    uint64_t bytes; /* of the whole piece */
+    unsigned source;
+    unsigned target;
+    bool from_slot;
+    bool to_slot;
+
+    DEV_INLINE staged_entry(const tutti_gpu_view &view, const tutti_gpu_staged &op, int index,
+                            int i)
+    {
+        const tutti_gpu_step &step = op.steps[index];
+        const bool present = i < step.entries;
+        source = present ? tutti_steps_member(step.from.first, i, view.ranks) : 0;
+        target = present ? tutti_steps_member(step.to.first, i, view.ranks) : 0;
+        const bool owns = index == TUTTI_COLLECT && op.own && (int)source == view.rank;
+        const bool relays = index == TUTTI_COLLECT && op.relay && i == 1;
+        from = owns ? op.own : step.from.address + source * step.from.stride;
+        to = relays ? op.relay : step.to.address + target * step.to.stride;
+        from_slot = !owns && step.from.base == TUTTI_BASE_SLOT;
+        to_slot = relays || step.to.base == TUTTI_BASE_SLOT;
+        bytes =
+            present ? tutti_steps_piece(step.extent, step.clips ? op.piece : 0, (int)target) : 0;
+        if (index != TUTTI_STAGES)
+            skip_if_in_place(step);
+    }
+
+    DEV_INLINE void skip_if_in_place(const tutti_gpu_step &step)
+    {
+        bytes = from == to && !step.folds && !from_slot ? 0 : bytes;
+    }
+
+    /* For an entry of the direct step, once the offers are there. */
+    DEV_INLINE void adopt(const lane &self, const tutti_gpu_step &step)
+    {
+        from += step.from.base == TUTTI_BASE_OFFER ? self.offers()[2 * source] : 0;
+        to += step.to.base == TUTTI_BASE_OFFER ? self.offers()[2 * target + 1] : 0;
+        skip_if_in_place(step);
+    }
+
+    DEV_INLINE tutti_gpu_move in_round(uint64_t at, uint32_t chunk, unsigned read,
+                                       unsigned written) const
+    {
+        return {reinterpret_cast<const char *>(from + (from_slot ? read : at)),
+                reinterpret_cast<char *>(to + (to_slot ? written : at)),
+                tutti_steps_chunk(bytes, at, chunk), 0};
+    }
+};
+
+/*
+ * A plain call is alone in its launch, has few ranks, and only whole and aligned vectors. Its
+ * threads keep their entries in registers.
+ */
+template <int width, bool plain> struct staged {
+    /* Each step's table is filled by so many threads. */
+    static constexpr int fillers = TUTTI_WARP / 2;
+
     lane &self;
     const tutti_gpu_view &view;
     const tutti_gpu_staged &op;
-    uint64_t &signals;  /* of this lane, ever */
-    const bool is_last; /* of its launch */
+    const int step_index; /* that this thread fills for, if there is such a step */
+    staged_entry kept;
 
-    /*
-     * Follows a barrier, so it covers the whole team's loads and stores. Loads alone need no fence:
-     * the team has stored what they gave, so nothing that a peer then writes can reach them.
-     */
-    DEV_INLINE void signal(bool releases)
+    /* It needs none of the lane's counts. */
+    DEV_INLINE staged(lane &in, const tutti_gpu_staged &of)
+        : self(in), view(in.view), op(of), step_index(in.thread / fillers - 2 * LANE_PREPARES),
+          kept(in.view, of, step_index & TUTTI_STAGES, in.thread % fillers)
     {
-        signals++;
-        DEV_LOOP
-        for (int peer = self.first_peer(LANE_SPEAKS); peer < view.ranks; peer += TUTTI_WARP) {
-            uint64_t *word = &self.line(peer, view.rank)->signal;
-            if (peer == view.rank)
-                continue;
-            /* Pairs with the acquire in await(). */
-            if (releases)
-                dev_release(word, signals);
-            else
-                dev_poke(word, signals);
-        }
     }
 
-    /* The next barrier extends it to the whole team. */
-    DEV_INLINE void await()
-    {
-        DEV_LOOP
-        for (int peer = self.first_peer(LANE_LISTENS); peer < view.ranks; peer += TUTTI_WARP) {
-            const uint64_t *word = &self.line(view.rank, peer)->signal;
-            for (patience waiting; self.alive && peer != view.rank && dev_acquire(word) < signals;)
-                self.alive = waiting.pause(self.errand_of(op.call), peer, self.index == 0);
-        }
-    }
-
-    DEV_INLINE uint64_t *withdrawal(int owner) const
-    {
-        return &self.line(owner, view.ranks)->signal;
-    }
-
-    /* A rank that makes no offer knows that all will stage, so it says so and waits for nobody. */
-    DEV_INLINE void offer(bool offers)
-    {
-        DEV_LOOP
-        for (int peer = self.first_peer(LANE_SPEAKS); peer < view.ranks; peer += TUTTI_WARP) {
-            tutti_gpu_line *line = self.line(peer, view.rank);
-            if (offers) {
-                dev_vector buffers = {(uint64_t)op.call.input, (uint64_t)op.call.output};
-                if (op.found)
-                    buffers =
-                        dev_peek_pair_if(true, reinterpret_cast<dev_vector *>(op.found) + peer);
-                else if (op.call.size > sizeof(op))
-                    buffers = {reinterpret_cast<const uint64_t *>(&op + 1)[2 * peer],
-                               reinterpret_cast<const uint64_t *>(&op + 1)[2 * peer + 1]};
-                dev_poke_pair_if(true, reinterpret_cast<dev_vector *>(line->offer), buffers);
-                /* Pairs with the acquire in accept(), and with the fence in withdraw(). */
-                dev_fence();
-            }
-            dev_poke(&line->offered, TUTTI_OFFER_KINDS * self.calls + (offers ? op.offers : 0));
-        }
-    }
-
-    /* Returns whether this thread saw a rank that stages, or has another skew. One that is in its
-     * next call did. */
-    DEV_INLINE bool accept()
-    {
-        bool declined = false;
-        header_await(self, op.call);
-        DEV_LOOP
-        for (int peer = self.first_peer(LANE_LISTENS); peer < view.ranks && self.alive;
-             peer += TUTTI_WARP) {
-            const tutti_gpu_line *line = self.line(view.rank, peer);
-            uint64_t offered;
-            for (patience waiting;
-                 (offered = dev_acquire(&line->offered)) < TUTTI_OFFER_KINDS * self.calls &&
-                 self.alive;)
-                self.alive = waiting.pause(self.errand_of(op.call), peer, self.index == 0);
-            const dev_vector buffers =
-                dev_peek_pair_if(true, reinterpret_cast<const dev_vector *>(line->offer));
-            const uint64_t withdrawn = dev_peek(withdrawal(view.rank));
-            if (withdrawn && self.alive) {
-                errand_fail(self.errand_of(op.call), TUTTI_FAULT_LOST, (int)withdrawn - 1,
-                            op.call.signature);
-                self.alive = false;
-            }
-            self.offers()[2 * peer] = buffers.low;
-            self.offers()[2 * peer + 1] = buffers.high;
-            declined |= self.alive && offered != TUTTI_OFFER_KINDS * self.calls + op.offers;
-        }
-        return declined;
-    }
-
-    /*
-     * After an abort no peer may touch our buffers. If some rank's header is not here after the
-     * fence, that rank's own fence comes later, and whoever gets its offer sees the withdrawal.
-     * Otherwise peers may be at work, and are waited for.
-     */
-    DEV_INLINE void withdraw(uint64_t done) const
-    {
-        bool started = true;
-        DEV_LOOP
-        for (int peer = 0; peer < view.ranks; peer++)
-            dev_poke(withdrawal(peer), (uint64_t)view.rank + 1);
-        /* Pairs with the fence in offer(). */
-        dev_fence();
-        DEV_LOOP
-        for (int peer = 0; peer < view.ranks; peer++) {
-            const header theirs = header_read(self.line(view.rank, peer), self.calls);
-            started &= theirs.arrived && signature_equals(theirs.signature, op.call.signature);
-        }
-        const uint64_t deadline = dev_nanoseconds() + WITHDRAWAL_NANOSECONDS;
-        DEV_LOOP
-        for (int peer = 0; started && peer < view.ranks; peer++) {
-            while (peer != view.rank && dev_acquire(&self.line(view.rank, peer)->signal) < done &&
-                   dev_nanoseconds() < deadline)
-                dev_nap(10000);
-        }
-    }
-
-    /* slot is where this lane's slots start for the round in question. */
-    DEV_INLINE uint64_t address(const tutti_gpu_side &side, int member, int is_output, uint64_t at,
-                                unsigned slot) const
-    {
-        const uint64_t offered =
-            side.base == TUTTI_BASE_OFFER ? self.offers()[2 * member + is_output] : 0;
-        return side.address + (unsigned)member * side.stride +
-               (side.base == TUTTI_BASE_SLOT ? slot : at + offered);
-    }
-
-    /* Fills the table of one stage. Each has half a warp. */
-    DEV_INLINE void prepare(const tutti_gpu_schedule &schedule, uint64_t round,
+    /* Movers read whole eights of entries. */
+    DEV_INLINE void prepare(const tutti_gpu_schedule &schedule, unsigned round,
                             unsigned parity) const
     {
-        constexpr int half = TUTTI_WARP / 2;
-        const int stage = self.thread / half - 2 * LANE_PREPARES;
-        if ((unsigned)stage >= schedule.stages || round - stage >= schedule.chunks)
+        const unsigned stage = step_index - schedule.first_step;
+        if (stage >= schedule.stages)
             return;
-        const tutti_gpu_step &step = op.steps[schedule.first_step + stage];
-        const uint64_t at = ((round - stage) * op.call.lanes + self.index) * schedule.chunk;
-        const unsigned written = self.index * view.lane_stride + parity * view.slot_stride;
-        const unsigned read = self.index * view.lane_stride + (parity ^ 1) * view.slot_stride;
-        DEV_LOOP
-        for (int i = self.thread % half; i < step.entries; i += half) {
-            const int member = tutti_steps_member(step.from.first, i, view.ranks);
-            const int target = tutti_steps_member(step.to.first, i, view.ranks);
-            uint64_t from = address(step.from, member, 0, at, read);
-            uint64_t to = address(step.to, target, 1, at, written);
-            if (stage == TUTTI_COLLECT && op.own && member == view.rank)
-                from = op.own + at;
-            if (stage == TUTTI_COLLECT && op.relay && i == 1)
-                to = op.relay + written;
-            const uint32_t bytes = tutti_steps_bytes(step.extent, step.clips ? op.piece : 0, target,
-                                                     at, schedule.chunk);
-            self.table(stage)[i] = {reinterpret_cast<const char *>(from),
-                                    reinterpret_cast<char *>(to),
-                                    from == to && !step.folds ? 0 : bytes, 0};
+        const uint64_t at =
+            (uint64_t)((round - stage) * op.call.lanes + self.index) * schedule.chunk;
+        const unsigned written = self.offset() + parity * view.slot_stride;
+        const unsigned read = self.offset() + (parity ^ 1) * view.slot_stride;
+        if constexpr (plain) {
+            self.table(stage)[self.thread % fillers] =
+                kept.in_round(at, schedule.chunk, read, written);
+        } else {
+            DEV_LOOP
+            for (int i = self.thread % fillers; i < view.ranks + 7; i += fillers) {
+                staged_entry entry(view, op, step_index, i);
+                if (step_index == TUTTI_STAGES)
+                    entry.adopt(self, op.steps[TUTTI_STAGES]);
+                self.table(stage)[i] = entry.in_round(at, schedule.chunk, read, written);
+            }
         }
+    }
+
+    DEV_INLINE void execute(const tutti_gpu_step &step, const tutti_gpu_move *table) const
+    {
+        const folding how = {op.call.fold, self.scales(), step.reads};
+        mover move = {table, dev_policy(step.from.once), dev_policy(step.to.once), 0,
+                      (int)table->bytes};
+        if (!step.folds)
+            return move.copy<width, plain>(step.entries, step.kept);
+        if (!plain && __builtin_expect(step.trims, 0))
+            move.trim(how, step.writes);
+        if (step.reads == 1)
+            move.fan_out<width>(step.writes);
+        else if (!plain && width == 8 && __builtin_expect(step.reads > width, 0))
+            move.fold_wide(how, step.writes);
+        else
+            move.fold<width>(how, step.writes);
     }
 
     /* The last stage goes first, so that what a signal must wait for is only stores to slots. */
-    DEV_INLINE void execute(const tutti_gpu_schedule &schedule, uint64_t round) const
+    DEV_INLINE void execute(const tutti_gpu_schedule &schedule, unsigned round) const
     {
         DEV_LOOP
         for (int stage = schedule.stages - 1; stage >= 0; stage--) {
             const tutti_gpu_step &step = op.steps[schedule.first_step + stage];
-            if (round - stage >= schedule.chunks || step.entries == 0)
-                continue;
-            const folding how = {op.call.fold, self.scales(), step.reads};
-            mover move = {self.table(stage), dev_policy(step.from.once), dev_policy(step.to.once),
-                          0, (int)self.table(stage)->bytes};
-            if (__builtin_expect(step.trims, 0))
-                move.trim(how, step.writes);
-            if (!step.folds)
-                move.copy<width>(step.entries, step.kept);
-            else if (step.reads == 1)
-                move.fan_out<width>(step.writes);
-            else
-                move.fold<width>(how, step.writes);
+            if (round - stage < schedule.chunks && step.entries)
+                execute(step, self.table(stage));
         }
     }
 
     /* One loop serves both schedules, so that the movers are compiled once. */
-    DEV_INLINE void follow(const tutti_gpu_schedule &schedule, bool checked)
+    DEV_INLINE void follow(parley<plain> &talk, const tutti_gpu_schedule &schedule, bool checked)
     {
-        const unsigned first = (unsigned)(signals - schedule.resumed) + 1;
+        const unsigned parity = (unsigned)talk.signals - schedule.resumed + 1;
         bool signalled = schedule.resumed > 0;
         DEV_LOOP
-        for (uint64_t round = schedule.resumed; round < schedule.rounds; round++) {
-            prepare(schedule, round, (first + (unsigned)round) & 1);
+        for (unsigned round = schedule.resumed; round < schedule.rounds; round++) {
+            prepare(schedule, round, (parity + round) & 1);
             if (signalled && !checked)
-                header_await(self, op.call);
+                header_await<plain>(self, op.call);
             if (signalled)
-                await();
+                talk.await();
             checked |= signalled;
             if (!self.sync() || round >= schedule.chunks + schedule.stages - 1)
                 return;
             /* Every peer's block is on its GPU, so the next kernel cannot take its place. */
-            if (is_last && checked && round + 1 >= schedule.chunks)
+            if (plain && checked && round + 1 >= schedule.chunks)
                 dev_admit_next();
             execute(schedule, round);
             self.sync();
             signalled = round - schedule.quiet < schedule.signals;
             if (signalled)
-                signal(schedule.releases);
+                talk.signal(schedule.releases);
         }
     }
 
-    /* Follows a barrier, and ends with one. */
-    DEV_INLINE void run()
+    /* Ends with a barrier. */
+    DEV_INLINE void run(uint64_t &signals)
     {
+        parley<plain> talk = {self, view, op, signals};
         bool direct = false;
         if (op.schedules[0].resumed == 0)
-            header_publish(self, op.call);
-        const bool offers = op.offers && !(op.found && dev_peek(op.found) == TUTTI_NO_OFFER);
+            header_publish<plain>(self, op.call);
+        const bool offers =
+            op.offers && (plain || !op.found || dev_peek(op.found) != TUTTI_NO_OFFER);
         if (op.negotiates)
-            offer(offers);
-        if (offers)
-            direct = !dev_team_sync<TUTTI_TEAM>(accept());
+            talk.offer(offers, plain ? nullptr : op.found);
+        if (offers) {
+            header_await<plain>(self, op.call);
+            direct = !dev_team_sync<TUTTI_TEAM>(talk.accept());
+        }
+        if (plain && direct)
+            kept.adopt(self, op.steps[TUTTI_STAGES]);
         const uint64_t done = signals + 1;
-        follow(op.schedules[direct], offers);
+        follow(talk, op.schedules[direct], offers);
         if (__builtin_expect(!self.alive && direct && self.thread == 0, 0))
-            withdraw(done);
+            parley_withdraw(&view, &op, self.calls, done);
     }
 };
 

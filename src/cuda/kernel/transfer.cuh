@@ -14,13 +14,55 @@
 #include "cuda/kernel/move.cuh"
 #include "cuda/kernel/note.cuh"
 
-/* One channel of one chain. */
+/* A message, as the slow paths know it. number counts those before it, or a sender's slots. */
+DEV_INLINE errand transfer_errand(const tutti_gpu_view &view, const tutti_gpu_transfer &transfer,
+                                  uint64_t number)
+{
+    return {view.state, number + 1, {tutti_stamp(transfer.bytes, transfer.guise), transfer.kind}};
+}
+
+static DEV_OUTLINE int transfer_review(const tutti_gpu_view *view,
+                                       const tutti_gpu_transfer *transfer, uint64_t number,
+                                       int suspect, bool speaks)
+{
+    return wait_review(transfer_errand(*view, *transfer, number), transfer->peer, suspect, speaks);
+}
+
+/* theirs is the stamp of a sender's message. */
+static DEV_OUTLINE void transfer_fail(const tutti_gpu_view *view,
+                                      const tutti_gpu_transfer *transfer, uint64_t number,
+                                      tutti_gpu_fault fault, uint64_t theirs)
+{
+    errand_fail(transfer_errand(*view, *transfer, number), fault, transfer->peer,
+                {theirs, TUTTI_SEND});
+}
+
+/* After an abort no peer may read our buffer. One that is at it is waited for. */
+static DEV_OUTLINE void transfer_withdraw(tutti_gpu_channel_line *ours,
+                                          const tutti_gpu_channel_line *theirs)
+{
+    dev_poke(&ours->withdrawn, 1);
+    /* Pairs with the fence in chain::can_receive(). */
+    dev_fence();
+    const uint64_t deadline = dev_nanoseconds() + WITHDRAWAL_NANOSECONDS;
+    while (dev_acquire(&theirs->reading) && dev_nanoseconds() < deadline)
+        dev_nap(10000);
+}
+
+/*
+ * One channel of one chain. It keeps an index: a pointer that may be null would hide from the
+ * compiler that it is to parameters, and each use would cost a trip.
+ */
 struct chain {
     lane &self;
     const tutti_gpu_view &view;
     const tutti_gpu_channels &channels;
-    const tutti_gpu_transfer *transfer = nullptr; /* the current one, if any is left */
+    const tutti_gpu_transfer *const transfers;
+    bool busy = false;
+    unsigned index = 0; /* of the present transfer */
     unsigned channel = 0;
+    unsigned kind = TUTTI_SELF;
+    unsigned peer = 0;
     uint64_t done = 0;  /* bytes of this channel's share */
     uint64_t slots = 0; /* sent or received, ever */
     uint64_t credit = 0;
@@ -29,122 +71,136 @@ struct chain {
     patience waiting;
 
     /* It needs nothing that earlier launches have left. */
-    DEV_INLINE chain(lane &in, const tutti_gpu_channels &of, const tutti_gpu_transfer *transfers)
-        : self(in), view(in.view), channels(of)
+    DEV_INLINE chain(lane &in, const tutti_gpu_channels &of, const tutti_gpu_transfer *all)
+        : self(in), view(in.view), channels(of), transfers(all)
     {
-        const unsigned position = self.index + self.thread * lane::teams();
-        if (position >= channels.positions)
+        const unsigned place = self.index + self.thread * lane::teams();
+        if (place >= channels.positions)
             return;
-        for (transfer = transfers; position >= transfer->first + transfer->width;)
-            transfer++;
-        channel = position - transfer->first;
+        while (place >= transfer().first + transfer().width)
+            index++;
+        busy = true;
+        channel = place - transfer().first;
+        kind = transfer().kind;
+        peer = (unsigned)transfer().peer;
         skip_narrower();
     }
 
     DEV_INLINE void resume()
     {
-        if (!transfer || transfer->kind == TUTTI_SELF)
+        if (kind == TUTTI_SELF)
             return;
         slots = dev_peek(count());
         messages = dev_peek(&counts()->messages);
-        if (transfer->kind == TUTTI_SEND)
-            read_credit();
+        read_credit();
     }
 
-    DEV_INLINE void read_credit()
+    DEV_INLINE const tutti_gpu_transfer &transfer() const
     {
-        /* Pairs with the fence in note_clear(). Otherwise a credit covers only loads. */
-        credit = dev_acquire(&line(view.rank, transfer->peer)->credit);
+        return transfers[index];
+    }
+
+    DEV_INLINE void skip_narrower()
+    {
+        for (; busy && channel >= transfer().channels; index += busy)
+            busy = !transfer().last;
     }
 
     /* A rank has no channels to itself. */
-    DEV_INLINE unsigned position(int owner, int other) const
+    DEV_INLINE unsigned position(unsigned owner, unsigned other, unsigned each) const
     {
-        return (unsigned)(other - (other > owner)) * channels.count + channel;
+        return (other - (other > owner)) * each + channel;
     }
 
     DEV_INLINE tutti_gpu_channel_counts *counts() const
     {
         char *first = reinterpret_cast<char *>(view.state) + channels.counts_offset;
         return reinterpret_cast<tutti_gpu_channel_counts *>(first) +
-               position(view.rank, transfer->peer);
+               position(view.rank, peer, channels.count);
     }
 
     DEV_INLINE uint64_t *count() const
     {
-        return transfer->kind == TUTTI_SEND ? &counts()->sent : &counts()->received;
+        return kind == TUTTI_SEND ? &counts()->sent : &counts()->received;
     }
 
-    DEV_INLINE char *segment(int rank) const
+    DEV_INLINE char *in_segment(unsigned rank, unsigned offset) const
     {
-        return view.window + (uint64_t)(unsigned)rank * view.segment;
+        return view.window + (uint64_t)rank * view.segment + offset;
     }
 
-    DEV_INLINE tutti_gpu_channel_line *line(int owner, int writer) const
+    DEV_INLINE tutti_gpu_channel_line *line(unsigned owner, unsigned writer) const
     {
-        char *lines = segment(owner) + channels.lines_offset;
-        return reinterpret_cast<tutti_gpu_channel_line *>(lines) + position(owner, writer);
+        const unsigned offset =
+            position(owner, writer, channels.count) * (unsigned)sizeof(tutti_gpu_channel_line);
+        return reinterpret_cast<tutti_gpu_channel_line *>(
+            in_segment(owner, channels.lines_offset + offset));
     }
 
-    DEV_INLINE char *slot(int sender, int receiver) const
+    /* The line that this rank writes. */
+    DEV_INLINE tutti_gpu_channel_line *ours() const
     {
-        const uint64_t index = 2ULL * position(sender, receiver) + (slots & 1);
-        return segment(sender) + channels.slots_offset + index * channels.slot;
+        return line(peer, view.rank);
     }
 
-    DEV_INLINE char *inbox(int receiver, int sender) const
+    DEV_INLINE const tutti_gpu_channel_line *theirs() const
     {
-        const unsigned pair = (unsigned)(sender - (sender > receiver)) * channels.noted + channel;
-        return segment(receiver) +
-               (channels.notes_offset + (2 * pair + (unsigned)slots % 2) * TUTTI_NOTE_INBOX);
+        return line(view.rank, peer);
     }
 
-    DEV_INLINE void skip_narrower()
+    /* A slot is the sender's, and an inbox the receiver's. */
+    DEV_INLINE char *room(bool is_inbox) const
     {
-        while (transfer && channel >= transfer->channels)
-            transfer = transfer->last ? nullptr : transfer + 1;
+        const bool own = is_inbox != (kind == TUTTI_SEND);
+        const unsigned owner = own ? view.rank : peer;
+        const unsigned pair =
+            position(owner, own ? peer : view.rank, is_inbox ? channels.noted : channels.count);
+        const unsigned turn = 2 * pair + (unsigned)slots % 2;
+        return in_segment(owner, is_inbox ? channels.notes_offset + turn * TUTTI_NOTE_INBOX
+                                          : channels.slots_offset + turn * channels.slot);
     }
 
     DEV_INLINE uint64_t left() const
     {
-        return tutti_min(transfer->share, transfer->bytes - channel * transfer->share) - done;
+        return tutti_min(transfer().share, transfer().bytes - channel * transfer().share) - done;
     }
 
     DEV_INLINE uint64_t stamp() const
     {
-        return tutti_stamp(transfer->bytes, transfer->guise);
+        return tutti_stamp(transfer().bytes, transfer().guise);
     }
 
-    DEV_INLINE errand errand_of() const
+    DEV_INLINE bool fail(tutti_gpu_fault fault, uint64_t their_stamp)
     {
-        const uint64_t number = transfer->kind == TUTTI_RECV ? messages : slots;
-        return {view.state, number + 1, {stamp(), transfer->kind}};
-    }
-
-    DEV_INLINE bool fail(tutti_gpu_fault fault, tutti_signature theirs)
-    {
-        errand_fail(errand_of(), fault, transfer->peer, theirs);
+        transfer_fail(&view, &transfer(), messages, fault, their_stamp);
         return self.alive = false;
     }
 
-    /* Follows a poll, and returns what it found. */
-    DEV_INLINE bool polled(bool found)
+    /* Follows a poll that found nothing. */
+    DEV_INLINE void pause()
     {
-        if (!found)
-            self.alive = waiting.pause(errand_of(), transfer->peer, channel == 0);
-        return found;
+        if (!waiting.is_due())
+            return;
+        waiting.suspect = transfer_review(&view, &transfer(), kind == TUTTI_RECV ? messages : slots,
+                                          waiting.suspect, channel == 0);
+        self.alive = waiting.suspect != WAIT_OVER;
     }
 
-    DEV_INLINE void post(uint64_t offered)
+    DEV_INLINE void read_credit()
     {
-        auto *cells =
-            reinterpret_cast<dev_vector *>(line(transfer->peer, view.rank)->posts[slots & 1]);
+        /* Pairs with the fence in note_clear(). Otherwise a credit covers only loads. */
+        credit = dev_acquire(&theirs()->credit);
+    }
+
+    DEV_INLINE void post(uint64_t offered, bool releases)
+    {
+        auto *cells = reinterpret_cast<dev_vector *>(ours()->posts[slots & 1]);
         const dev_vector stamped = cell_pack(stamp(), (uint32_t)++slots);
-        /* Pairs with the acquire in can_receive(). A note vouches for itself. */
-        if (transfer->noted)
-            dev_poke(&cells->low, stamped.low);
-        else
+        /* Pairs with the acquire in can_receive(). */
+        if (releases)
             dev_release(&cells->low, stamped.low);
+        else
+            dev_poke(&cells->low, stamped.low);
         dev_poke(&cells->high, stamped.high);
         dev_poke_pair_if(true, cells + 1, cell_pack(offered, (uint32_t)slots));
         dev_poke(count(), slots);
@@ -156,137 +212,126 @@ struct chain {
         const unsigned most = offer ? 1 : 2;
         if (slots - credit >= most)
             read_credit();
-        if (!polled(slots - credit < most))
+        if (slots - credit >= most)
             return false;
-        if (offer || done > 0)
+        if (__builtin_expect(offer || !transfer().offer, 1))
             return true;
-        offer = transfer->offer;
-        if (offer)
-            post(offer + channel * transfer->share);
-        return !offer;
+        offer = transfer().offer;
+        post(offer + channel * transfer().share, true);
+        return false;
     }
 
     /* Looked at before each piece of an offer, and after the last. */
     DEV_INLINE bool is_still_offered()
     {
-        if (!dev_peek(&line(view.rank, transfer->peer)->withdrawn))
+        if (!dev_peek(&theirs()->withdrawn))
             return true;
         give_up();
-        return fail(TUTTI_FAULT_LOST, errand_of().signature);
+        return fail(TUTTI_FAULT_LOST, stamp());
     }
 
     DEV_INLINE bool can_receive()
     {
         if (offer)
             return true;
-        const auto *cells =
-            reinterpret_cast<const dev_vector *>(line(view.rank, transfer->peer)->posts[slots & 1]);
+        const auto *cells = reinterpret_cast<const dev_vector *>(theirs()->posts[slots & 1]);
         const dev_vector stamped = dev_peek_pair_if(true, cells);
         const dev_vector offered = dev_peek_pair_if(true, cells + 1);
+        const dev_vector blank = cell_pack(0, (uint32_t)slots + 1);
+        if (cell_compare(stamped, blank) | cell_compare(offered, blank))
+            return false;
         /* Pairs with the release in post(). It reads what the load above did, or something later.
          */
         dev_acquire(&cells->low);
-        const auto flag = (uint32_t)slots + 1;
-        if (!polled(cell_has(stamped, flag) && cell_has(offered, flag)))
-            return false;
-        if (cell_payload(stamped) != stamp())
-            return fail(TUTTI_FAULT_MISMATCH, {cell_payload(stamped), TUTTI_SEND});
+        if (__builtin_expect(cell_payload(stamped) != stamp(), 0))
+            return fail(TUTTI_FAULT_MISMATCH, cell_payload(stamped));
         offer = cell_payload(offered);
-        if (!offer)
+        if (__builtin_expect(!offer, 1))
             return true;
-        dev_poke(&line(transfer->peer, view.rank)->reading, 1);
-        /* Pairs with the fence in give_up(): the sender sees this, or we its withdrawal. */
+        dev_poke(&ours()->reading, 1);
+        /* Pairs with the fence in transfer_withdraw(): the sender sees this, or we its withdrawal.
+         */
         dev_fence();
         return is_still_offered();
     }
 
-    DEV_INLINE tutti_gpu_move begin_note(uint64_t at)
-    {
-        const uint32_t note = (uint32_t)left() << NOTE_BYTES_SHIFT | cell_flag(view, slots + 1);
-        if (transfer->kind == TUTTI_RECV)
-            return {inbox(view.rank, transfer->peer), transfer->output + at, 0,
-                    note | NOTE_ARRIVES};
-        const tutti_gpu_move move = {transfer->input + at, inbox(transfer->peer, view.rank), 0,
-                                     note};
-        post(0);
-        return move;
-    }
-
     /* Says whether there is a move, which may be empty: an empty message is still a message. */
-    DEV_INLINE bool propose(tutti_gpu_move &move)
+    DEV_INLINE bool is_ready()
     {
-        move = {};
-        if (!transfer || (transfer->kind == TUTTI_SEND && !can_send()) ||
-            (transfer->kind == TUTTI_RECV && !can_receive()))
-            return false;
-        const uint64_t at = channel * transfer->share + done;
-        const bool staged = transfer->kind != TUTTI_SELF && !offer;
-        const auto bytes = (uint32_t)tutti_min(left(), staged ? channels.slot : TUTTI_MIB);
-        if (transfer->noted)
-            move = begin_note(at);
-        else if (transfer->kind == TUTTI_SELF)
-            move = {transfer->input + at, transfer->output + at, bytes, 0};
-        else if (transfer->kind == TUTTI_RECV)
-            move = {staged ? slot(transfer->peer, view.rank)
-                           : reinterpret_cast<char *>(offer + done),
-                    transfer->output + at, bytes, 0};
-        else if (staged)
-            move = {transfer->input + at, slot(view.rank, transfer->peer), bytes, 0};
-        return true;
+        if (kind == TUTTI_SELF || (kind == TUTTI_SEND ? can_send() : can_receive()))
+            return true;
+        if (self.alive)
+            pause();
+        return false;
     }
 
-    /* The team has stored what it loaded, so nothing that the sender then writes can reach it. */
-    DEV_INLINE void return_credit()
+    DEV_INLINE tutti_gpu_move begin()
     {
-        tutti_gpu_channel_line *ours = line(transfer->peer, view.rank);
-        if (offer)
-            dev_poke(&ours->reading, 0);
-        if (__builtin_expect(((slots + 1) & view.flag_mask) < 2, 0) && channel < channels.noted)
-            note_clear(inbox(view.rank, transfer->peer));
-        dev_poke(&ours->credit, ++slots);
-        dev_poke(count(), slots);
+        const uint64_t at = channel * transfer().share + done;
+        const bool noted = transfer().noted;
+        const bool staged = kind != TUTTI_SELF && !offer;
+        const auto bytes = (uint32_t)tutti_min(left(), staged ? channels.slot : TUTTI_MIB);
+        char *between = offer ? reinterpret_cast<char *>(offer + done) : room(noted);
+        if (offer && kind == TUTTI_SEND)
+            return {};
+        const tutti_gpu_move move = {
+            kind == TUTTI_RECV ? between : transfer().input + at,
+            kind == TUTTI_SEND ? between : transfer().output + at,
+            noted ? 0 : bytes,
+            noted ? note_describe(bytes, kind == TUTTI_RECV, cell_flag(view, slots + 1)) : 0,
+        };
+        /* A note vouches for itself. */
+        if (noted && kind == TUTTI_SEND)
+            post(0, false);
+        return move;
     }
 
     /* Whether nothing is left to wait for after a move. */
     DEV_INLINE bool ends_with(const tutti_gpu_move &move) const
     {
-        return transfer->last && (transfer->noted || move.bytes == left());
+        return transfer().last && (move.note || move.bytes == left());
+    }
+
+    /* The team has stored what it loaded, so nothing that the sender then writes can reach it. */
+    DEV_INLINE void return_credit()
+    {
+        if (offer)
+            dev_poke(&ours()->reading, 0);
+        if (__builtin_expect(((slots + 1) & view.flag_mask) < 2, 0) && channel < channels.noted)
+            note_clear(room(true));
+        dev_poke(&ours()->credit, ++slots);
+        dev_poke(count(), slots);
     }
 
     /* Follows a barrier, so it covers the whole team's loads and stores. */
-    DEV_INLINE void complete(uint64_t bytes)
+    DEV_INLINE void complete(const tutti_gpu_move &move)
     {
-        if (transfer->noted && !polled(bytes == 0))
-            return;
+        if (move.note && move.bytes)
+            return pause();
         waiting = patience();
-        done += transfer->noted || (offer && transfer->kind == TUTTI_SEND) ? left() : bytes;
-        if (transfer->kind == TUTTI_SEND && !offer && !transfer->noted)
-            post(0);
-        if (transfer->kind == TUTTI_RECV && (!offer || (is_still_offered() && left() == 0)))
+        done += move.bytes;
+        const bool ends = move.note || (offer && kind == TUTTI_SEND) || left() == 0;
+        if (kind == TUTTI_SEND && !offer && !move.note)
+            post(0, true);
+        if (kind == TUTTI_RECV && (!offer || (is_still_offered() && ends)))
             return_credit();
-        if (left() > 0)
+        if (!ends)
             return;
-        if (transfer->kind == TUTTI_RECV)
+        if (kind == TUTTI_RECV)
             dev_poke(&counts()->messages, ++messages);
         done = offer = 0;
-        transfer = transfer->last ? nullptr : transfer + 1;
+        busy = !transfer().last;
+        index += busy;
         skip_narrower();
     }
 
-    /* After an abort no peer may read our buffer. One that is at it is waited for. */
     DEV_INLINE void give_up()
     {
-        tutti_gpu_channel_line *ours = line(transfer->peer, view.rank);
         offer = 0;
-        if (transfer->kind == TUTTI_RECV)
-            return dev_poke(&ours->reading, 0);
-        dev_poke(&ours->withdrawn, 1);
-        /* Pairs with the fence in can_receive(). */
-        dev_fence();
-        const uint64_t deadline = dev_nanoseconds() + WITHDRAWAL_NANOSECONDS;
-        while (dev_acquire(&line(view.rank, transfer->peer)->reading) &&
-               dev_nanoseconds() < deadline)
-            dev_nap(10000);
+        if (kind == TUTTI_RECV)
+            dev_poke(&ours()->reading, 0);
+        else
+            transfer_withdraw(ours(), theirs());
     }
 };
 
@@ -300,39 +345,45 @@ DEV_INLINE mover transfers_mover(const lane &self, const tutti_gpu_channels &cha
     return {table, dev_policy(streams), dev_policy(streams && !posts)};
 }
 
+/* Moves what is ready. */
+template <int width> DEV_INLINE void transfers_pass(lane &self, chain &mine, int chains)
+{
+    tutti_gpu_move *table = self.table(0);
+    const bool ready = mine.busy && mine.is_ready();
+    const tutti_gpu_move move = ready ? mine.begin() : tutti_gpu_move{};
+    if (self.thread < chains + 7)
+        table[self.thread] = move;
+    /* This block now ends whatever its peers do, so the next kernel keeps none of them waiting. */
+    if (ready && chains == 1 && dev_threads() == TUTTI_TEAM && mine.ends_with(move))
+        dev_admit_next();
+    const bool copies = dev_team_sync<TUTTI_TEAM>(ready && !move.note);
+    const bool notes = dev_team_sync<TUTTI_TEAM>(move.note);
+    /* A failed chain has held the team until the abort, and another's offer may be gone. */
+    if (!(copies || notes) || (chains > 1 && !self.sync()))
+        return;
+    if (copies)
+        transfers_mover(self, mine.channels, chains).copy<width>(chains);
+    /* The movers have read the bytes that a note may be given. */
+    if (notes && (!copies || self.sync()))
+        notes_carry(table, chains, self.thread);
+    if (self.sync() && ready)
+        mine.complete(table[self.thread]);
+}
+
 /* Follows a barrier, and ends with one. */
 template <int width> DEV_INLINE void transfers_run(lane &self, chain &mine)
 {
-    const int chains =
-        (int)((mine.channels.positions + lane::teams() - 1 - self.index) / lane::teams());
-    tutti_gpu_move *table = self.table(0);
+    int chains = 0;
+    DEV_LOOP
+    for (unsigned place = self.index; place < mine.channels.positions; place += lane::teams())
+        chains++;
     for (bool busy = self.alive && chains > 0; busy;
-         busy = self.sync() && dev_team_sync<TUTTI_TEAM>(mine.transfer != nullptr)) {
-        tutti_gpu_move move;
-        const bool ready = mine.propose(move);
-        if (self.thread < chains)
-            table[self.thread] = move;
-        /* This block now ends whatever its peers do, so the next kernel keeps none of them waiting.
-         */
-        if (ready && chains == 1 && dev_threads() == TUTTI_TEAM && mine.ends_with(move))
-            dev_admit_next();
-        const bool copies = dev_team_sync<TUTTI_TEAM>(ready && !move.note);
-        const bool notes = dev_team_sync<TUTTI_TEAM>(ready && move.note);
-        /* A failed chain has held the team until the abort, and another's offer may be gone. */
-        if (!(copies || notes) || (chains > 1 && !self.sync()))
-            continue;
-        if (copies)
-            transfers_mover(self, mine.channels, chains).copy<width>(chains);
-        /* The movers have read the bytes that a note may be given. */
-        if (notes && (!copies || self.sync()))
-            notes_carry(table, chains, self.thread);
-        if (self.sync() && ready)
-            mine.complete(table[self.thread].bytes);
-    }
+         busy = self.sync() && dev_team_sync<TUTTI_TEAM>(mine.busy))
+        transfers_pass<width>(self, mine, chains);
     /* Receivers go first, or two ranks that both give up would wait for each other. */
     DEV_LOOP
-    for (int kind = TUTTI_RECV; !self.alive && kind >= TUTTI_SEND; kind--) {
-        if (mine.offer && mine.transfer->kind == kind)
+    for (unsigned kind = TUTTI_RECV; !self.alive && kind >= TUTTI_SEND; kind--) {
+        if (mine.offer && mine.kind == kind)
             mine.give_up();
         self.sync();
     }
