@@ -20,12 +20,17 @@ int tutti_launch_lanes(struct tutti_gpu *gpu, const struct gpu_turn *turn, enum 
 {
     const unsigned blocks = (unsigned)tutti_min(lanes, gpu->blocks);
     const unsigned teams = (unsigned)tutti_divide_up(lanes, blocks);
-    CUlaunchAttribute attributes[2];
+    CUlaunchAttribute attributes[3];
     unsigned count = gpu->cluster > 1 ? tutti_cluster_describe(gpu, blocks, attributes) : 0;
     if (gpu->overlaps)
         attributes[count++] =
             (CUlaunchAttribute){.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
                                 .value.programmaticStreamSerializationAllowed = 1};
+    /* A fence waits for the stores of its whole domain, so ours are kept from the program's. */
+    if (gpu->has_domains)
+        attributes[count++] =
+            (CUlaunchAttribute){.id = CU_LAUNCH_ATTRIBUTE_MEM_SYNC_DOMAIN,
+                                .value.memSyncDomain = CU_LAUNCH_MEM_SYNC_DOMAIN_REMOTE};
     const CUlaunchConfig config = {blocks,
                                    1,
                                    1,

@@ -109,7 +109,8 @@ size_t tutti_layout_make(struct tutti_gpu *gpu, const struct gpu_card *cards)
 
     const uint32_t ranks = (uint32_t)shape->ranks;
     const uint32_t channels = (ranks - 1) * shape->channels;
-    view->inbox_offset = (ranks + 1) * (uint32_t)sizeof(struct tutti_gpu_line);
+    view->inbox_offset =
+        (uint32_t)tutti_round_up(ranks * sizeof(struct tutti_gpu_line), TUTTI_CHUNK_UNIT);
     view->inbox_bytes = 2 * shape->flagged * layout_runs(ranks);
     /* A flag shares its 32 bits with half of a mark. */
     view->flag_mask = (1U << (tutti_min((uint64_t)gpu->member->settings.flag_bits, 16) - 1)) - 1;

@@ -103,6 +103,7 @@ struct tutti_gpu {
     unsigned blocks;
     unsigned cluster;    /* the most blocks in one */
     bool overlaps;       /* kernels can be placed while the one before them ends */
+    bool has_domains;    /* of memory synchronisation */
     bool reads_pageable; /* the GPU shares the host's page tables */
     int *peer_devices;   /* if all ranks are in one process: each device once */
     int peer_device_count;

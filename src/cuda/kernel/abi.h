@@ -21,7 +21,7 @@ enum {
 };
 
 /*
- * A segment has, for each lane: a line from each rank, one for withdrawals, two inboxes of
+ * A segment has, for each lane: a line from each rank, two inboxes of
  * flagged cells, and two slots. Then come the channels' lines, inboxes and slots, for each peer.
  * Peers write lines and cells; only the owner writes slots.
  */
@@ -29,7 +29,8 @@ struct tutti_gpu_line {
     uint64_t header[2][6]; /* three flagged cells (signature and scale), alternating by call */
     uint64_t signal;       /* rounds finished */
     uint64_t offered;      /* a call's number in units of TUTTI_OFFER_KINDS, plus its offers */
-    uint64_t offer[2];     /* input and output, as the line's owner addresses them; or a convoy */
+    uint64_t offer[4]; /* two flagged cells: input and output, as the line's owner addresses them */
+    uint64_t convoy[2];
 };
 
 enum {

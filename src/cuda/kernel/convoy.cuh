@@ -24,10 +24,10 @@ enum {
     CONVOY_HASH_BITS = 40
 };
 
-/* Each word names the call. The first could be no buffer's address, as other offers are. */
+/* Each word names the call, as the two may arrive apart. */
 DEV_INLINE dev_vector convoy_offer(uint64_t number, uint64_t hash)
 {
-    return {~number, number << CONVOY_HASH_BITS | hash >> (64 - CONVOY_HASH_BITS)};
+    return {number, number << CONVOY_HASH_BITS | hash >> (64 - CONVOY_HASH_BITS)};
 }
 
 DEV_INLINE convoy_decision convoy_hear(lane &self, const tutti_gpu_call &first, int peer,
@@ -40,7 +40,7 @@ DEV_INLINE convoy_decision convoy_hear(lane &self, const tutti_gpu_call &first, 
     const dev_vector *data = flagged_first_cell(self, peer, flag);
     for (patience waiting; self.alive; self.alive = waiting.pause(call, peer, true)) {
         const dev_vector theirs =
-            dev_peek_pair_if(true, reinterpret_cast<const dev_vector *>(line->offer));
+            dev_peek_pair_if(true, reinterpret_cast<const dev_vector *>(line->convoy));
         const dev_vector cell = dev_peek_pair_if(true, data);
         const bool begun = header_read(line, call.number).arrived;
         if (theirs.low == mine.low && (theirs.high ^ mine.high) >> CONVOY_HASH_BITS == 0)
@@ -59,7 +59,7 @@ DEV_INLINE bool convoy_decide(lane &self, const tutti_gpu_call &first, uint64_t 
         if (peer == self.view.rank || !self.alive)
             return;
         dev_poke_pair_if(
-            true, reinterpret_cast<dev_vector *>(self.line(peer, self.view.rank)->offer), offer);
+            true, reinterpret_cast<dev_vector *>(self.line(peer, self.view.rank)->convoy), offer);
         differs = convoy_hear(self, first, peer, offer) != CONVOY_SIDE_BY_SIDE;
     });
     const bool agreed = !dev_team_sync<TUTTI_TEAM>(differs);

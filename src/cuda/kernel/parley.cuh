@@ -1,16 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* What the lanes of a large call say to one another: signals, offers and withdrawals. */
+/* What the lanes of a large call say to one another: signals and offers. */
 #ifndef TUTTI_CUDA_KERNEL_PARLEY_CUH
 #define TUTTI_CUDA_KERNEL_PARLEY_CUH
 
 #include "cuda/kernel/lane.cuh"
-
-static DEV_OUTLINE bool parley_lose(const tutti_gpu_view *view, const tutti_gpu_call *op,
-                                    uint64_t calls, int peer)
-{
-    errand_fail({view->state, calls, op->signature}, TUTTI_FAULT_LOST, peer, op->signature);
-    return false;
-}
 
 template <bool few> struct parley {
     lane &self;
@@ -43,11 +36,6 @@ template <bool few> struct parley {
         });
     }
 
-    DEV_INLINE uint64_t *withdrawal(int owner) const
-    {
-        return &self.line(owner, view.ranks)->signal;
-    }
-
     /* This rank's input and output, as a peer addresses them. */
     DEV_INLINE dev_vector buffers_for(int peer, const uint64_t *found) const
     {
@@ -60,77 +48,103 @@ template <bool few> struct parley {
     }
 
     /* A rank that makes no offer knows that all will stage, so it says so and waits for nobody. */
-    DEV_INLINE void offer(bool offers, const uint64_t *found)
+    DEV_INLINE void decline(bool began) const
     {
         self.for_ranks<few>(LANE_SPEAKS, [&](int peer) {
-            tutti_gpu_line *line = self.line(peer, view.rank);
-            if (offers) {
-                dev_poke_pair_if(true, reinterpret_cast<dev_vector *>(line->offer),
-                                 buffers_for(peer, found));
-                /* Pairs with the acquire in accept(), and with the fence in withdraw(). */
-                dev_fence();
-            }
-            dev_poke(&line->offered, TUTTI_OFFER_KINDS * self.calls + (offers ? op.offers : 0));
+            /* A rank that is dead must leave its last word as it is, for a peer that is slow. */
+            if (began)
+                dev_poke(&self.line(peer, view.rank)->offered, TUTTI_OFFER_KINDS * self.calls);
         });
     }
 
     /*
-     * Follows the headers. Returns whether this thread saw a rank that stages, or has another skew.
-     * One that is in its next call did.
+     * Follows every rank's header and a barrier. So no buffer is on offer while some rank may be
+     * late, and a rank that gives up or is killed while it waits leaves nothing to take back.
+     *
+     * What earlier kernels wrote is where peers read it. Earlier calls of this launch need a fence.
+     */
+    DEV_INLINE void offer(const uint64_t *found, bool follows_others) const
+    {
+        self.for_ranks<few>(LANE_SPEAKS, [&](int peer) {
+            tutti_gpu_line *line = self.line(peer, view.rank);
+            const dev_vector buffers = buffers_for(peer, found);
+            auto *cells = reinterpret_cast<dev_vector *>(line->offer);
+            /* Pairs with the acquire in accept(). */
+            if (follows_others)
+                dev_fence();
+            dev_poke_pair_if(true, cells, cell_pack(buffers.low, (uint32_t)self.calls));
+            dev_poke_pair_if(true, cells + 1, cell_pack(buffers.high, (uint32_t)self.calls));
+            dev_poke(&line->offered, TUTTI_OFFER_KINDS * self.calls + op.offers);
+        });
+    }
+
+    /*
+     * Returns whether this thread saw a rank that stages, or has another skew. One that is in its
+     * next call did.
      */
     DEV_INLINE bool accept()
     {
+        const uint64_t least = TUTTI_OFFER_KINDS * self.calls;
+        const dev_vector blank = cell_pack(0, (uint32_t)self.calls);
         bool declined = false;
         self.for_ranks<few>(LANE_LISTENS, [&](int peer) {
             const tutti_gpu_line *line = self.line(view.rank, peer);
-            const uint64_t offered =
-                word_await(self, op.call, peer, &line->offered, TUTTI_OFFER_KINDS * self.calls);
-            const dev_vector buffers =
-                dev_peek_pair_if(true, reinterpret_cast<const dev_vector *>(line->offer));
-            const uint64_t withdrawn = dev_peek(withdrawal(view.rank));
-            if (__builtin_expect(withdrawn && self.alive, 0))
-                self.alive = parley_lose(&view, &op.call, self.calls, (int)withdrawn - 1);
-            self.offers()[2 * peer] = buffers.low;
-            self.offers()[2 * peer + 1] = buffers.high;
-            declined |= self.alive && offered != TUTTI_OFFER_KINDS * self.calls + op.offers;
+            const auto *cells = reinterpret_cast<const dev_vector *>(line->offer);
+            for (patience waiting; self.alive;) {
+                const dev_vector input = dev_peek_pair_if(true, cells);
+                const dev_vector output = dev_peek_pair_if(true, cells + 1);
+                const uint64_t offered = dev_acquire(&line->offered);
+                const bool differs = offered >= least && offered != least + op.offers;
+                self.offers()[2 * peer] = cell_payload(input);
+                self.offers()[2 * peer + 1] = cell_payload(output);
+                declined |= differs;
+                if (differs || (offered >= least &&
+                                !(cell_compare(input, blank) | cell_compare(output, blank))))
+                    break;
+                if (waiting.is_due())
+                    self.alive =
+                        word_linger(&view, &op.call, self.calls, peer, &line->offered, least);
+            }
         });
         return declined;
     }
 
-    /*
-     * After an abort no peer may touch our buffers. If some rank's header is not here after the
-     * fence, that rank's own fence comes later, and whoever gets its offer sees the withdrawal.
-     * Otherwise peers may be at work, and their signals are waited for.
-     */
-    DEV_INLINE void withdraw() const
+    /* Says whether all ranks offer their buffers. It ends with a barrier. */
+    DEV_INLINE bool negotiate(const uint64_t *found, bool follows_others)
     {
-        bool started = true;
-        DEV_LOOP
-        for (int peer = 0; peer < view.ranks; peer++)
-            dev_poke(withdrawal(peer), (uint64_t)view.rank + 1);
-        /* Pairs with the fence in offer(). */
-        dev_fence();
-        DEV_LOOP
-        for (int peer = 0; peer < view.ranks; peer++) {
-            const header theirs = header_read(self.line(view.rank, peer), self.calls);
-            started &= theirs.arrived && signature_equals(theirs.signature, op.call.signature);
+        const bool began = self.alive;
+        header_await<few>(self, op.call);
+        if (!self.sync()) {
+            decline(began);
+            return false;
         }
-        const uint64_t deadline = dev_nanoseconds() + WITHDRAWAL_NANOSECONDS;
-        DEV_LOOP
-        for (int peer = 0; started && peer < view.ranks; peer++) {
-            while (peer != view.rank &&
-                   dev_acquire(&self.line(view.rank, peer)->signal) < signals &&
-                   dev_nanoseconds() < deadline)
-                dev_nap(10000);
-        }
+        offer(found, follows_others);
+        return !dev_team_sync<TUTTI_TEAM>(accept());
     }
 };
 
-static DEV_OUTLINE void parley_withdraw(const tutti_gpu_view *view, const tutti_gpu_staged *op,
-                                        uint64_t calls, uint64_t done)
+/*
+ * After an abort no peer may touch our buffers. Every peer had begun the call when they were
+ * offered, so each is waited for: until it signals that it is done, or somebody declines.
+ */
+static DEV_OUTLINE void parley_outlast(const tutti_gpu_view *view, const tutti_gpu_staged *op,
+                                       uint64_t calls, uint64_t done)
 {
-    lane self(*view, calls);
-    parley<false>{self, *view, *op, done}.withdraw();
+    const lane self(*view, calls);
+    const uint64_t least = TUTTI_OFFER_KINDS * calls;
+    const uint64_t deadline = dev_nanoseconds() + WITHDRAWAL_NANOSECONDS;
+    for (bool busy = true; busy && dev_nanoseconds() < deadline; dev_nap(10000)) {
+        busy = false;
+        DEV_LOOP
+        for (int peer = 0; peer < view->ranks; peer++) {
+            const tutti_gpu_line *line = self.line(view->rank, peer);
+            const uint64_t offered = dev_peek(&line->offered);
+            if (offered == least || (offered > least && offered < least + TUTTI_OFFER_KINDS &&
+                                     offered != least + op->offers))
+                return;
+            busy |= peer != view->rank && dev_acquire(&line->signal) < done;
+        }
+    }
 }
 
 #endif

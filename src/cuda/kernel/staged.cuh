@@ -167,18 +167,16 @@ template <int width, bool plain> struct staged {
             header_publish<plain>(self, op.call);
         const bool offers =
             op.offers && (plain || !op.found || dev_peek(op.found) != TUTTI_NO_OFFER);
-        if (op.negotiates)
-            talk.offer(offers, plain ? nullptr : op.found);
-        if (offers) {
-            header_await<plain>(self, op.call);
-            direct = !dev_team_sync<TUTTI_TEAM>(talk.accept());
-        }
+        if (offers)
+            direct = talk.negotiate(plain ? nullptr : op.found, !plain);
+        else if (op.negotiates)
+            talk.decline(self.alive);
         if (plain && direct)
             kept.adopt(self, op.steps[TUTTI_STAGES]);
         const uint64_t done = signals + 1;
         follow(talk, op.schedules[direct], offers);
         if (__builtin_expect(!self.alive && direct && self.thread == 0, 0))
-            parley_withdraw(&view, &op, self.calls, done);
+            parley_outlast(&view, &op, self.calls, done);
     }
 };
 

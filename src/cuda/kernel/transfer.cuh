@@ -217,7 +217,8 @@ struct chain {
         if (__builtin_expect(offer || !transfer().offer, 1))
             return true;
         offer = transfer().offer;
-        post(offer + channel * transfer().share, true);
+        /* What earlier kernels wrote is where the receiver reads it. */
+        post(offer + channel * transfer().share, false);
         return false;
     }
 
