@@ -68,6 +68,7 @@ KERNEL_FILES = \
 	src/cuda/kernel/desk.h \
 	src/cuda/kernel/device.cuh \
 	src/cuda/kernel/docket.cuh \
+	src/cuda/kernel/entry.h \
 	src/cuda/kernel/flagged.cuh \
 	src/cuda/kernel/fold.cuh \
 	src/cuda/kernel/kernels.cu \
@@ -77,6 +78,7 @@ KERNEL_FILES = \
 	src/cuda/kernel/muster.h \
 	src/cuda/kernel/note.cuh \
 	src/cuda/kernel/parley.cuh \
+	src/cuda/kernel/plain.cuh \
 	src/cuda/kernel/staged.cuh \
 	src/cuda/kernel/tally.cuh \
 	src/cuda/kernel/tally.h \
@@ -115,6 +117,7 @@ libnccl_la_SOURCES += \
 	src/cuda/memory.c \
 	src/cuda/muster.c \
 	src/cuda/order.c \
+	src/cuda/plain.c \
 	src/cuda/rank.h \
 	src/cuda/spanning.c \
 	src/cuda/suspend.c \

@@ -63,7 +63,7 @@ int tutti_gpu_record(struct tutti_gpu_place place, void *event, void *stream)
 static void context_name_kernel(int kernel, const char *width, char *name, size_t size)
 {
     static const char *const names[] = {"scale",  "gate", "probe", "muster",  "batch",
-                                        "single", "long", "bulk",  "messages"};
+                                        "single", "long", "plain", "messages"};
     static const char *const courses[] = {"spread", "scattered", "relayed"};
     static const char *const knacks[] = {"bf16", "f32", "f16", "u64", "kept"};
     const int brief = kernel - TUTTI_KERNEL_BRIEF;

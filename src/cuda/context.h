@@ -41,7 +41,7 @@ enum tutti_kernel {
     TUTTI_KERNEL_BATCH, /* from here on, each width of island has its own */
     TUTTI_KERNEL_SINGLE,
     TUTTI_KERNEL_LONG, /* spans have none from here on */
-    TUTTI_KERNEL_BULK,
+    TUTTI_KERNEL_PLAIN,
     TUTTI_KERNEL_MESSAGES,
     TUTTI_KERNEL_BRIEF, /* the first, by knack and then course */
     TUTTI_KERNELS = TUTTI_KERNEL_BRIEF + TUTTI_BRIEF_KERNELS,

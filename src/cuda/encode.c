@@ -199,9 +199,7 @@ static void encode_step(const struct tutti_gpu *gpu, const struct tutti_call *ca
                         const struct tutti_plan *plan, const struct tutti_step *step,
                         struct tutti_gpu_step *encoded)
 {
-    /* Buffers that the slots could hold are better left in the cache, for whoever uses them next.
-     */
-    const bool streams = plan->chunks > 2;
+    const bool streams = plan->chunks > TUTTI_CACHED_CHUNKS;
     *encoded = (struct tutti_gpu_step){
         .from = encode_side(gpu, call, &step->from),
         .to = encode_side(gpu, call, &step->to),
@@ -221,7 +219,7 @@ static void encode_step(const struct tutti_gpu *gpu, const struct tutti_call *ca
 /*
  * A direct step that folds or fans out needs all of its places equally far past a multiple of 16.
  * Returns one more than that skew, or 0 if this rank's own places differ. Copies take any,
- * but not in a kernel for tidy calls.
+ * but a plain call's kernel only whole and aligned vectors.
  */
 static uint32_t encode_skew(const struct tutti_call *call, const struct tutti_plan *plan)
 {

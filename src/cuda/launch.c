@@ -72,14 +72,11 @@ static int launch_single(struct launcher *launcher)
                               launcher->lanes, &single.view);
 }
 
-static int launch_bulk(struct launcher *launcher)
+static int launch_plain(struct launcher *launcher, struct gpu_plain *plain)
 {
-    struct tutti_gpu_bulk bulk;
-    memcpy((char *)&bulk + offsetof(struct tutti_gpu_bulk, op), launcher->pending.items,
-           launcher->used);
-    bulk.digest = launcher->pending.digest;
-    return tutti_launch_lanes(launcher->gpu, &launcher->turn, TUTTI_KERNEL_BULK, launcher->lanes,
-                              &bulk.view);
+    plain->head.digest = launcher->pending.digest;
+    return tutti_launch_lanes(launcher->gpu, &launcher->turn, TUTTI_KERNEL_PLAIN, launcher->lanes,
+                              &plain->head.view);
 }
 
 static int launch_messages(struct launcher *launcher)
@@ -92,29 +89,21 @@ static int launch_messages(struct launcher *launcher)
                               launcher->lanes, &messages.view);
 }
 
-/* Of a large call that is alone in its launch. */
-static bool launch_is_plain(const struct launcher *launcher)
-{
-    uint16_t tidy;
-    memcpy(&tidy, (char *)launcher->pending.items + offsetof(struct tutti_gpu_staged, tidy),
-           sizeof(tidy));
-    return tidy && !launcher->pending.docket_offset &&
-           launcher->gpu->view.ranks <= TUTTI_FLAGGED_RANKS;
-}
-
 /* The usual batches have kernels with less to do, and with shorter parameters. */
 static int launch_pending(struct launcher *launcher)
 {
     struct tutti_gpu_batch *pending = &launcher->pending;
     const size_t used = launcher->used;
+    struct gpu_plain plain;
     uint32_t first = 0;
     if (pending->collective_bytes)
         memcpy(&first, (char *)pending->items + offsetof(struct tutti_gpu_call, size),
                sizeof(first));
     if (first == used && used == sizeof(struct tutti_gpu_flagged))
         return launch_single(launcher);
-    if (first == used && launch_is_plain(launcher))
-        return launch_bulk(launcher);
+    if (first == used &&
+        tutti_plain_make(launcher->gpu, (struct tutti_gpu_staged *)pending->items, &plain))
+        return launch_plain(launcher, &plain);
     if (!first && used <= sizeof((struct tutti_gpu_messages){}.transfers))
         return launch_messages(launcher);
     return tutti_launch_lanes(launcher->gpu, &launcher->turn, TUTTI_KERNEL_BATCH, launcher->lanes,

@@ -4,6 +4,7 @@
 
 #include "cuda/kernel/desk.h"
 #include "cuda/rank.h"
+#include <stdlib.h>
 
 /* With the state and the lines, these keep a rank within 32 MiB. */
 #define FLAGGED_BUDGET (8 * TUTTI_MIB)
@@ -92,11 +93,16 @@ static void layout_sizes(struct tutti_shape *shape)
     shape->note_channels = (uint32_t)tutti_min(shape->channels, NOTE_CHANNELS);
 
     /* Each limit is what moves in the time that the other choice would spend on latency. */
+    shape->flight = (ranks == 2 ? 32 : 16) * TUTTI_KIB;
+    if (getenv("XF"))
+        shape->flight = atoi(getenv("XF")) * TUTTI_KIB;
     shape->grain = 2 * TUTTI_KIB;
     shape->flagged_hop = tutti_min(lanes * 4 * TUTTI_KIB, 256 * TUTTI_KIB);
     shape->flagged_most = lanes * 14 * TUTTI_KIB;
     shape->staged_hop = lanes * 20 * TUTTI_KIB;
     shape->pulled_most = lanes * 64 * TUTTI_KIB;
+    if (getenv("XP"))
+        shape->pulled_most = atoi(getenv("XP")) * TUTTI_MIB;
     shape->links = true;
 }
 
@@ -109,8 +115,7 @@ size_t tutti_layout_make(struct tutti_gpu *gpu, const struct gpu_card *cards)
 
     const uint32_t ranks = (uint32_t)shape->ranks;
     const uint32_t channels = (ranks - 1) * shape->channels;
-    view->inbox_offset =
-        (uint32_t)tutti_round_up(ranks * sizeof(struct tutti_gpu_line), TUTTI_CHUNK_UNIT);
+    view->inbox_offset = (uint32_t)tutti_round_up(ranks * sizeof(struct tutti_gpu_line), 512);
     view->inbox_bytes = 2 * shape->flagged * layout_runs(ranks);
     /* A flag shares its 32 bits with half of a mark. */
     view->flag_mask = (1U << (tutti_min((uint64_t)gpu->member->settings.flag_bits, 16) - 1)) - 1;

@@ -262,6 +262,15 @@ void tutti_tally_review(const struct tutti_gpu *gpu);
 int tutti_watch_add(struct tutti_gpu *gpu);
 void tutti_watch_remove(struct tutti_gpu *gpu);
 
+struct gpu_plain {
+    struct tutti_gpu_plain head;
+    struct tutti_gpu_plain_row rows[TUTTI_FLAGGED_RANKS];
+};
+
+/* plain.c: says whether a call that is alone in its launch is plain, and if so describes it. */
+bool tutti_plain_make(const struct tutti_gpu *gpu, const struct tutti_gpu_staged *op,
+                      struct gpu_plain *plain);
+
 /* Small calls that a launch offers to run side by side. */
 struct gpu_convoy {
     unsigned lanes; /* that it needs, whether or not the peers agree */

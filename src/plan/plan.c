@@ -110,7 +110,8 @@ static uint64_t plan_lanes(const struct tutti_shape *shape, const struct tutti_p
         tutti_divide_up(plan->piece, tutti_min(shape->grain, plan_slot(shape, plan)));
     if (!shape->processors || lanes <= shape->processors)
         return lanes;
-    return tutti_round_up(tutti_divide_up(plan->piece, tutti_shape_part(shape)), shape->processors);
+    const uint64_t full = tutti_min(shape->flight / (uint64_t)shape->ranks, plan_slot(shape, plan));
+    return tutti_round_up(tutti_divide_up(plan->piece, full), shape->processors);
 }
 
 /* Whether it costs no link a byte if each sink reads the sources, so that nobody needs a fence. */

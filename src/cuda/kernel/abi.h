@@ -256,6 +256,11 @@ struct tutti_gpu_step {
     uint8_t trims; /* it folds in the users' buffers, and they begin or end inside a vector */
 };
 
+/* Buffers that the slots could hold are better left in the cache, for whoever uses them next. */
+enum {
+    TUTTI_CACHED_CHUNKS = 2
+};
+
 /* A rank's memory holds far fewer than 2^32 chunks, of all lanes together. */
 struct tutti_gpu_schedule {
     uint32_t chunks;
@@ -317,11 +322,53 @@ struct tutti_gpu_single {
     struct tutti_gpu_digest digest;
 };
 
-struct tutti_gpu_bulk {
+enum tutti_gpu_plain_form {
+    TUTTI_PLAIN_RESTS,
+    TUTTI_PLAIN_FANS,   /* the first leg goes to every result */
+    TUTTI_PLAIN_COPIES, /* each leg goes to a place of its own */
+    TUTTI_PLAIN_FOLDS,  /* the legs make one, which goes to every result */
+};
+
+struct tutti_gpu_plain_step {
+    uint64_t slot; /* a result, or 0 */
+    uint64_t
+        output; /* another, or 0. Direct: in each target's offer. Copies: as tutti_gpu_step.kept */
+    uint8_t form;
+    uint8_t reads_once;
+    uint8_t owns;    /* the first leg is from the input */
+    uint8_t source;  /* direct: a lone leg is from this rank ^ source */
+    uint8_t targets; /* direct: bit i stands for this rank ^ i */
+};
+
+struct tutti_gpu_plain_schedule {
+    uint32_t chunks;
+    uint32_t chunk;
+};
+
+/* Followed by a row for each rank of the kernel's width. */
+struct tutti_gpu_plain {
     struct tutti_gpu_view view;
+    struct tutti_gpu_call call;
+    struct tutti_gpu_plain_schedule schedules[2];
+    uint32_t signals;
+    uint32_t offers;
+    uint8_t negotiates;
+    uint8_t releases;
+    uint8_t streams;
+    struct tutti_gpu_plain_step steps[4];
     struct tutti_gpu_digest digest;
-    struct tutti_gpu_staged op;
-    uint64_t offers[2 * TUTTI_FLAGGED_RANKS];
+};
+
+struct tutti_gpu_leg {
+    uint64_t from;
+    uint64_t to;
+    uint32_t vectors;
+};
+
+/* Where a step reads from several ranks, the leg in row i is that of this rank ^ i. */
+struct tutti_gpu_plain_row {
+    struct tutti_gpu_leg legs[4];
+    uint64_t offer[2]; /* to rank i */
 };
 
 struct tutti_gpu_messages {

@@ -27,6 +27,12 @@ template <typename T> DEV_INLINE T dev_pin(T value)
     return value;
 }
 
+DEV_INLINE uint32_t dev_pin_half(uint32_t value)
+{
+    asm volatile("" : "+r"(value));
+    return value;
+}
+
 /*
  * Keeps the compiler from mixing the accesses before and after. A wait for one of those that follow
  * could otherwise land between two loads, and then waits for the first of them too.

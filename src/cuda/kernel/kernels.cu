@@ -5,6 +5,7 @@
 #include "cuda/kernel/docket.cuh"
 #include "cuda/kernel/flagged.cuh"
 #include "cuda/kernel/muster.cuh"
+#include "cuda/kernel/plain.cuh"
 #include "cuda/kernel/staged.cuh"
 #include "cuda/kernel/tally.cuh"
 #include "cuda/kernel/transfer.cuh"
@@ -26,18 +27,18 @@ DEV_INLINE void run_single(const tutti_gpu_single &args)
 }
 
 /* One large collective. */
-template <int width> DEV_INLINE void run_bulk(const tutti_gpu_bulk &args)
+template <int width> DEV_INLINE void run_plain(const plain_call<width> &args)
 {
-    lane self(args.view, 0);
-    if (self.index >= args.op.call.lanes)
+    const tutti_gpu_plain &head = args.head;
+    lane self(head.view, 0);
+    if (self.index >= head.call.lanes)
         return;
-    staged<width, true> call(self, args.op);
     const lane::legacy left = self.fetch();
-    const tally sums(self, args.digest);
+    const tally sums(self, head.digest);
     uint64_t signals = dev_peek(&self.counts()->signals);
     self.resume(left);
     sums.add(self, self.calls + 1);
-    call.run(signals);
+    plain<width>{self, args, {self, head.call, head.offers, signals}}.run();
     if (self.thread == 0)
         dev_poke(&self.counts()->signals, signals);
     self.leave();
@@ -68,7 +69,7 @@ template <int width> DEV_INLINE void run_collectives(lane &self, agenda &calls, 
         if (small.call.size == sizeof(small))
             flagged<width, 1, flagged_any_form>(self, small, calls.part).run(false);
         else
-            staged<width, false>(self, calls.item<tutti_gpu_staged>(calls.at)).run(signals);
+            staged<width>{self, self.view, calls.item<tutti_gpu_staged>(calls.at)}.run(signals);
     }
 }
 
@@ -130,9 +131,9 @@ template <int width> DEV_INLINE void run_batch(const tutti_gpu_batch &args)
     {                                                                    \
         run_single<width, (width) == 2 ? 4 : 2, flagged_any_form>(args); \
     }                                                                    \
-    DEV_KERNEL(tutti_bulk_##width, tutti_gpu_bulk)                       \
+    DEV_KERNEL(tutti_plain_##width, plain_call<width>)                   \
     {                                                                    \
-        run_bulk<width>(args);                                           \
+        run_plain<width>(args);                                          \
     }                                                                    \
     DEV_KERNEL(tutti_messages_##width, tutti_gpu_messages)               \
     {                                                                    \

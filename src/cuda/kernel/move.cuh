@@ -195,7 +195,7 @@ struct mover {
     int end = 0;
 
     /* So many moves side by side, so that short ones still fill the flight. */
-    template <int count, int flight, bool tidy>
+    template <int count, int flight>
     DEV_INLINE void copy_group(const tutti_gpu_move *moves, uint64_t kept) const
     {
         constexpr int rows = flight / count;
@@ -210,7 +210,7 @@ struct mover {
             longest = bytes[i] > longest ? bytes[i] : longest;
             ragged |= (unsigned)(uint64_t)sources[i] | (unsigned)(uint64_t)moves[i].to | bytes[i];
         }
-        if (!tidy && __builtin_expect(ragged % 16 != 0, 0))
+        if (__builtin_expect(ragged % 16 != 0, 0))
             return move_copy_ragged(moves, count);
         DEV_LOOP
         for (int at = 16 * (int)move_thread(); at < longest; at += rows * MOVE_ROW) {
@@ -243,16 +243,16 @@ struct mover {
      * More than two moves must be followed by empty ones, up to a multiple of the width. Aligned
      * moves may have a second copy, kept bytes from their source.
      */
-    template <int width, bool tidy = false> DEV_INLINE void copy(int count, uint64_t kept = 0) const
+    template <int width> DEV_INLINE void copy(int count, uint64_t kept = 0) const
     {
         constexpr int flight = move_flight<width>;
         if (count == 1)
-            return copy_group<1, flight, tidy>(table, kept);
+            return copy_group<1, flight>(table, kept);
         if (width > 2 && count == 2)
-            return copy_group<2, flight, tidy>(table, kept);
+            return copy_group<2, flight>(table, kept);
         DEV_LOOP
         for (int first = 0; first < count; first += width)
-            copy_group<width, flight, tidy>(table + first, kept);
+            copy_group<width, flight>(table + first, kept);
     }
 
     /* Leaves out the parts of vectors at both ends, which two threads fold. All places have one

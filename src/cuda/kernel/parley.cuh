@@ -5,11 +5,12 @@
 
 #include "cuda/kernel/lane.cuh"
 
+/* Among few ranks, the lane keeps the offer of rank ^ i in place i. */
 template <bool few> struct parley {
     lane &self;
-    const tutti_gpu_view &view;
-    const tutti_gpu_staged &op;
-    uint64_t &signals; /* of this lane, ever */
+    const tutti_gpu_call &call;
+    const unsigned offers; /* as in tutti_gpu_staged */
+    uint64_t &signals;     /* of this lane, ever */
 
     /*
      * Follows a barrier, so it covers the whole team's loads and stores. Loads alone need no fence:
@@ -21,9 +22,9 @@ template <bool few> struct parley {
         self.for_ranks<few>(LANE_SPEAKS, [&](int peer) {
             /* Pairs with the acquire in await(). */
             if (releases)
-                dev_release(&self.line(peer, view.rank)->signal, signals);
+                dev_release(&self.line(peer, self.view.rank)->signal, signals);
             else
-                dev_poke(&self.line(peer, view.rank)->signal, signals);
+                dev_poke(&self.line(peer, self.view.rank)->signal, signals);
         });
     }
 
@@ -31,20 +32,9 @@ template <bool few> struct parley {
     DEV_INLINE void await()
     {
         self.for_ranks<few>(LANE_LISTENS, [&](int peer) {
-            if (peer != view.rank)
-                word_await(self, op.call, peer, &self.line(view.rank, peer)->signal, signals);
+            if (peer != self.view.rank)
+                word_await(self, call, peer, &self.line(self.view.rank, peer)->signal, signals);
         });
-    }
-
-    /* This rank's input and output, as a peer addresses them. */
-    DEV_INLINE dev_vector buffers_for(int peer, const uint64_t *found) const
-    {
-        const auto *given = reinterpret_cast<const uint64_t *>(&op + 1) + 2 * peer;
-        if (found)
-            return dev_peek_pair_if(true, reinterpret_cast<const dev_vector *>(found) + peer);
-        if (op.call.size > sizeof(op))
-            return {given[0], given[1]};
-        return {(uint64_t)op.call.input, (uint64_t)op.call.output};
     }
 
     /* A rank that makes no offer knows that all will stage, so it says so and waits for nobody. */
@@ -53,7 +43,7 @@ template <bool few> struct parley {
         self.for_ranks<few>(LANE_SPEAKS, [&](int peer) {
             /* A rank that is dead must leave its last word as it is, for a peer that is slow. */
             if (began)
-                dev_poke(&self.line(peer, view.rank)->offered, TUTTI_OFFER_KINDS * self.calls);
+                dev_poke(&self.line(peer, self.view.rank)->offered, TUTTI_OFFER_KINDS * self.calls);
         });
     }
 
@@ -63,18 +53,18 @@ template <bool few> struct parley {
      *
      * What earlier kernels wrote is where peers read it. Earlier calls of this launch need a fence.
      */
-    DEV_INLINE void offer(const uint64_t *found, bool follows_others) const
+    template <typename finder> DEV_INLINE void offer(finder buffers_for, bool follows_others) const
     {
         self.for_ranks<few>(LANE_SPEAKS, [&](int peer) {
-            tutti_gpu_line *line = self.line(peer, view.rank);
-            const dev_vector buffers = buffers_for(peer, found);
+            tutti_gpu_line *line = self.line(peer, self.view.rank);
+            const dev_vector buffers = buffers_for(peer);
             auto *cells = reinterpret_cast<dev_vector *>(line->offer);
             /* Pairs with the acquire in accept(). */
             if (follows_others)
                 dev_fence();
             dev_poke_pair_if(true, cells, cell_pack(buffers.low, (uint32_t)self.calls));
             dev_poke_pair_if(true, cells + 1, cell_pack(buffers.high, (uint32_t)self.calls));
-            dev_poke(&line->offered, TUTTI_OFFER_KINDS * self.calls + op.offers);
+            dev_poke(&line->offered, TUTTI_OFFER_KINDS * self.calls + offers);
         });
     }
 
@@ -88,38 +78,44 @@ template <bool few> struct parley {
         const dev_vector blank = cell_pack(0, (uint32_t)self.calls);
         bool declined = false;
         self.for_ranks<few>(LANE_LISTENS, [&](int peer) {
-            const tutti_gpu_line *line = self.line(view.rank, peer);
+            const tutti_gpu_line *line = self.line(self.view.rank, peer);
             const auto *cells = reinterpret_cast<const dev_vector *>(line->offer);
+            uint64_t *kept = self.offers() + 2 * (few ? peer ^ self.view.rank : peer);
             for (patience waiting; self.alive;) {
                 const dev_vector input = dev_peek_pair_if(true, cells);
                 const dev_vector output = dev_peek_pair_if(true, cells + 1);
                 const uint64_t offered = dev_acquire(&line->offered);
-                const bool differs = offered >= least && offered != least + op.offers;
-                self.offers()[2 * peer] = cell_payload(input);
-                self.offers()[2 * peer + 1] = cell_payload(output);
+                const bool differs = offered >= least && offered != least + offers;
+                kept[0] = cell_payload(input);
+                kept[1] = cell_payload(output);
                 declined |= differs;
                 if (differs || (offered >= least &&
                                 !(cell_compare(input, blank) | cell_compare(output, blank))))
                     break;
                 if (waiting.is_due())
                     self.alive =
-                        word_linger(&view, &op.call, self.calls, peer, &line->offered, least);
+                        word_linger(&self.view, &call, self.calls, peer, &line->offered, least);
             }
         });
         return declined;
     }
 
-    /* Says whether all ranks offer their buffers. It ends with a barrier. */
-    DEV_INLINE bool negotiate(const uint64_t *found, bool follows_others)
+    /* Says whether all ranks offer their buffers. After it, the threads agree on whether the lane
+     * is alive. */
+    template <typename finder> DEV_INLINE bool negotiate(finder buffers_for, bool follows_others)
     {
         const bool began = self.alive;
-        header_await<few>(self, op.call);
+        header_await<few>(self, call);
         if (!self.sync()) {
             decline(began);
             return false;
         }
-        offer(found, follows_others);
-        return !dev_team_sync<TUTTI_TEAM>(accept());
+        offer(buffers_for, follows_others);
+        const bool declined = accept();
+        if (!dev_team_sync<TUTTI_TEAM>(declined || !self.alive))
+            return true;
+        self.sync();
+        return !dev_team_sync<TUTTI_TEAM>(declined);
     }
 };
 
@@ -127,8 +123,8 @@ template <bool few> struct parley {
  * After an abort no peer may touch our buffers. Every peer had begun the call when they were
  * offered, so each is waited for: until it signals that it is done, or somebody declines.
  */
-static DEV_OUTLINE void parley_outlast(const tutti_gpu_view *view, const tutti_gpu_staged *op,
-                                       uint64_t calls, uint64_t done)
+static DEV_OUTLINE void parley_outlast(const tutti_gpu_view *view, uint64_t calls, unsigned offers,
+                                       uint64_t done)
 {
     const lane self(*view, calls);
     const uint64_t least = TUTTI_OFFER_KINDS * calls;
@@ -140,7 +136,7 @@ static DEV_OUTLINE void parley_outlast(const tutti_gpu_view *view, const tutti_g
             const tutti_gpu_line *line = self.line(view->rank, peer);
             const uint64_t offered = dev_peek(&line->offered);
             if (offered == least || (offered > least && offered < least + TUTTI_OFFER_KINDS &&
-                                     offered != least + op->offers))
+                                     offered != least + offers))
                 return;
             busy |= peer != view->rank && dev_acquire(&line->signal) < done;
         }

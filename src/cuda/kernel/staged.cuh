@@ -3,105 +3,59 @@
 #ifndef TUTTI_CUDA_KERNEL_STAGED_CUH
 #define TUTTI_CUDA_KERNEL_STAGED_CUH
 
+#include "cuda/kernel/entry.h"
 #include "cuda/kernel/move.cuh"
 #include "cuda/kernel/parley.cuh"
-#include "plan/steps.h"
 
-/* One move of a step: all that is the same in every round. */
-struct staged_entry {
-    uint64_t from;
-    uint64_t to;
-    uint64_t bytes; /* of the whole piece */
-    unsigned source;
-    unsigned target;
-    bool from_slot;
-    bool to_slot;
-
-    DEV_INLINE staged_entry(const tutti_gpu_view &view, const tutti_gpu_staged &op, int index,
-                            int i)
-    {
-        const tutti_gpu_step &step = op.steps[index];
-        const bool present = i < step.entries;
-        source = present ? tutti_steps_member(step.from.first, i, view.ranks) : 0;
-        target = present ? tutti_steps_member(step.to.first, i, view.ranks) : 0;
-        const bool owns = index == TUTTI_COLLECT && op.own && (int)source == view.rank;
-        const bool relays = index == TUTTI_COLLECT && op.relay && i == 1;
-        from = owns ? op.own : step.from.address + source * step.from.stride;
-        to = relays ? op.relay : step.to.address + target * step.to.stride;
-        from_slot = !owns && step.from.base == TUTTI_BASE_SLOT;
-        to_slot = relays || step.to.base == TUTTI_BASE_SLOT;
-        bytes =
-            present ? tutti_steps_piece(step.extent, step.clips ? op.piece : 0, (int)target) : 0;
-        if (index != TUTTI_STAGES)
-            skip_if_in_place(step);
-    }
-
-    DEV_INLINE void skip_if_in_place(const tutti_gpu_step &step)
-    {
-        bytes = from == to && !step.folds && !from_slot ? 0 : bytes;
-    }
-
-    /* For an entry of the direct step, once the offers are there. */
-    DEV_INLINE void adopt(const lane &self, const tutti_gpu_step &step)
-    {
-        from += step.from.base == TUTTI_BASE_OFFER ? self.offers()[2 * source] : 0;
-        to += step.to.base == TUTTI_BASE_OFFER ? self.offers()[2 * target + 1] : 0;
-        skip_if_in_place(step);
-    }
-
-    DEV_INLINE tutti_gpu_move in_round(uint64_t at, uint32_t chunk, unsigned read,
-                                       unsigned written) const
-    {
-        return {reinterpret_cast<const char *>(from + (from_slot ? read : at)),
-                reinterpret_cast<char *>(to + (to_slot ? written : at)),
-                tutti_steps_chunk(bytes, at, chunk), 0};
-    }
-};
-
-/*
- * A plain call is alone in its launch, has few ranks, and only whole and aligned vectors. Its
- * threads keep their entries in registers.
- */
-template <int width, bool plain> struct staged {
-    /* Each step's table is filled by so many threads. */
+template <int width> struct staged {
+    /* Each stage's table is filled by so many threads. */
     static constexpr int fillers = TUTTI_WARP / 2;
 
     lane &self;
     const tutti_gpu_view &view;
     const tutti_gpu_staged &op;
-    const int step_index; /* that this thread fills for, if there is such a step */
-    staged_entry kept;
 
-    /* It needs none of the lane's counts. */
-    DEV_INLINE staged(lane &in, const tutti_gpu_staged &of)
-        : self(in), view(in.view), op(of), step_index(in.thread / fillers - 2 * LANE_PREPARES),
-          kept(in.view, of, step_index & TUTTI_STAGES, in.thread % fillers)
+    /* This rank's input and output, as a peer addresses them. */
+    DEV_INLINE dev_vector buffers_for(int peer) const
     {
+        const auto *given = reinterpret_cast<const uint64_t *>(&op + 1) + 2 * peer;
+        if (op.found)
+            return dev_peek_pair_if(true, reinterpret_cast<const dev_vector *>(op.found) + peer);
+        if (op.call.size > sizeof(op))
+            return {given[0], given[1]};
+        return {(uint64_t)op.call.input, (uint64_t)op.call.output};
     }
 
-    /* Movers read whole eights of entries. */
+    DEV_INLINE tutti_gpu_move move_of(int index, int i, uint64_t at, uint32_t chunk,
+                                      unsigned parity) const
+    {
+        const tutti_gpu_step &step = op.steps[index];
+        const tutti_gpu_entry entry = tutti_gpu_entry_of(&view, &op, index, i);
+        const unsigned written = self.offset() + parity * view.slot_stride;
+        const unsigned read = self.offset() + (parity ^ 1) * view.slot_stride;
+        const uint64_t from =
+            entry.from + (entry.from_slot ? read : at) +
+            (step.from.base == TUTTI_BASE_OFFER ? self.offers()[2 * entry.source] : 0);
+        const uint64_t to =
+            entry.to + (entry.to_slot ? written : at) +
+            (step.to.base == TUTTI_BASE_OFFER ? self.offers()[2 * entry.target + 1] : 0);
+        return {reinterpret_cast<const char *>(from), reinterpret_cast<char *>(to),
+                from == to && !step.folds ? 0 : tutti_steps_chunk(entry.bytes, at, chunk), 0};
+    }
+
+    /* Fills the tables. Movers read whole eights of entries. */
     DEV_INLINE void prepare(const tutti_gpu_schedule &schedule, unsigned round,
                             unsigned parity) const
     {
-        const unsigned stage = step_index - schedule.first_step;
-        if (stage >= schedule.stages)
+        const unsigned stage = self.thread / fillers - 2 * LANE_PREPARES;
+        if (stage >= schedule.stages || round - stage >= schedule.chunks)
             return;
         const uint64_t at =
             (uint64_t)((round - stage) * op.call.lanes + self.index) * schedule.chunk;
-        const unsigned written = self.offset() + parity * view.slot_stride;
-        const unsigned read = self.offset() + (parity ^ 1) * view.slot_stride;
-        if constexpr (plain) {
-            self.table(stage)[self.thread % fillers] =
-                kept.in_round(at, schedule.chunk, read, written);
-        } else {
-            DEV_LOOP
-            for (int i = self.thread % fillers; i < view.ranks + 7; i += fillers) {
-                staged_entry entry(view, op, step_index, i);
-                if (step_index == TUTTI_STAGES)
-                    entry.adopt(self, op.steps[TUTTI_STAGES]);
-                self.table(stage)[i] = entry.in_round(at, schedule.chunk, read, written);
-            }
-        }
+        DEV_LOOP
+        for (int i = self.thread % fillers; i < view.ranks + 7; i += fillers)
+            self.table((int)stage)[i] =
+                move_of((int)(schedule.first_step + stage), i, at, schedule.chunk, parity);
     }
 
     DEV_INLINE void execute(const tutti_gpu_step &step, const tutti_gpu_move *table) const
@@ -110,12 +64,12 @@ template <int width, bool plain> struct staged {
         mover move = {table, dev_policy(step.from.once), dev_policy(step.to.once), 0,
                       (int)table->bytes};
         if (!step.folds)
-            return move.copy<width, plain>(step.entries, step.kept);
-        if (!plain && __builtin_expect(step.trims, 0))
+            return move.copy<width>(step.entries, step.kept);
+        if (__builtin_expect(step.trims, 0))
             move.trim(how, step.writes);
         if (step.reads == 1)
             move.fan_out<width>(step.writes);
-        else if (!plain && width == 8 && __builtin_expect(step.reads > width, 0))
+        else if (width == 8 && __builtin_expect(step.reads > width, 0))
             move.fold_wide(how, step.writes);
         else
             move.fold<width>(how, step.writes);
@@ -133,7 +87,7 @@ template <int width, bool plain> struct staged {
     }
 
     /* One loop serves both schedules, so that the movers are compiled once. */
-    DEV_INLINE void follow(parley<plain> &talk, const tutti_gpu_schedule &schedule, bool checked)
+    DEV_INLINE void follow(parley<false> &talk, const tutti_gpu_schedule &schedule, bool checked)
     {
         const unsigned parity = (unsigned)talk.signals - schedule.resumed + 1;
         bool signalled = schedule.resumed > 0;
@@ -141,15 +95,12 @@ template <int width, bool plain> struct staged {
         for (unsigned round = schedule.resumed; round < schedule.rounds; round++) {
             prepare(schedule, round, (parity + round) & 1);
             if (signalled && !checked)
-                header_await<plain>(self, op.call);
+                header_await<false>(self, op.call);
             if (signalled)
                 talk.await();
             checked |= signalled;
             if (!self.sync() || round >= schedule.chunks + schedule.stages - 1)
                 return;
-            /* Every peer's block is on its GPU, so the next kernel cannot take its place. */
-            if (plain && checked && round + 1 >= schedule.chunks)
-                dev_admit_next();
             execute(schedule, round);
             self.sync();
             signalled = round - schedule.quiet < schedule.signals;
@@ -161,22 +112,19 @@ template <int width, bool plain> struct staged {
     /* Ends with a barrier. */
     DEV_INLINE void run(uint64_t &signals)
     {
-        parley<plain> talk = {self, view, op, signals};
+        parley<false> talk = {self, op.call, op.offers, signals};
         bool direct = false;
         if (op.schedules[0].resumed == 0)
-            header_publish<plain>(self, op.call);
-        const bool offers =
-            op.offers && (plain || !op.found || dev_peek(op.found) != TUTTI_NO_OFFER);
+            header_publish<false>(self, op.call);
+        const bool offers = op.offers && (!op.found || dev_peek(op.found) != TUTTI_NO_OFFER);
         if (offers)
-            direct = talk.negotiate(plain ? nullptr : op.found, !plain);
+            direct = talk.negotiate([&](int peer) { return buffers_for(peer); }, true);
         else if (op.negotiates)
             talk.decline(self.alive);
-        if (plain && direct)
-            kept.adopt(self, op.steps[TUTTI_STAGES]);
         const uint64_t done = signals + 1;
         follow(talk, op.schedules[direct], offers);
         if (__builtin_expect(!self.alive && direct && self.thread == 0, 0))
-            parley_outlast(&view, &op, self.calls, done);
+            parley_outlast(&view, self.calls, op.offers, done);
     }
 };
 

@@ -30,6 +30,11 @@ template <typename T> DEV_INLINE T dev_pin(T value)
     return value;
 }
 
+DEV_INLINE uint32_t dev_pin_half(uint32_t value)
+{
+    return value;
+}
+
 DEV_INLINE void dev_keep_apart()
 {
 }
