@@ -66,8 +66,17 @@ static bool distance_is_nvlink(const char *bus, const char *other)
     void *a;
     void *b;
     int status;
-    return distance_find(bus, &a) && distance_find(other, &b) &&
-           nvml.status(a, b, NVLINK_CAPABILITY, &status) == 0 && status == 0;
+    return strcmp(bus, other) == 0 ||
+           (distance_find(bus, &a) && distance_find(other, &b) &&
+            nvml.status(a, b, NVLINK_CAPABILITY, &status) == 0 && status == 0);
+}
+
+bool tutti_distance_is_nvlink(const struct gpu_card *cards, int ranks, int rank)
+{
+    bool linked = true;
+    for (int peer = 0; peer < ranks && linked; peer++)
+        linked = distance_is_nvlink(cards[rank].bus, cards[peer].bus);
+    return linked;
 }
 
 #ifdef HAVE_HWLOC
@@ -151,7 +160,7 @@ static enum tutti_distance distance_over_pci(void *topology, const char *bus, hw
 
 static enum tutti_distance distance_between(const char *bus, const char *other)
 {
-    if (strcmp(bus, other) == 0 || distance_is_nvlink(bus, other))
+    if (distance_is_nvlink(bus, other))
         return TUTTI_DISTANCE_NVLINK;
     void *topology = distance_load();
     return distance_over_pci(topology, bus, distance_find_gpu(topology, other));

@@ -77,6 +77,21 @@ static bool gpu_allow_zero_copy(struct tutti_gpu *gpu, const struct gpu_card *ca
     return tutti_bootstrap_agree(bootstrap, rc) == TUTTI_OK;
 }
 
+/* Collective. */
+static int gpu_tune(struct tutti_gpu *gpu, const struct gpu_card *cards,
+                    struct tutti_bootstrap *bootstrap)
+{
+    const bool mine = tutti_distance_is_nvlink(cards, gpu->view.ranks, gpu->view.rank);
+    enum gpu_link link = GPU_LINK_NVLINK;
+    bool *linked = NULL;
+    const int rc = tutti_bootstrap_gather(bootstrap, &mine, sizeof(mine), (void **)&linked);
+    for (int rank = 0; !rc && rank < gpu->view.ranks; rank++)
+        link = linked[rank] ? link : GPU_LINK_PCIE;
+    free(linked);
+    tutti_layout_tune(&gpu->shape, tutti_gpu_has_peer_access(gpu) ? link : GPU_LINK_HOST_MEMORY);
+    return rc;
+}
+
 static int gpu_connect(struct tutti_gpu *gpu, const struct gpu_card *cards,
                        struct tutti_bootstrap *bootstrap, CUstream stream, int status)
 {
@@ -86,6 +101,8 @@ static int gpu_connect(struct tutti_gpu *gpu, const struct gpu_card *cards,
         rc = tutti_window_create(gpu, cards, bootstrap, stream);
     if (!rc)
         rc = tutti_muster_create(gpu, cards, bootstrap);
+    if (!rc)
+        rc = gpu_tune(gpu, cards, bootstrap);
     if (rc)
         return rc;
     gpu->shape.mapped = gpu_allow_zero_copy(gpu, cards, bootstrap);

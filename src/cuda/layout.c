@@ -4,7 +4,6 @@
 
 #include "cuda/kernel/desk.h"
 #include "cuda/rank.h"
-#include <stdlib.h>
 
 /* With the state and the lines, these keep a rank within 32 MiB. */
 #define FLAGGED_BUDGET (8 * TUTTI_MIB)
@@ -91,19 +90,34 @@ static void layout_sizes(struct tutti_shape *shape)
     shape->channel_slot =
         layout_fit(pair / shape->channels, 4 * TUTTI_KIB, 32 * TUTTI_KIB, 2 * TUTTI_KIB);
     shape->note_channels = (uint32_t)tutti_min(shape->channels, NOTE_CHANNELS);
-
-    /* Each limit is what moves in the time that the other choice would spend on latency. */
-    shape->flight = (ranks == 2 ? 32 : 16) * TUTTI_KIB;
-    if (getenv("XF"))
-        shape->flight = atoi(getenv("XF")) * TUTTI_KIB;
     shape->grain = 2 * TUTTI_KIB;
-    shape->flagged_hop = tutti_min(lanes * 4 * TUTTI_KIB, 256 * TUTTI_KIB);
-    shape->flagged_most = lanes * 14 * TUTTI_KIB;
-    shape->staged_hop = lanes * 20 * TUTTI_KIB;
     shape->pulled_most = lanes * 64 * TUTTI_KIB;
-    if (getenv("XP"))
-        shape->pulled_most = atoi(getenv("XP")) * TUTTI_MIB;
     shape->links = true;
+}
+
+/* Bytes that a rank can take in a microsecond. Over NVLink, its lanes are the limit. */
+static uint64_t layout_rate(const struct tutti_shape *shape, enum gpu_link link)
+{
+    const uint64_t lanes = shape->lanes * 3584ULL;
+    return link == GPU_LINK_NVLINK
+               ? lanes
+               : tutti_min(lanes, (link == GPU_LINK_PCIE ? 24 : 16) * TUTTI_KIB);
+}
+
+/* Each limit is what moves in the microseconds that the other choice would spend on latency. */
+void tutti_layout_tune(struct tutti_shape *shape, enum gpu_link link)
+{
+    enum {
+        FENCE = 2,
+        ROUND = 6 /* a fence, a trip, and a pass over the slots */
+    };
+    const uint64_t rate = layout_rate(shape, link);
+    shape->flagged_hop = tutti_min(rate, 256 * TUTTI_KIB);
+    shape->flagged_most = FENCE * rate;
+    shape->staged_hop = ROUND * rate;
+    /* A rank may be sent notes by several peers at once. */
+    shape->note_channels =
+        layout_fit(shape->flagged_most / 4 / TUTTI_NOTE_BYTES, 1, shape->note_channels, 1);
 }
 
 size_t tutti_layout_make(struct tutti_gpu *gpu, const struct gpu_card *cards)

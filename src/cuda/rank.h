@@ -153,6 +153,16 @@ int tutti_gpu_allocate_state(struct tutti_gpu *gpu, size_t bytes, CUstream strea
 size_t tutti_layout_make(struct tutti_gpu *gpu, const struct gpu_card *cards);
 size_t tutti_layout_desk(struct tutti_gpu *gpu, const struct gpu_card *cards, size_t working);
 
+/* The slowest by which an island's ranks reach one another. Ranks of one GPU count as NVLink. */
+enum gpu_link {
+    GPU_LINK_NVLINK,
+    GPU_LINK_PCIE,
+    GPU_LINK_HOST_MEMORY,
+};
+
+/* Sets the sizes at which plans change. */
+void tutti_layout_tune(struct tutti_shape *shape, enum gpu_link link);
+
 /* cluster.c: the choice follows that of the blocks. Describing returns the attributes written. */
 void tutti_cluster_choose(struct tutti_gpu *gpu, uint64_t sharers);
 unsigned tutti_cluster_describe(const struct tutti_gpu *gpu, unsigned blocks,
@@ -179,6 +189,7 @@ bool tutti_muster_review(struct tutti_gpu *gpu);
 
 /* distance.c: whether all pairs are as near as every rank's NCCL_P2P_LEVEL asks. */
 bool tutti_distance_permits(const struct gpu_card *cards, int ranks, int rank);
+bool tutti_distance_is_nvlink(const struct gpu_card *cards, int ranks, int rank);
 
 /* window.c. Creation is collective. */
 int tutti_window_create(struct tutti_gpu *gpu, const struct gpu_card *cards,

@@ -59,12 +59,12 @@ static bool plan_try_flagged(const struct tutti_shape *shape, struct tutti_plan 
     const uint64_t one = peers * plan->extent;
     const uint64_t two = 2 * peers * piece;
     const bool automatic = shape->forced == TUTTI_PROTOCOL_AUTO;
-    /* A relay takes two trips for each row of words, so it pays for one row, or two at most. */
+    /* A relay takes two trips for each row of words, so it pays for one row only. */
     const uint64_t row = (uint64_t)FLAGGED_GRAIN * shape->lanes;
     const bool saves = one > two + shape->flagged_hop || (plan->reduces && plan->extent > row);
     const bool relays =
-        plan_can_relay(plan) && (automatic ? saves && piece <= (peers > 1 ? 2 : 1) * row
-                                           : shape->forced == TUTTI_PROTOCOL_TWO_STEPS);
+        plan_can_relay(plan) &&
+        (automatic ? saves && piece <= row : shape->forced == TUTTI_PROTOCOL_TWO_STEPS);
     const uint64_t slot = relays ? shape->flagged / 2 : shape->flagged;
     if ((relays ? piece : plan->extent) > slot * shape->lanes ||
         (automatic && (relays ? two : one) > shape->flagged_most))
@@ -110,8 +110,7 @@ static uint64_t plan_lanes(const struct tutti_shape *shape, const struct tutti_p
         tutti_divide_up(plan->piece, tutti_min(shape->grain, plan_slot(shape, plan)));
     if (!shape->processors || lanes <= shape->processors)
         return lanes;
-    const uint64_t full = tutti_min(shape->flight / (uint64_t)shape->ranks, plan_slot(shape, plan));
-    return tutti_round_up(tutti_divide_up(plan->piece, full), shape->processors);
+    return tutti_round_up(tutti_divide_up(plan->piece, tutti_shape_part(shape)), shape->processors);
 }
 
 /* Whether it costs no link a byte if each sink reads the sources, so that nobody needs a fence. */

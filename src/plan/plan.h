@@ -26,7 +26,6 @@ struct tutti_shape {
     uint32_t min_lanes;
     uint32_t processors;    /* that the lanes are dealt to, or 0 if each has its own */
     uint32_t grain;         /* bytes of a piece that are worth another processor */
-    uint32_t flight;        /* bytes of all pieces together that a lane moves at a time */
     uint32_t slot;          /* bytes that a lane can post in a round */
     uint32_t flagged;       /* bytes that a lane can take from a peer beside flags; 0 for none */
     uint64_t flagged_most;  /* bytes received, past which flags cost more than fences */

@@ -20,8 +20,11 @@ template <int width> struct plain_call {
 
 /* One step of one round. */
 template <int width, int index> struct plain_step {
-    static constexpr int flight = move_flight<width>;
     static constexpr bool is_direct = index == TUTTI_STAGES;
+    /* Between users' buffers, stores that follow their loads closely gain more than a long flight.
+     */
+    static constexpr int flight = is_direct ? 8 : move_flight<width>;
+    static constexpr int fan_flight = is_direct && width > 2 ? 16 : flight;
 
     const lane &self;
     const plain_call<width> &args;
@@ -62,14 +65,15 @@ template <int width, int index> struct plain_step {
     }
 
     /* Vector n is of leg n % legs. */
-    template <int legs> DEV_INLINE void load(dev_vector (&vectors)[flight], unsigned first) const
+    template <int legs, int count>
+    DEV_INLINE void load(dev_vector (&vectors)[count], unsigned first) const
     {
         const uint64_t policy = dev_policy(step().reads_once);
         DEV_UNROLL
         for (int i = 0; i < legs; i++) {
             const dev_vector *from = source(i, first, legs == 1);
             DEV_UNROLL
-            for (int row = 0; row < flight / legs; row++)
+            for (int row = 0; row < count / legs; row++)
                 vectors[row * legs + i] = dev_load_vector_if(
                     has(i, first, row), from + (ptrdiff_t)row * TUTTI_TEAM, policy);
         }
@@ -109,7 +113,7 @@ template <int width, int index> struct plain_step {
 
     DEV_INLINE void fan_out(unsigned first) const
     {
-        dev_vector vectors[flight];
+        dev_vector vectors[fan_flight];
         load<1>(vectors, first);
         deliver<1>(vectors, first);
     }
@@ -187,7 +191,7 @@ template <int width, int index> struct plain_step {
     DEV_INLINE void run() const
     {
         if (step().form == TUTTI_PLAIN_FANS)
-            sweep<flight>([&](unsigned first) { fan_out(first); });
+            sweep<fan_flight>([&](unsigned first) { fan_out(first); });
         else if (step().form == TUTTI_PLAIN_COPIES)
             sweep<flight / width>([&](unsigned first) { copy(first); });
         else if ((is_direct || index == TUTTI_COLLECT) && step().form == TUTTI_PLAIN_FOLDS)
