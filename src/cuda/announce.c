@@ -81,6 +81,16 @@ static bool announce_try_bouncing(const struct gpu_desk *desk, const struct tutt
     return true;
 }
 
+static_assert(4 * TUTTI_DESK_WORDS < OWN_BYTES, "a flagged call's buffers are in one part");
+
+static bool announce_flags(const struct gpu_desk *desk, const struct tutti_desk_item *item)
+{
+    const struct tutti_gpu_move *in = &item->bounces[TUTTI_BOUNCE_IN];
+    const struct tutti_gpu_move *out = &item->bounces[TUTTI_BOUNCE_OUT];
+    return desk->gpu->shape.min_lanes <= 1 &&
+           ((uintptr_t)in->from | in->bytes | (uintptr_t)out->to | out->bytes) % 4 == 0;
+}
+
 /* Once there is a graph, a replay may come between any two launches. */
 static void announce_forecast(struct gpu_desk *desk, const struct tutti_desk_batch *launch)
 {
@@ -123,15 +133,18 @@ int tutti_desk_launch(struct gpu_desk *desk, const struct gpu_turn *turn,
     if (!turn->captured)
         tutti_engine_wake(desk->engine);
     if (announce_try_bouncing(desk, batch, launch.items, &bytes)) {
-        *notice = (struct tutti_desk_notice){0, (uint32_t)batch->count, true, true};
+        const bool flagged = batch->count == 1 && bytes <= 4 * TUTTI_DESK_WORDS &&
+                             announce_flags(desk, launch.items);
+        *notice = (struct tutti_desk_notice){
+            .count = (uint32_t)batch->count, .last = true, .bounced = true, .flagged = flagged};
         return announce_launch(desk, turn, &launch, tutti_divide_up(bytes, BOUNCE_GRAIN),
                                batch->count == 1);
     }
     int rc = TUTTI_OK;
     for (size_t done = 0; done < batch->count && !rc; done += notice->count) {
         const size_t count = tutti_min(batch->count - done, TUTTI_DESK_CALLS);
-        *notice =
-            (struct tutti_desk_notice){0, (uint32_t)count, done + count == batch->count, false};
+        *notice = (struct tutti_desk_notice){.count = (uint32_t)count,
+                                             .last = done + count == batch->count};
         for (size_t i = 0; i < count; i++)
             launch.items[i].call = batch->calls[done + i];
         rc = announce_launch(desk, turn, &launch, notice->last ? TUTTI_DESK_TEAMS : 1,

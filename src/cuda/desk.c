@@ -12,10 +12,60 @@
 static_assert(sizeof(struct tutti_desk_command) == 128, "a team fetches whole commands");
 static_assert(sizeof(struct tutti_desk_batch) <= 4096, "kernels take 4 KiB of parameters");
 
+/* In numbers. A flag comes round again after 2^31 of them. */
+enum {
+    CLEARING_PERIOD = 1 << 16
+};
+
 static void desk_post(struct gpu_desk *desk, bool ends)
 {
     /* Pairs with the acquire in desk::await(). */
     tutti_release(desk->board->orders.posted, 2 * ++desk->number + ends);
+}
+
+/* Says whether all the words have come. */
+static bool desk_take_words(const uint64_t *words, uint64_t number, void *to, uint64_t bytes)
+{
+    for (uint64_t i = 0; i < bytes / 4; i++) {
+        const uint64_t word = __atomic_load_n(&words[i], __ATOMIC_RELAXED);
+        if ((word ^ tutti_desk_flag(number)) >> 32)
+            return false;
+        memcpy((char *)to + 4 * i, &(uint32_t){(uint32_t)word}, 4);
+    }
+    return true;
+}
+
+static void desk_give_words(struct gpu_desk *desk)
+{
+    const struct tutti_member *member = desk->gpu->member;
+    const struct tutti_call call = desk->board->calls[0];
+    const uint64_t bytes =
+        call.skips_own ? 0 : tutti_call_output_bytes(&call, member->rank, member->ranks);
+    const uint64_t flag = tutti_desk_flag(++desk->number);
+    uint64_t *words = desk->board->outward;
+    if (!bytes)
+        __atomic_store_n(words, flag, __ATOMIC_RELAXED);
+    for (uint64_t i = 0; i < bytes / 4; i++) {
+        uint32_t word;
+        memcpy(&word, call.output + 4 * i, 4);
+        __atomic_store_n(&words[i], flag | word, __ATOMIC_RELAXED);
+    }
+}
+
+static void desk_end(struct gpu_desk *desk)
+{
+    const struct tutti_desk_notice *notice = &desk->notice;
+    if (notice->flagged) {
+        desk_give_words(desk);
+    } else if (notice->bounced && notice->count == 1) {
+        desk->number++;
+        /* Pairs with the acquire in desk::await_end(). */
+        for (uint32_t team = 0; team < notice->teams; team++)
+            tutti_release(desk->board->ends[team], desk->number);
+    } else {
+        desk_post(desk, true);
+    }
+    desk->ended = true;
 }
 
 static bool desk_has_reached(const struct gpu_desk *desk, uint64_t number, uint32_t teams)
@@ -103,16 +153,47 @@ static void desk_anticipate(struct gpu_desk *desk, bool *moved)
     tutti_ledger_set_running(desk->gpu->member, 0);
 }
 
+/* Says whether the next kernel has announced itself in flagged words. */
+static bool desk_hear_words(struct gpu_desk *desk)
+{
+    const struct tutti_member *member = desk->gpu->member;
+    const uint64_t *words = desk->board->inward;
+    struct tutti_call *call = desk->board->calls;
+    if (!desk_take_words(words + TUTTI_DESK_WORDS, desk->number + 1, call, sizeof(*call)) ||
+        !desk_take_words(words, desk->number + 1, (char *)call->input,
+                         tutti_call_input_bytes(call, member->rank, member->ranks)))
+        return false;
+    desk->notice = (struct tutti_desk_notice){1, 1, .last = true, .bounced = true, .flagged = true};
+    return true;
+}
+
+/* The same, for a kernel whose teams each report. */
+static bool desk_hear_teams(struct gpu_desk *desk)
+{
+    if (!desk_has_reached(desk, desk->number + 1, 1))
+        return false;
+    desk->notice = desk->board->notice;
+    return desk_has_reached(desk, desk->number + 1, desk->notice.teams);
+}
+
+/* No word is in use between an announcement and its end. */
+static void desk_clear_words(struct gpu_desk *desk)
+{
+    if (desk->number - desk->cleared < CLEARING_PERIOD)
+        return;
+    desk->cleared = desk->number;
+    memset(desk->board->inward, 0, sizeof(desk->board->inward));
+    memset(desk->board->outward, 0, sizeof(desk->board->outward));
+}
+
 static int desk_listen(struct gpu_desk *desk, bool *moved)
 {
-    if (!desk_has_reached(desk, desk->number + 1, 1)) {
+    if (!desk_hear_words(desk) && !desk_hear_teams(desk)) {
         desk_anticipate(desk, moved);
         return TUTTI_OK;
     }
     *moved = true;
-    desk->notice = desk->board->notice;
-    if (!desk_has_reached(desk, desk->number + 1, desk->notice.teams))
-        return TUTTI_OK;
+    desk_clear_words(desk);
     desk->mover = (struct tutti_mover){desk_submit, ++desk->number};
     /* Pairs with the acquire in announce_forecast(). */
     tutti_release(&desk->announced, desk->announced + 1);
@@ -143,10 +224,8 @@ static int desk_serve(struct gpu_desk *desk, uint64_t now, bool *moved)
     *moved |= advanced;
     if (rc || desk->early)
         return rc;
-    if (!desk->ended && tutti_span_is_handed_over(desk->span)) {
-        desk_post(desk, true);
-        desk->ended = true;
-    }
+    if (!desk->ended && tutti_span_is_handed_over(desk->span))
+        desk_end(desk);
     if (tutti_span_is_busy(desk->span))
         return now && !advanced ? tutti_span_review(desk->span, now) : TUTTI_OK;
     desk->serving = desk->ended = false;

@@ -40,6 +40,7 @@ struct gpu_desk {
     /* The engine's. */
     uint64_t announced; /* launches */
     uint64_t number;    /* the latest of the board's sequence */
+    uint64_t cleared;   /* what that was when the flagged words were last cleared */
     struct tutti_desk_notice notice;
     struct tutti_batch batch;
     size_t capacity;

@@ -10,6 +10,7 @@
 enum {
     DESK_WORDS = sizeof(tutti_desk_command) / 8,
     DESK_FETCH = TUTTI_TEAM / DESK_WORDS, /* commands that cross the bus together */
+    DESK_THREAD_WORDS = TUTTI_DESK_WORDS / unsigned{TUTTI_TEAM},
 };
 
 /* Part of a team's shared memory. The scales follow it. */
@@ -152,20 +153,23 @@ struct desk {
             dev_release(board->done[self.index], self.calls);
     }
 
+    /* The scale that a call has on the GPU is read now. */
+    DEV_INLINE uint64_t word_of(const tutti_call &call, unsigned index) const
+    {
+        if (index == offsetof(tutti_call, scale) / 8 && call.scale_address)
+            return scale_load(call.scale_address, call.type);
+        return reinterpret_cast<const uint64_t *>(&call)[index];
+    }
+
     DEV_INLINE void announce(const tutti_desk_item *items)
     {
         constexpr unsigned words = sizeof(tutti_call) / 8;
         if (self.index == 0 && self.thread == 0)
             dev_store(&board->notice, notice);
         DEV_LOOP
-        for (unsigned i = self.thread; self.index == 0 && i < notice.count * words;
-             i += TUTTI_TEAM) {
-            const tutti_call &call = items[i / words].call;
-            uint64_t word = reinterpret_cast<const uint64_t *>(&call)[i % words];
-            if (i % words == offsetof(tutti_call, scale) / 8 && call.scale_address)
-                word = scale_load(call.scale_address, call.type);
-            dev_store(reinterpret_cast<uint64_t *>(board->calls) + i, word);
-        }
+        for (unsigned i = self.thread; self.index == 0 && i < notice.count * words; i += TUTTI_TEAM)
+            dev_store(reinterpret_cast<uint64_t *>(board->calls) + i,
+                      word_of(items[i / words].call, i % words));
         bounce(items, TUTTI_BOUNCE_IN, TUTTI_BOUNCE_OWN);
         report();
         bounce(items, TUTTI_BOUNCE_OWN, TUTTI_BOUNCE_OUT);
@@ -189,17 +193,31 @@ struct desk {
             dev_release(copy_of_orders()->posted, posted);
     }
 
+    /* Follows a poll that found nothing, and says whether to go on. */
+    DEV_INLINE bool persists(patience &waiting)
+    {
+        self.alive = !waiting.is_due() || !errand_is_called_off({self.view.state, self.calls, {}});
+        return self.alive;
+    }
+
+    DEV_INLINE void await_end()
+    {
+        /* Pairs with the release in desk_end(). */
+        for (patience waiting; self.thread == 0 &&
+                               dev_acquire(board->ends[self.index]) <= self.calls &&
+                               persists(waiting);)
+            continue;
+        self.sync();
+    }
+
     /* Returns how many commands there are to do; none at the end, or if the call is given up. */
     DEV_INLINE unsigned await()
     {
-        if (self.thread == 0) {
-            const errand call = {self.view.state, self.calls, {}};
-            /* Pairs with the release in desk_post(), or in pass_on(). */
-            for (patience waiting;
-                 self.alive && shared.posted / 2 <= self.calls &&
-                 (shared.posted = dev_acquire(orders()->posted)) / 2 <= self.calls;)
-                self.alive = !waiting.is_due() || !errand_is_called_off(call);
-        }
+        /* Pairs with the release in desk_post(), or in pass_on(). */
+        for (patience waiting; self.thread == 0 && self.alive && shared.posted / 2 <= self.calls &&
+                               (shared.posted = dev_acquire(orders()->posted)) / 2 <= self.calls &&
+                               persists(waiting);)
+            continue;
         if (!self.sync())
             return 0;
         const auto count = (unsigned)(shared.posted / 2 - shared.posted % 2 - self.calls);
@@ -242,9 +260,69 @@ struct desk {
         }
     }
 
+    DEV_INLINE void give_words(const tutti_desk_item &item)
+    {
+        const tutti_gpu_move &input = item.bounces[TUTTI_BOUNCE_IN];
+        const uint64_t flag = tutti_desk_flag(++self.calls);
+        uint32_t words[DESK_THREAD_WORDS];
+        DEV_UNROLL
+        for (unsigned i = 0, at = self.thread; i < DESK_THREAD_WORDS; i++, at += TUTTI_TEAM)
+            words[i] = 4 * at < input.bytes ? dev_load<uint32_t>(input.from + 4ULL * at) : 0;
+        if (self.thread < TUTTI_DESK_CALL_WORDS)
+            dev_poke(&board->inward[TUTTI_DESK_WORDS + self.thread],
+                     flag |
+                         (uint32_t)(word_of(item.call, self.thread / 2) >> self.thread % 2 * 32));
+        DEV_UNROLL
+        for (unsigned i = 0, at = self.thread; i < DESK_THREAD_WORDS; i++, at += TUTTI_TEAM) {
+            if (4 * at < input.bytes)
+                dev_poke(&board->inward[at], flag | words[i]);
+        }
+    }
+
+    /* A call without an output ends with one word all the same. */
+    DEV_INLINE void take_words(const tutti_gpu_move &output)
+    {
+        const uint64_t flag = tutti_desk_flag(self.calls + 1);
+        const unsigned bytes = output.bytes ? output.bytes : 4;
+        uint64_t words[DESK_THREAD_WORDS];
+        uint64_t differs;
+        patience waiting;
+        do {
+            differs = 0;
+            DEV_UNROLL
+            for (unsigned i = 0, at = self.thread; i < DESK_THREAD_WORDS; i++, at += TUTTI_TEAM)
+                words[i] = 4 * at < bytes ? dev_peek(&board->outward[at]) : flag;
+            DEV_UNROLL
+            for (const uint64_t word : words)
+                differs |= word ^ flag;
+        } while (differs >> 32 && persists(waiting));
+        DEV_UNROLL
+        for (unsigned i = 0, at = self.thread; i < DESK_THREAD_WORDS; i++, at += TUTTI_TEAM) {
+            if (4 * at < output.bytes && self.alive)
+                dev_store(output.to + 4ULL * at, (uint32_t)words[i]);
+        }
+    }
+
+    /* There is only one team. */
+    DEV_INLINE void run_flagged(const tutti_desk_item &item)
+    {
+        if (self.sync()) {
+            give_words(item);
+            if (item.bounces[TUTTI_BOUNCE_OWN].bytes)
+                bounce(&item, TUTTI_BOUNCE_OWN, TUTTI_BOUNCE_OUT);
+            take_words(item.bounces[TUTTI_BOUNCE_OUT]);
+        }
+        self.calls++;
+        self.sync();
+        dev_admit_next();
+        self.leave();
+    }
+
     /* All teams share the first lane's count, as their number differs from launch to launch. */
     template <bool serves> DEV_INLINE void run(const tutti_desk_item *items)
     {
+        if (!serves && notice.flagged)
+            return run_flagged(*items);
         if (self.thread == 0)
             shared.posted = 0;
         if (self.index > 0)
@@ -255,7 +333,7 @@ struct desk {
             if (serves)
                 serve();
             else
-                await();
+                await_end();
         }
         /* Only now may the next kernel take up room, as a peer on this GPU may have needed that. */
         dev_admit_next();

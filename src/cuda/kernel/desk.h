@@ -6,6 +6,9 @@
  * the copies and folds that the engine then posts there, and ends when it is told to and has done
  * them. Announcements, commands and ends are numbered in one sequence. The board is all that the
  * engine goes by, so the replay of a graph is served as any launch is.
+ *
+ * A tiny call crosses the bus in flagged words, each with four bytes below the flag of its number.
+ * They are its announcement and its end as well, which saves a fence and a trip over the bus.
  */
 #ifndef TUTTI_CUDA_KERNEL_DESK_H
 #define TUTTI_CUDA_KERNEL_DESK_H
@@ -16,6 +19,8 @@ enum {
     TUTTI_DESK_TEAMS = 64,
     TUTTI_DESK_CALLS = 19, /* of one launch */
     TUTTI_DESK_COMMANDS = 64,
+    TUTTI_DESK_WORDS = 1024, /* of a flagged call's buffer */
+    TUTTI_DESK_CALL_WORDS = sizeof(struct tutti_call) / 4,
 };
 
 struct tutti_desk_command {
@@ -44,6 +49,7 @@ struct tutti_desk_notice {
     uint32_t count;
     uint32_t last;    /* of the batch's launches */
     uint32_t bounced; /* the calls' buffers are stand-ins in host memory */
+    uint32_t flagged; /* there is one call, and its buffers cross the bus in flagged words */
 };
 
 struct tutti_desk_orders {
@@ -66,9 +72,19 @@ struct tutti_desk_board {
     struct tutti_desk_orders orders; /* from the engine */
     /* From each team, in a line of its own: the latest number that it is through with. */
     uint64_t done[TUTTI_DESK_TEAMS][8];
+    /* To each team of a kernel that takes no commands: the number of its end. */
+    uint64_t ends[TUTTI_DESK_TEAMS][16];
+    uint64_t outward[TUTTI_DESK_WORDS];
+    uint64_t inward[TUTTI_DESK_WORDS + TUTTI_DESK_CALL_WORDS]; /* the input, then the call */
     struct tutti_desk_notice notice;
     struct tutti_call calls[TUTTI_DESK_CALLS];
 };
+
+/* Never 0. The engine clears the words long before a flag comes round again. */
+TUTTI_INLINE uint64_t tutti_desk_flag(uint64_t number)
+{
+    return number << 32 | 1ULL << 63;
+}
 
 /* The copies of a small call. Each buffer may be in two parts, around the rank's own block. */
 enum tutti_desk_bounce {
