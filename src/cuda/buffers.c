@@ -6,22 +6,40 @@
 
 #include "cuda/rank.h"
 
+/* An allocation that the driver knows. */
+struct buffer_range {
+    CUdeviceptr start;
+    size_t size;
+};
+
+/* Asking takes a lock, and a group's buffers are often neighbours. known may be NULL. */
+static bool buffer_is_pageable(const void *address, struct buffer_range *known)
+{
+    CUpointer_attribute wanted[] = {CU_POINTER_ATTRIBUTE_MEMORY_TYPE,
+                                    CU_POINTER_ATTRIBUTE_RANGE_START_ADDR,
+                                    CU_POINTER_ATTRIBUTE_RANGE_SIZE};
+    struct buffer_range range = {0};
+    unsigned type = 0;
+    void *answers[] = {&type, &range.start, &range.size};
+    if (known && tutti_range_holds(known->start, known->size, tutti_device_pointer(address), 1))
+        return false;
+    if (cu.cuPointerGetAttributes(known ? 3 : 1, wanted, answers, tutti_device_pointer(address)) !=
+        CUDA_SUCCESS)
+        return false;
+    if (known && type)
+        *known = range;
+    return type == 0;
+}
+
 bool tutti_gpu_is_pageable(const void *address)
 {
-    CUpointer_attribute wanted = CU_POINTER_ATTRIBUTE_MEMORY_TYPE;
-    unsigned type = 0;
-    void *answer = &type;
-    return cu.cuPointerGetAttributes(1, &wanted, &answer, tutti_device_pointer(address)) ==
-               CUDA_SUCCESS &&
-           type == 0;
+    return buffer_is_pageable(address, NULL);
 }
 
 /* The stand-in is filled from an input now, and emptied into an output by tutti_gpu_finish(). */
 static int buffer_bounce(struct tutti_gpu *gpu, char **buffer, uint64_t bytes, bool is_output,
                          CUstream stream)
 {
-    if (bytes == 0 || !tutti_gpu_is_pageable(*buffer))
-        return TUTTI_OK;
     struct gpu_bounce *bounce = calloc(1, sizeof(*bounce));
     if (!bounce)
         return tutti_fail_memory();
@@ -40,17 +58,24 @@ static int buffer_bounce(struct tutti_gpu *gpu, char **buffer, uint64_t bytes, b
     return rc;
 }
 
-int tutti_buffers_admit(struct tutti_gpu *gpu, struct tutti_call *call, CUstream stream)
+int tutti_buffers_admit(struct tutti_gpu *gpu, struct tutti_batch *batch, CUstream stream)
 {
     const int rank = gpu->member->rank;
     const int ranks = gpu->member->ranks;
-    if (gpu->reads_pageable)
-        return TUTTI_OK;
-    const int rc = buffer_bounce(gpu, (char **)&call->input,
-                                 tutti_call_input_bytes(call, rank, ranks), false, stream);
-    return rc ? rc
-              : buffer_bounce(gpu, &call->output, tutti_call_output_bytes(call, rank, ranks), true,
-                              stream);
+    struct buffer_range inputs = {0};
+    struct buffer_range outputs = {0};
+    const bool several = batch->count > 1;
+    int rc = TUTTI_OK;
+    for (size_t i = 0; i < batch->count && !gpu->reads_pageable && !rc; i++) {
+        struct tutti_call *call = &batch->calls[i];
+        const uint64_t input = tutti_call_input_bytes(call, rank, ranks);
+        const uint64_t output = tutti_call_output_bytes(call, rank, ranks);
+        if (input && buffer_is_pageable(call->input, several ? &inputs : NULL))
+            rc = buffer_bounce(gpu, (char **)&call->input, input, false, stream);
+        if (!rc && output && buffer_is_pageable(call->output, several ? &outputs : NULL))
+            rc = buffer_bounce(gpu, &call->output, output, true, stream);
+    }
+    return rc;
 }
 
 /* The stream is awaited first, since a copy to pageable memory would block past an abort. */

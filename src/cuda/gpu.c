@@ -140,9 +140,6 @@ static void gpu_fill(struct tutti_gpu *gpu, struct tutti_member *member,
     gpu->overlaps =
         version >= 12030 &&
         tutti_device_attribute(place.device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) >= 9;
-    gpu->has_domains =
-        getenv("XDOM") &&
-        tutti_device_attribute(place.device, CU_DEVICE_ATTRIBUTE_MEM_SYNC_DOMAIN_COUNT) > 1;
     gpu->reads_pageable = tutti_device_attribute(
         place.device, CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS_USES_HOST_PAGE_TABLES);
 }

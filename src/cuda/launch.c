@@ -20,17 +20,12 @@ int tutti_launch_lanes(struct tutti_gpu *gpu, const struct gpu_turn *turn, enum 
 {
     const unsigned blocks = (unsigned)tutti_min(lanes, gpu->blocks);
     const unsigned teams = (unsigned)tutti_divide_up(lanes, blocks);
-    CUlaunchAttribute attributes[3];
+    CUlaunchAttribute attributes[2];
     unsigned count = gpu->cluster > 1 ? tutti_cluster_describe(gpu, blocks, attributes) : 0;
     if (gpu->overlaps)
         attributes[count++] =
             (CUlaunchAttribute){.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
                                 .value.programmaticStreamSerializationAllowed = 1};
-    /* A fence waits for the stores of its whole domain, so ours are kept from the program's. */
-    if (gpu->has_domains)
-        attributes[count++] =
-            (CUlaunchAttribute){.id = CU_LAUNCH_ATTRIBUTE_MEM_SYNC_DOMAIN,
-                                .value.memSyncDomain = CU_LAUNCH_MEM_SYNC_DOMAIN_REMOTE};
     const CUlaunchConfig config = {blocks,
                                    1,
                                    1,
@@ -321,10 +316,10 @@ static int launch_alone(struct launcher *launcher, const struct tutti_call *call
 static int launch_calls(struct launcher *launcher, struct tutti_batch *batch)
 {
     const bool alone = launcher->gpu->view.ranks == 1;
-    int rc = TUTTI_OK;
     /* Under capture, memory that the graph itself allocates would look pageable. */
-    for (size_t i = 0; i < batch->count && !launcher->turn.captured && !rc; i++)
-        rc = tutti_buffers_admit(launcher->gpu, &batch->calls[i], launcher->turn.stream);
+    int rc = launcher->turn.captured
+                 ? TUTTI_OK
+                 : tutti_buffers_admit(launcher->gpu, batch, launcher->turn.stream);
     if (!rc)
         tutti_tally_enqueue(launcher->gpu, batch, launcher->turn.captured,
                             &launcher->pending.digest);

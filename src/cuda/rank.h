@@ -103,7 +103,6 @@ struct tutti_gpu {
     unsigned blocks;
     unsigned cluster;    /* the most blocks in one */
     bool overlaps;       /* kernels can be placed while the one before them ends */
-    bool has_domains;    /* of memory synchronisation */
     bool reads_pageable; /* the GPU shares the host's page tables */
     int *peer_devices;   /* if all ranks are in one process: each device once */
     int peer_device_count;
@@ -212,7 +211,7 @@ int tutti_memory_map(int device, CUdeviceptr base, size_t size);
 int tutti_memory_import(int fd, CUmemGenericAllocationHandle *handle);
 
 /* buffers.c: gives pageable buffers a stand-in, and says whether every peer can reach a call's. */
-int tutti_buffers_admit(struct tutti_gpu *gpu, struct tutti_call *call, CUstream stream);
+int tutti_buffers_admit(struct tutti_gpu *gpu, struct tutti_batch *batch, CUstream stream);
 bool tutti_buffers_offer(const struct tutti_gpu *gpu, const struct tutti_call *call,
                          struct tutti_gpu_staged *op);
 /* Gives a send its offer, if its receiver is in this process and can read it. */

@@ -274,6 +274,29 @@ enum {
     BEHIND_LATE_RANK,
 };
 
+/* Its memory may go with it, so the rank that comes late must not be left with an offer of it. */
+static void case_killed_lender(int)
+{
+    struct member *m = crew.members;
+    struct batch *batch =
+        batch_of((struct op)CALL(.count = suite.backend->modelled ? 300000 : 1500000));
+    void *handle = NULL;
+    MUST(ncclCommRegister(m->seats[0].comm, m->arena.memory, m->arena.size, &handle));
+    /* Peers map a registered buffer in the background. */
+    sleep_ms(100);
+    MUST(outcome(batch, m));
+    if (m->rank == 1) {
+        crew_expect_death();
+        signal_after(SIGKILL, 100000);
+        (void)outcome(batch, m);
+        pause();
+    }
+    sleep_ms(suite.backend->modelled ? 200 : 1500);
+    expect_blame(outcome(batch, m), ncclRemoteError, 1, "killed");
+    member_abort(m);
+    batch_destroy(batch);
+}
+
 static void case_killed(int when)
 {
     struct batch *batch = batch_of((struct op)CALL(.count = when == MID_TRANSFER ? 2000000 : 800));
@@ -546,6 +569,7 @@ void failure_register(void)
     failure_add(case_killed, WITH_CHILD, 3, fatal, "killed-leaving-a-child");
     failure_add(case_killed, BEHIND_LATE_RANK, 3, fatal | NEEDS_ONE_HOST,
                 "killed-behind-late-rank");
+    failure_add(case_killed_lender, 0, 2, fatal | NEEDS_GPU | NEEDS_ONE_HOST, "killed-lender");
     failure_add(case_refill, 0, 2, fatal, "refill-allreduce");
     failure_add(case_refill, BY_MESSAGE, 2, fatal, "refill-recv");
     failure_add(case_refill, BY_MESSAGE | AS_SENDER, 2, fatal, "refill-send");

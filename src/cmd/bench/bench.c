@@ -27,7 +27,10 @@ static void run_rounds(struct bench_report *report, const struct bench_options *
     for (size_t i = 0; i < options->layout_count && report->complete; i++) {
         struct bench_round *round = &report->rounds[report->round_count++];
         bench_round_open(round, options, machine, &options->layouts[i]);
-        for (unsigned side = 0; side < options->sides && report->complete; side++)
+        /* NCCL keeps to the GPU's memory between ranks that share it, whatever the settings say. */
+        const bool unlike =
+            round->host_memory && bench_machine_sharers(machine, round->ranks, 0) > 1;
+        for (unsigned side = 0; side < (unlike ? 1 : options->sides) && report->complete; side++)
             report->complete = bench_round_run(round, side);
         if (table)
             bench_table_print_round(report, round);
