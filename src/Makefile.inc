@@ -63,22 +63,27 @@ libnccl_la_SOURCES = \
 
 KERNEL_FILES = \
 	src/cuda/kernel/abi.h \
+	src/cuda/kernel/cell.cuh \
 	src/cuda/kernel/convoy.cuh \
 	src/cuda/kernel/desk.cuh \
 	src/cuda/kernel/desk.h \
 	src/cuda/kernel/device.cuh \
 	src/cuda/kernel/docket.cuh \
 	src/cuda/kernel/entry.h \
+	src/cuda/kernel/errand.cuh \
 	src/cuda/kernel/flagged.cuh \
 	src/cuda/kernel/fold.cuh \
+	src/cuda/kernel/header.cuh \
 	src/cuda/kernel/kernels.cu \
 	src/cuda/kernel/lane.cuh \
+	src/cuda/kernel/layout.h \
 	src/cuda/kernel/move.cuh \
 	src/cuda/kernel/muster.cuh \
 	src/cuda/kernel/muster.h \
 	src/cuda/kernel/note.cuh \
 	src/cuda/kernel/parley.cuh \
 	src/cuda/kernel/plain.cuh \
+	src/cuda/kernel/plain.h \
 	src/cuda/kernel/staged.cuh \
 	src/cuda/kernel/tally.cuh \
 	src/cuda/kernel/tally.h \
@@ -109,6 +114,8 @@ libnccl_la_SOURCES += \
 	src/cuda/fatbin.S \
 	src/cuda/gpu.c \
 	src/cuda/launch.c \
+	src/cuda/launcher.c \
+	src/cuda/launcher.h \
 	src/cuda/layout.c \
 	src/cuda/lender.c \
 	src/cuda/loans.c \
@@ -122,6 +129,7 @@ libnccl_la_SOURCES += \
 	src/cuda/spanning.c \
 	src/cuda/suspend.c \
 	src/cuda/tally.c \
+	src/cuda/transfers.c \
 	src/cuda/turnstile.c \
 	src/cuda/watch.c \
 	src/cuda/window.c

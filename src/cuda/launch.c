@@ -1,125 +1,10 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Enqueues a batch: in one launch, unless it has more calls than a kernel's parameters can hold. */
+/* Enqueues a batch: in one launch, unless it has convoys, or more calls than parameters can hold.
+ */
 #include "config.h"
 
-#include <stdlib.h>
-
 #include "cuda/desk.h"
-
-struct launcher {
-    struct tutti_gpu *gpu;
-    struct gpu_turn turn;
-    unsigned lanes; /* that the pending launch needs */
-    size_t used;    /* bytes of its items */
-    bool borrowed;  /* some launch of the batch offers what the host has looked up */
-    struct tutti_gpu_batch pending;
-};
-
-int tutti_launch_lanes(struct tutti_gpu *gpu, const struct gpu_turn *turn, enum tutti_kernel kernel,
-                       unsigned lanes, struct tutti_gpu_view *parameter)
-{
-    const unsigned blocks = (unsigned)tutti_min(lanes, gpu->blocks);
-    const unsigned teams = (unsigned)tutti_divide_up(lanes, blocks);
-    CUlaunchAttribute attributes[2];
-    unsigned count = gpu->cluster > 1 ? tutti_cluster_describe(gpu, blocks, attributes) : 0;
-    if (gpu->overlaps)
-        attributes[count++] =
-            (CUlaunchAttribute){.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
-                                .value.programmaticStreamSerializationAllowed = 1};
-    const CUlaunchConfig config = {blocks,
-                                   1,
-                                   1,
-                                   teams * TUTTI_TEAM,
-                                   1,
-                                   1,
-                                   teams * gpu->view.table_length * TUTTI_SHARED_PER_ENTRY,
-                                   turn->stream,
-                                   attributes,
-                                   count};
-    *parameter = gpu->view;
-    parameter->counted = !turn->captured;
-    int rc = tutti_order_begin(gpu, turn);
-    if (!rc)
-        rc = TUTTI_CUDA(cuLaunchKernelEx, &config, gpu->kernels[kernel], (void *[]){parameter},
-                        NULL);
-    /* In an island's single call, a team that has no lane leaves at once. */
-    const bool exact = kernel >= TUTTI_KERNEL_SINGLE && !gpu->desk;
-    return rc ? rc : tutti_order_end(gpu, turn, exact ? lanes : blocks * teams);
-}
-
-static void launch_reset(struct launcher *launcher)
-{
-    launcher->lanes = 0;
-    launcher->used = 0;
-    launcher->pending.collective_bytes = 0;
-    launcher->pending.digest.tally = NULL;
-    launcher->pending.docket_offset = 0;
-    launcher->pending.is_convoy = false;
-    launcher->pending.channels = launcher->gpu->channels;
-}
-
-static int launch_single(struct launcher *launcher)
-{
-    struct tutti_gpu_single single;
-    memcpy(&single.op, launcher->pending.items, sizeof(single.op));
-    single.digest = launcher->pending.digest;
-    return tutti_launch_lanes(launcher->gpu, &launcher->turn, tutti_encode_kernel(&single.op),
-                              launcher->lanes, &single.view);
-}
-
-static int launch_plain(struct launcher *launcher, struct gpu_plain *plain)
-{
-    plain->head.digest = launcher->pending.digest;
-    return tutti_launch_lanes(launcher->gpu, &launcher->turn, TUTTI_KERNEL_PLAIN, launcher->lanes,
-                              &plain->head.view);
-}
-
-static int launch_messages(struct launcher *launcher)
-{
-    struct tutti_gpu_messages messages;
-    memcpy(messages.transfers, launcher->pending.items, launcher->used);
-    messages.channels = launcher->pending.channels;
-    messages.digest = launcher->pending.digest;
-    return tutti_launch_lanes(launcher->gpu, &launcher->turn, TUTTI_KERNEL_MESSAGES,
-                              launcher->lanes, &messages.view);
-}
-
-/* The usual batches have kernels with less to do, and with shorter parameters. */
-static int launch_pending(struct launcher *launcher)
-{
-    struct tutti_gpu_batch *pending = &launcher->pending;
-    const size_t used = launcher->used;
-    struct gpu_plain plain;
-    uint32_t first = 0;
-    if (pending->collective_bytes)
-        memcpy(&first, (char *)pending->items + offsetof(struct tutti_gpu_call, size),
-               sizeof(first));
-    if (first == used && used == sizeof(struct tutti_gpu_flagged))
-        return launch_single(launcher);
-    if (first == used &&
-        tutti_plain_make(launcher->gpu, (struct tutti_gpu_staged *)pending->items, &plain))
-        return launch_plain(launcher, &plain);
-    if (!first && used <= sizeof((struct tutti_gpu_messages){}.transfers))
-        return launch_messages(launcher);
-    return tutti_launch_lanes(launcher->gpu, &launcher->turn, TUTTI_KERNEL_BATCH, launcher->lanes,
-                              &pending->view);
-}
-
-static int launch_flush(struct launcher *launcher)
-{
-    const int rc = launcher->used ? launch_pending(launcher) : TUTTI_OK;
-    launch_reset(launcher);
-    return rc;
-}
-
-/* Room for more items, after launching those that are in the way. */
-static int launch_reserve(struct launcher *launcher, size_t bytes, void **items)
-{
-    const int rc = launcher->used + bytes > TUTTI_BATCH_BYTES ? launch_flush(launcher) : TUTTI_OK;
-    *items = (char *)launcher->pending.items + launcher->used;
-    launcher->used += bytes;
-    return rc;
-}
+#include "cuda/launcher.h"
 
 /* Looking an offer up costs a kernel microseconds, so where it can the host does that. */
 static void launch_add_staged(struct launcher *launcher, const struct tutti_call *call,
@@ -149,7 +34,7 @@ static int launch_add_collective(struct launcher *launcher, const struct tutti_c
     struct tutti_plan plan;
     void *op;
     tutti_plan_make(&launcher->gpu->shape, call, &plan);
-    const int rc = launch_reserve(
+    const int rc = tutti_launcher_reserve(
         launcher, plan.flagged ? sizeof(struct tutti_gpu_flagged) : sizeof(struct tutti_gpu_staged),
         &op);
     if (plan.flagged)
@@ -165,14 +50,14 @@ static int launch_add_collective(struct launcher *launcher, const struct tutti_c
 static int launch_convoy(struct launcher *launcher, const struct gpu_convoy *convoy)
 {
     struct tutti_gpu_batch *pending = &launcher->pending;
-    const int rc = launcher->used ? launch_flush(launcher) : TUTTI_OK;
+    const int rc = launcher->used ? tutti_launcher_flush(launcher) : TUTTI_OK;
     pending->is_convoy = true;
     pending->collective_bytes = convoy->head.calls * (uint32_t)sizeof(*convoy->calls);
     memcpy(pending->items, convoy->calls, pending->collective_bytes);
     memcpy((char *)pending->items + pending->collective_bytes, &convoy->head, sizeof(convoy->head));
     launcher->used = pending->collective_bytes + sizeof(convoy->head);
     launcher->lanes = convoy->lanes;
-    return rc ? rc : launch_flush(launcher);
+    return rc ? rc : tutti_launcher_flush(launcher);
 }
 
 static int launch_collectives(struct launcher *launcher, const struct tutti_call *calls,
@@ -200,96 +85,13 @@ static int launch_by_rounds(struct launcher *launcher, const struct tutti_call *
     const uint32_t rounds = schedule->rounds;
     for (; schedule->resumed < schedule->signals && !rc; schedule->resumed++) {
         schedule->rounds = schedule->resumed + 1;
-        rc = launch_pending(launcher);
+        rc = tutti_launcher_fire(launcher);
         launcher->pending.digest.tally = NULL;
         if (!rc)
             rc = tutti_muster_round(launcher->gpu, &launcher->turn, op->call.signature);
     }
     schedule->rounds = rounds;
-    return rc ? rc : launch_flush(launcher);
-}
-
-static int launch_with_transfers(struct launcher *launcher, const struct tutti_call *calls,
-                                 size_t count)
-{
-    struct tutti_gpu_batch *pending = &launcher->pending;
-    struct tutti_gpu_transfer *transfers;
-    const int rc = launch_reserve(launcher, count * sizeof(*transfers), (void **)&transfers);
-    pending->channels.positions = tutti_encode_transfers(launcher->gpu, calls, count, transfers);
-    launcher->lanes = (unsigned)tutti_max(
-        launcher->lanes, tutti_min(pending->channels.positions, launcher->gpu->shape.lanes));
-    return rc ? rc : launch_flush(launcher);
-}
-
-/* Whether each message can be sent whole before its receiver has started. */
-static bool launch_is_buffered(const struct tutti_shape *shape, const struct tutti_call *calls,
-                               size_t count)
-{
-    for (size_t i = 0; i < count; i++) {
-        if (calls[i].kind != TUTTI_SELF &&
-            (tutti_plan_spread(shape, calls[i].bytes).waits ||
-             (i > 0 && tutti_batch_same_chain(&calls[i - 1], &calls[i]))))
-            return false;
-    }
-    return true;
-}
-
-/*
- * For ranks that take turns on a GPU. The stream waits only if no peer can need this rank to move
- * first: once the sends are out, for receives that are all buffered or for a single one.
- */
-static int launch_around_muster(struct launcher *launcher, const struct tutti_call *calls,
-                                size_t count)
-{
-    struct tutti_call sorted[TUTTI_BATCH_TRANSFERS];
-    const bool buffered = launch_is_buffered(&launcher->gpu->shape, calls, count);
-    size_t early = 0;
-    size_t late = count;
-    for (size_t i = 0; i < count && buffered; i++)
-        sorted[calls[i].kind == TUTTI_RECV ? --late : early++] = calls[i];
-    int rc = early ? launch_with_transfers(launcher, sorted, early) : TUTTI_OK;
-    if (!rc)
-        rc = tutti_muster_messages(launcher->gpu, &launcher->turn, calls, count,
-                                   buffered || count == 1);
-    if (rc || early == count)
-        return rc;
-    return launch_with_transfers(launcher, buffered ? sorted + early : calls, count - early);
-}
-
-/* A message's place in its chain, then how far round the ranks it goes: the same at both ends. */
-static uint64_t launch_priority(const struct tutti_gpu_view *view, const struct tutti_call *call)
-{
-    const int ahead = call->kind == TUTTI_RECV ? view->rank - call->peer : call->peer - view->rank;
-    return call->order * (uint64_t)view->ranks + (uint64_t)((ahead + view->ranks) % view->ranks);
-}
-
-static int launch_compare(const void *a, const void *b, void *view)
-{
-    return (launch_priority(view, a) > launch_priority(view, b)) -
-           (launch_priority(view, a) < launch_priority(view, b));
-}
-
-/*
- * Transfers that need several launches go in one order on all ranks, and equals stay together. The
- * first unfinished message is then always in the running launch of both its ends.
- */
-static int launch_transfers(struct launcher *launcher, struct tutti_call *calls, size_t count)
-{
-    struct tutti_gpu_view *view = &launcher->gpu->view;
-    int rc = TUTTI_OK;
-    if (count > TUTTI_BATCH_TRANSFERS)
-        qsort_r(calls, count, sizeof(*calls), launch_compare, view);
-    for (size_t done = 0, taken; done < count && !rc; done += taken) {
-        taken = tutti_min(count - done, TUTTI_BATCH_TRANSFERS);
-        if (done + taken < count &&
-            launch_compare(&calls[done + taken - 1], &calls[done + taken], view) == 0)
-            taken--;
-        if (count > TUTTI_BATCH_TRANSFERS)
-            tutti_batch_sort(calls + done, taken);
-        rc = launcher->gpu->muster.rolls ? launch_around_muster(launcher, calls + done, taken)
-                                         : launch_with_transfers(launcher, calls + done, taken);
-    }
-    return rc;
+    return rc ? rc : tutti_launcher_flush(launcher);
 }
 
 /* One rank has no memory of its own, and no counters to keep in order. */
@@ -336,9 +138,9 @@ static int launch_calls(struct launcher *launcher, struct tutti_batch *batch)
     if (rc)
         return rc;
     if (batch->count == batch->collectives)
-        return launch_flush(launcher);
-    return launch_transfers(launcher, batch->calls + batch->collectives,
-                            batch->count - batch->collectives);
+        return tutti_launcher_flush(launcher);
+    return tutti_launcher_transfers(launcher, batch->calls + batch->collectives,
+                                    batch->count - batch->collectives);
 }
 
 /* The work waits for all streams of the batch, and then all of them wait for it. */
@@ -370,7 +172,7 @@ int tutti_gpu_start(struct tutti_gpu *gpu, struct tutti_batch *batch)
     struct tutti_scope scope;
     launcher.gpu = gpu;
     launcher.borrowed = false;
-    launch_reset(&launcher);
+    tutti_launcher_reset(&launcher);
     tutti_lull_enter(gpu);
     int rc = tutti_scope_enter(&scope, gpu->place.context);
     if (!rc)

@@ -17,6 +17,15 @@ enum {
     NOTE_CHANNELS = 16,
 };
 
+/* The cost model, in microseconds and in bytes a microsecond. */
+enum {
+    FENCE = 2,
+    ROUND = 6, /* a fence, a trip, and a pass over the slots */
+    LANE_RATE = 3584,
+    PCIE_RATE = 24 * 1024,
+    HOST_MEMORY_RATE = 16 * 1024,
+};
+
 static uint64_t layout_sharers(const struct gpu_card *cards, int ranks, const struct gpu_card *card)
 {
     uint64_t sharing = 0;
@@ -75,10 +84,12 @@ static void layout_sizes(struct tutti_shape *shape)
 {
     const uint64_t ranks = (uint64_t)shape->ranks;
     const uint64_t lanes = shape->lanes;
-    /* There are two inboxes, and flags double what they hold. */
+    /* There are two inboxes, and flags double what they hold. A relayed call takes two rows. */
+    const uint64_t useful = tutti_max(
+        tutti_round_up((uint64_t)FENCE * LANE_RATE / tutti_max(ranks - 1, 1), 512), 2 * TUTTI_KIB);
     if (ranks <= TUTTI_FLAGGED_RANKS)
         shape->flagged =
-            layout_fit(FLAGGED_BUDGET / 4 / lanes / layout_runs(ranks), 512, 8 * TUTTI_KIB, 512);
+            layout_fit(FLAGGED_BUDGET / 4 / lanes / layout_runs(ranks), 512, useful, 512);
     /* Two slots, each with a relay slot for one rank's part. Larger ones leave the L2 cache. */
     const uint64_t part =
         layout_fit(SLOTS_BUDGET / 2 / lanes / (ranks + 1), 512, 32 * TUTTI_KIB / ranks, 512);
@@ -98,19 +109,15 @@ static void layout_sizes(struct tutti_shape *shape)
 /* Bytes that a rank can take in a microsecond. Over NVLink, its lanes are the limit. */
 static uint64_t layout_rate(const struct tutti_shape *shape, enum gpu_link link)
 {
-    const uint64_t lanes = shape->lanes * 3584ULL;
+    const uint64_t lanes = (uint64_t)shape->lanes * LANE_RATE;
     return link == GPU_LINK_NVLINK
                ? lanes
-               : tutti_min(lanes, (link == GPU_LINK_PCIE ? 24 : 16) * TUTTI_KIB);
+               : tutti_min(lanes, link == GPU_LINK_PCIE ? PCIE_RATE : HOST_MEMORY_RATE);
 }
 
 /* Each limit is what moves in the microseconds that the other choice would spend on latency. */
 void tutti_layout_tune(struct tutti_shape *shape, enum gpu_link link)
 {
-    enum {
-        FENCE = 2,
-        ROUND = 6 /* a fence, a trip, and a pass over the slots */
-    };
     const uint64_t rate = layout_rate(shape, link);
     shape->flagged_hop = tutti_min(rate, 256 * TUTTI_KIB);
     shape->flagged_most = FENCE * rate;

@@ -7,7 +7,7 @@
 #include <sys/queue.h>
 
 #include "cuda/context.h"
-#include "cuda/kernel/abi.h"
+#include "cuda/kernel/plain.h"
 #include "net/segment.h"
 
 /* What each rank tells the others at init. */
@@ -167,7 +167,7 @@ void tutti_cluster_choose(struct tutti_gpu *gpu, uint64_t sharers);
 unsigned tutti_cluster_describe(const struct tutti_gpu *gpu, unsigned blocks,
                                 CUlaunchAttribute *attribute);
 
-/* launch.c: the parameter starts with room for the view. */
+/* launcher.c: the parameter starts with room for the view. */
 int tutti_launch_lanes(struct tutti_gpu *gpu, const struct gpu_turn *turn, enum tutti_kernel kernel,
                        unsigned lanes, struct tutti_gpu_view *parameter);
 

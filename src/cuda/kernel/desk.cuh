@@ -4,7 +4,7 @@
 #define TUTTI_CUDA_KERNEL_DESK_CUH
 
 #include "cuda/kernel/desk.h"
-#include "cuda/kernel/lane.cuh"
+#include "cuda/kernel/header.cuh"
 #include "cuda/kernel/move.cuh"
 
 enum {

@@ -22,7 +22,7 @@
 #include <type_traits>
 
 #include "cuda/kernel/fold.cuh"
-#include "cuda/kernel/lane.cuh"
+#include "cuda/kernel/header.cuh"
 #include "cuda/kernel/word.cuh"
 
 /* An inbox has, for each warp's words, a run of cells from each peer. */

@@ -3,7 +3,7 @@
 #ifndef TUTTI_CUDA_KERNEL_MUSTER_CUH
 #define TUTTI_CUDA_KERNEL_MUSTER_CUH
 
-#include "cuda/kernel/lane.cuh"
+#include "cuda/kernel/header.cuh"
 #include "cuda/kernel/muster.h"
 
 DEV_INLINE void muster_report(lane &self, const tutti_muster_call &args)

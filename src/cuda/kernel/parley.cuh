@@ -3,7 +3,31 @@
 #ifndef TUTTI_CUDA_KERNEL_PARLEY_CUH
 #define TUTTI_CUDA_KERNEL_PARLEY_CUH
 
-#include "cuda/kernel/lane.cuh"
+#include "cuda/kernel/header.cuh"
+
+/* As header_linger(). */
+static DEV_OUTLINE bool word_linger(const tutti_gpu_view *view, const tutti_gpu_call *op,
+                                    uint64_t calls, int peer, const uint64_t *word, uint64_t least)
+{
+    const lane self(*view, calls);
+    for (patience waiting = {DEV_POLLS - 1}; dev_peek(word) < least;) {
+        if (!waiting.pause(self.errand_of(*op), peer, self.index == 0))
+            return false;
+    }
+    return true;
+}
+
+/* Acquires a word that a peer raises, and returns it. */
+DEV_INLINE uint64_t word_await(lane &self, const tutti_gpu_call &op, int peer, const uint64_t *word,
+                               uint64_t least)
+{
+    uint64_t value = 0;
+    for (patience waiting; self.alive && (value = dev_acquire(word)) < least;) {
+        if (waiting.is_due())
+            self.alive = word_linger(&self.view, &op, self.calls, peer, word, least);
+    }
+    return value;
+}
 
 /* Among few ranks, the lane keeps the offer of rank ^ i in place i. */
 template <bool few> struct parley {

@@ -10,6 +10,7 @@
 
 #include "cuda/kernel/move.cuh"
 #include "cuda/kernel/parley.cuh"
+#include "cuda/kernel/plain.h"
 #include "plan/steps.h"
 
 /* The kernel of a narrower island takes fewer rows. */

@@ -1,0 +1,91 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Deals a batch's sends and receives to launches, in an order that cannot deadlock. */
+#include "config.h"
+
+#include <stdlib.h>
+
+#include "cuda/launcher.h"
+
+static int transfers_launch(struct launcher *launcher, const struct tutti_call *calls, size_t count)
+{
+    struct tutti_gpu_batch *pending = &launcher->pending;
+    struct tutti_gpu_transfer *transfers;
+    const int rc =
+        tutti_launcher_reserve(launcher, count * sizeof(*transfers), (void **)&transfers);
+    pending->channels.positions = tutti_encode_transfers(launcher->gpu, calls, count, transfers);
+    launcher->lanes = (unsigned)tutti_max(
+        launcher->lanes, tutti_min(pending->channels.positions, launcher->gpu->shape.lanes));
+    return rc ? rc : tutti_launcher_flush(launcher);
+}
+
+/* Whether each message can be sent whole before its receiver has started. */
+static bool transfers_is_buffered(const struct tutti_shape *shape, const struct tutti_call *calls,
+                                  size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        if (calls[i].kind != TUTTI_SELF &&
+            (tutti_plan_spread(shape, calls[i].bytes).waits ||
+             (i > 0 && tutti_batch_same_chain(&calls[i - 1], &calls[i]))))
+            return false;
+    }
+    return true;
+}
+
+/*
+ * For ranks that take turns on a GPU. The stream waits only if no peer can need this rank to move
+ * first: once the sends are out, for receives that are all buffered or for a single one.
+ */
+static int transfers_launch_around_muster(struct launcher *launcher, const struct tutti_call *calls,
+                                          size_t count)
+{
+    struct tutti_call sorted[TUTTI_BATCH_TRANSFERS];
+    const bool buffered = transfers_is_buffered(&launcher->gpu->shape, calls, count);
+    size_t early = 0;
+    size_t late = count;
+    for (size_t i = 0; i < count && buffered; i++)
+        sorted[calls[i].kind == TUTTI_RECV ? --late : early++] = calls[i];
+    int rc = early ? transfers_launch(launcher, sorted, early) : TUTTI_OK;
+    if (!rc)
+        rc = tutti_muster_messages(launcher->gpu, &launcher->turn, calls, count,
+                                   buffered || count == 1);
+    if (rc || early == count)
+        return rc;
+    return transfers_launch(launcher, buffered ? sorted + early : calls, count - early);
+}
+
+/* A message's place in its chain, then how far round the ranks it goes: the same at both ends. */
+static uint64_t transfers_priority(const struct tutti_gpu_view *view, const struct tutti_call *call)
+{
+    const int ahead = call->kind == TUTTI_RECV ? view->rank - call->peer : call->peer - view->rank;
+    return call->order * (uint64_t)view->ranks + (uint64_t)((ahead + view->ranks) % view->ranks);
+}
+
+static int transfers_compare(const void *a, const void *b, void *view)
+{
+    return (transfers_priority(view, a) > transfers_priority(view, b)) -
+           (transfers_priority(view, a) < transfers_priority(view, b));
+}
+
+/*
+ * Transfers that need several launches go in one order on all ranks, and equals stay together. The
+ * first unfinished message is then always in the running launch of both its ends.
+ */
+int tutti_launcher_transfers(struct launcher *launcher, struct tutti_call *calls, size_t count)
+{
+    struct tutti_gpu_view *view = &launcher->gpu->view;
+    int rc = TUTTI_OK;
+    if (count > TUTTI_BATCH_TRANSFERS)
+        qsort_r(calls, count, sizeof(*calls), transfers_compare, view);
+    for (size_t done = 0, taken; done < count && !rc; done += taken) {
+        taken = tutti_min(count - done, TUTTI_BATCH_TRANSFERS);
+        if (done + taken < count &&
+            transfers_compare(&calls[done + taken - 1], &calls[done + taken], view) == 0)
+            taken--;
+        if (count > TUTTI_BATCH_TRANSFERS)
+            tutti_batch_sort(calls + done, taken);
+        rc = launcher->gpu->muster.rolls
+                 ? transfers_launch_around_muster(launcher, calls + done, taken)
+                 : transfers_launch(launcher, calls + done, taken);
+    }
+    return rc;
+}
