@@ -125,10 +125,11 @@ forwards() {
         test -s got.0 -a -s got.1
 }
 
+# These ranks start no children: a shell whose child is stopped inside vfork() never reaches state T.
 suspends() {
-    start : && kill -TSTP "$command" && soon in_state "${ranks[1]}" T &&
-        soon in_state "$command" T && kill -CONT "$command" &&
-        soon in_state "${ranks[1]}" RS
+    start 'echo $$ >pid.$RANK; exec sleep 600' && kill -TSTP "$command" &&
+        soon in_state "${ranks[1]}" T && soon in_state "$command" T &&
+        kill -CONT "$command" && soon in_state "${ranks[1]}" RS
 }
 
 killed() {
