@@ -7,7 +7,7 @@ AC_DEFUN([TUTTI_GENCODE], [
 AC_ARG_WITH([gencode],
             [AS_HELP_STRING([--with-gencode=LIST],
                             [GPU architectures, as in 80,90 or "8.0 9.0+PTX" or sm_90a, or nvcc's
-                             own flags (default: all from sm_70 up, and PTX of the newest)])],
+                             own flags (default: all from sm_70 up, and PTX for later ones)])],
             [test -n "$withval" || AC_MSG_ERROR([--with-gencode needs a list, such as 80,90])
              NVCC_GENCODE=$withval])
 AC_ARG_VAR([NVCC_GENCODE], [the same as --with-gencode])
@@ -32,8 +32,8 @@ tutti_gencode_add ()
             [tutti_codes=sm_$tutti_arch])
     for tutti_code in $tutti_codes; do
         AS_CASE([" $tutti_gpu_code "], [*" $tutti_code "*], [continue])
-        # The kernels use nothing that came after 90, or between 80 and 90. Making PTX takes most
-        # of the time, and nvcc does that once for each level.
+        # The kernels use nothing that came after 90, or between 80 and 90. Making PTX is slow,
+        # and nvcc does that once for each level.
         AS_CASE([$tutti_code], [sm_8[[0-9]]], [tutti_level=80],
                 [sm_1[[0-9]][[0-9]]], [tutti_level=90], [tutti_level=$tutti_arch])
         tutti_flags="${tutti_flags:+$tutti_flags }-gencode=arch=compute_$tutti_level,code=$tutti_code"
@@ -53,7 +53,8 @@ AS_IF([test -z "$CUDA_VERSION"], [
     AC_MSG_CHECKING([for GPU architectures])
     tutti_known=$(tutti_gencode_known)
     tutti_choices="CUDA $CUDA_VERSION offers: $tutti_known"
-    : "${NVCC_GENCODE:=$tutti_known+PTX}"
+    # Later GPUs take the PTX that the newest machine code is made from.
+    : "${NVCC_GENCODE:=$tutti_known compute_90}"
     AS_CASE([$(AS_ECHO(["$NVCC_GENCODE"]) | tr -d ' \t\n')],
             [-*], [tutti_flags=$(AS_ECHO_N(["$NVCC_GENCODE"]) | tr '\n' ' ')
                    tutti_gpu_code=$tutti_flags],

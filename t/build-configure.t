@@ -50,10 +50,10 @@ check "the first nvcc on PATH is the default" gives CUDA_HOME "$kits/new" --cach
 export CONFIG_SITE=$scratch/site
 grep -Ev '^(ac_cv_env_|pkg_cv_)|ac_ct_C|nvtx' cache >"$CONFIG_SITE"
 check "the version names the toolkit" grep -E 'TUTTI_BUILD_VERSION "[0-9.]+\+cuda13\.91"' config.h
-check "the default is every architecture, and PTX of the newest" \
-    holds NVCC_GENCODE "$(flags sm_75 sm_80 sm_90 90:sm_100 90:sm_120 compute_120)"
+check "the default is every architecture, and PTX for later ones" \
+    holds NVCC_GENCODE "$(flags sm_75 sm_80 sm_90 90:sm_100 90:sm_120 compute_90)"
 check "the summary gives the toolkit" grep -x "  CUDA: *13.91 in $kits/new" output
-check "the summary gives the code" grep -x "  GPU code: *sm_75 .* compute_120" output
+check "the summary gives the code" grep -x "  GPU code: *sm_75 .* sm_120 compute_90" output
 
 check "--with-cuda beats CUDA_HOME" \
     gives CUDA_HOME "$kits/old" --with-cuda="$kits/old" CUDA_HOME="$kits/new"

@@ -72,5 +72,5 @@ done
 
 all=$("$TUTTI_TEST_CUDA_HOME/bin/nvcc" --list-gpu-code | grep -Ex 'sm_([7-9].|1..)' | sort -uV | xargs)
 check "eb builds Tutti with no capabilities" easybuild unset "$recipe"
-check "for every GPU" same "$(gpu_code "unset/$root/lib/libnccl.so")" "$all compute_${all##*_}"
+check "for every GPU" same "$(gpu_code "unset/$root/lib/libnccl.so")" "$all compute_90"
 done_testing
