@@ -16,7 +16,7 @@ kits=$(cd "$scratch" && pwd -P)
 mock_toolkit "$kits/new" 13.91 100 75 80 90 120
 mock_toolkit "$kits/old" 12.91 52 60 70 80 90
 mock_toolkit "$kits/ancient" 11.8 70 80
-mock_toolkit "$kits/conda" 12.92 70 80
+mock_toolkit "$kits/conda" 12.92 70 80 90
 mkdir -p "$kits/conda/targets/x86_64-linux"
 mv "$kits/conda/include" "$kits/conda/targets/x86_64-linux"
 PATH=$kits/new/bin:$kits/old/bin:$PATH
