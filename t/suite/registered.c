@@ -119,19 +119,25 @@ static void await_allocations(long long most)
         fail("%lld mappings of a peer's memory are left", counter("allocations") - most);
 }
 
+/* A peer that goes on to register has this process map its memory, so all wait for the count. */
+static long long allocations_settled(void)
+{
+    crew_barrier();
+    const long long count = counter("allocations");
+    crew_barrier();
+    return count;
+}
+
 /* What the process holds with nothing registered. The first registration allocates records. */
 static long long allocations_at_rest(struct batch *batch)
 {
-    const long long before = counter("allocations");
-    /* A peer that registers has this process map its memory, which must not be in that count. */
-    crew_barrier();
+    const long long before = allocations_settled();
     struct handles handles = team_register();
     await_direct(batch, NULL);
     team_deregister(&handles);
     const long long here = (long long)suite.layout.threads * suite.layout.ranks;
     await_allocations(before + here);
-    crew_barrier();
-    return counter("allocations");
+    return allocations_settled();
 }
 
 static void case_kinds(int memory)
