@@ -17,14 +17,11 @@ mapfile -t python < <({ sources '*.py' && scripts python; } | sort -u)
 mapfile -t typed < <(printf '%s\n' "${python[@]}" | grep -v -e '^t/' -e '^packaging/spack/' -e '^$')
 
 if linter clang-format-22; then
-    for file in "${code[@]}"; do
-        check "clang-format: $file" clang-format-22 --dry-run --Werror --ferror-limit=3 "$file"
-    done
+    check clang-format clang-format-22 --dry-run --Werror --ferror-limit=3 "${code[@]}"
 fi
 if linter shellcheck; then
-    for file in quickstart .ci/run packaging/completion/tutti "${shell[@]}"; do
-        check "shellcheck: $file" shellcheck --external-sources --source-path=SCRIPTDIR "$file"
-    done
+    check shellcheck shellcheck --external-sources --source-path=SCRIPTDIR \
+        quickstart .ci/run packaging/completion/tutti "${shell[@]}"
 fi
 if [ ${#python[@]} -gt 0 ] && linter ruff; then
     check "ruff check" ruff check --no-cache "${python[@]}"

@@ -10,6 +10,11 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+static void case_path(int)
+{
+    team_expect_path(0, NULL);
+}
+
 static void case_queries(int)
 {
     team_expect_path(0, NULL);
@@ -392,6 +397,7 @@ static void case_signals(int)
 
 void lifecycle_register(void)
 {
+    case_add((struct test_case){.run = case_path}, "comm/path");
     case_add((struct test_case){.run = case_queries}, "comm/queries");
     case_add((struct test_case){.run = case_queries, .ranks = 1}, "comm/one-rank");
     case_add((struct test_case){.run = case_init_all, .traits = NO_COMM | NEEDS_SOLO},

@@ -12,13 +12,13 @@ export NCCL_NET=IB NCCL_NET_GDR_LEVEL=SYS
 suite() {
     local arguments=(-s "${TUTTI_TEST_SEED:-1}" -d "${TUTTI_TEST_DEADLINE:-300}" -t 48)
     while [ "$1" != -- ]; do arguments+=("$1") && shift; done
-    set -- "$@" comm/queries # it checks the path
+    set -- "$@" comm/path
     if is_full; then set -- -- '!vast' '!settings/p2p-disable'; fi
     carries '0 1 2 3' "$TUTTI_BUILDDIR/t/suite/suite" "${arguments[@]}" "${@:2}"
 }
 
 check "host ranks, 2 + 2" suite -P verbs -H 0,1 4x1x1 -- ranks/4 'all*/thresholds' random/mixed \
-    comm/registered-calls hosts/root-runs-ahead 'failure/peer-*' \
+    comm/{queries,registered-calls} hosts/root-runs-ahead 'failure/peer-*' \
     failure/{mismatch-count,abort-large-call} fatal/{killed-mid-transfer,early-exit} \
     campaign/{kill,abort}-00
 
@@ -26,8 +26,8 @@ direct=(-b model -P 'verbs, GPUDirect')
 staged=(-b model -P verbs -e NCCL_NET_GDR_LEVEL=LOC)
 check_gpu "GPUDirect, 2 + 2" suite "${direct[@]}" -H 0,1 4x1x1 -- ranks/4 allreduce/thresholds \
     graph/group failure/abort-large-call
-check_gpu "GPUDirect, 1 + 2" suite "${direct[@]}" -H 0,1,1 3x1x1 -- ranks/3 comm/registered-calls \
-    members/suspend-graph registered/gpudirect sided/direct-plain
+check_gpu "GPUDirect, 1 + 2" suite "${direct[@]}" -H 0,1,1 3x1x1 -- ranks/3 \
+    comm/{queries,registered-calls} members/suspend-graph registered/gpudirect sided/direct-plain
 check_gpu "staged, 1 + 2" suite "${staged[@]}" -H 0,1,1 3x1x1 -- ranks/3 graph/group
 if is_full; then
     check "host ranks, 1 + 2, so 4 rails against 2" suite -P verbs -H 0,1,1 3x1x1 --
