@@ -59,7 +59,8 @@ libnccl_la_SOURCES = \
 	src/util/thread.c \
 	src/util/thread.h \
 	src/util/trace.c \
-	src/util/trace.h
+	src/util/trace.h \
+	src/util/yield.h
 
 KERNEL_FILES = \
 	src/cuda/kernel/abi.h \

@@ -8,6 +8,7 @@
 #include "net/segment.h"
 #include "plan/steps.h"
 #include "util/sync.h"
+#include "util/yield.h"
 
 enum {
     HOST_CACHE_LINE = 64,
@@ -108,8 +109,9 @@ struct tutti_host {
     char *channels;
     size_t channel_stride;
     tutti_fold_fn fold;
-    bool crowded;   /* there are more ranks than processors */
-    int spins;      /* tries before a wait reads the clock; most end sooner */
+    bool crowded; /* there are more ranks than processors */
+    int spins;    /* tries before a wait reads the clock; most end sooner */
+    struct tutti_yields yields;
     uint64_t brief; /* bytes in the largest piece of a brief call */
     uint64_t cache; /* bytes that fall to this rank, at all levels */
 

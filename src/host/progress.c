@@ -2,8 +2,6 @@
 /* Drives host ranks to the end of their batches: spinning briefly, then yielding, then asleep. */
 #include "config.h"
 
-#include <sched.h>
-
 #include "host/island.h"
 #include "net/ledger.h"
 #include "net/roster.h"
@@ -169,7 +167,8 @@ static void progress_sleep(struct progress *progress, uint64_t waited)
 /* Returns once something has moved. */
 static void progress_wait(struct progress *progress)
 {
-    const bool crowded = progress->hosts[0]->crowded;
+    struct tutti_yields *yields = &progress->hosts[0]->yields;
+    const uint64_t spin_time = progress->hosts[0]->crowded ? 0 : SPIN_TIME;
     for (int spins = progress->hosts[0]->spins; spins > 0 && !progress->moved; spins--) {
         tutti_relax();
         progress_advance(progress);
@@ -179,14 +178,15 @@ static void progress_wait(struct progress *progress)
     struct tutti_stall stall = {.since = tutti_now()};
     uint64_t reviewed = 0;
     while (!progress->moved) {
-        const uint64_t waited = tutti_now() - stall.since;
+        const uint64_t now = tutti_now();
+        const uint64_t waited = now - stall.since;
         if (waited - reviewed >= REVIEW_TIME) {
             progress_review(progress, &stall);
             reviewed = waited;
-        } else if (waited >= YIELD_TIME) {
+        } else if (waited >= (tutti_yields_pay(yields, now) ? YIELD_TIME : spin_time)) {
             progress_sleep(progress, waited);
-        } else if (crowded || waited >= SPIN_TIME) {
-            sched_yield();
+        } else if (waited >= spin_time) {
+            tutti_yield(yields, now, TUTTI_YIELD_PENALTY_MEMORY);
         }
         const bool moved = progress->moved;
         progress_advance(progress);

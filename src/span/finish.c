@@ -2,8 +2,6 @@
 /* Drives host ranks to the end of their batches: spinning briefly, then yielding, then asleep. */
 #include "config.h"
 
-#include <sched.h>
-
 #include "span/rank.h"
 #include "tcp/tcp.h"
 #include "util/sync.h"
@@ -66,12 +64,14 @@ static void doze_sleep(struct doze *doze, uint64_t now, uint64_t waited)
 /* Returns once something has moved. */
 static void doze_wait(struct doze *doze)
 {
-    const bool crowded = doze->first->crowded;
+    struct tutti_yields *yields = &doze->first->yields;
+    const uint64_t spin_time = doze->first->crowded ? 0 : SPIN_TIME;
     const uint64_t since = tutti_now();
-    for (uint64_t now = since; doze->busy && !doze->moved && now - since < YIELD_TIME;
+    const uint64_t awake = tutti_yields_pay(yields, since) ? YIELD_TIME : spin_time;
+    for (uint64_t now = since; doze->busy && !doze->moved && now - since < awake;
          now = tutti_now()) {
-        if (crowded || now - since >= SPIN_TIME)
-            sched_yield();
+        if (now - since >= spin_time)
+            tutti_yield(yields, now, TUTTI_YIELD_PENALTY_NETWORK);
         tutti_relax();
         doze_advance(doze, now);
     }

@@ -8,6 +8,7 @@
 #include "span/mail.h"
 #include "span/near.h"
 #include "span/span.h"
+#include "util/yield.h"
 
 enum {
     /* Chunks of a collective that are under way together. Each has its share of working memory. */
@@ -63,6 +64,7 @@ struct tutti_span {
     void *enrolment;  /* of gpu_share, while the far link has it */
     bool reaches_gpu; /* the far link does, on all ranks of this host */
     bool crowded;     /* there are more ranks than processors */
+    struct tutti_yields yields;
     bool one_sided;
     struct tutti_sided *sided; /* then takes the batches */
     atomic_bool silent;        /* it has failed, and its links have stopped */
