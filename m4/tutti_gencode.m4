@@ -47,9 +47,6 @@ AS_IF([test -z "$CUDA_VERSION"], [
           [AC_MSG_ERROR([--with-gencode needs a CUDA toolkit: name its folder with --with-cuda=DIR])])
     NVCC_GENCODE=
 ], [
-    # This saves a fifth. CUDA 12.8 has it too, but drivers before R550 could not load the result.
-    test "${CUDA_VERSION%%.*}" -lt 13 || NVCC="$NVCC --compress-mode=size"
-
     AC_MSG_CHECKING([for GPU architectures])
     tutti_known=$(tutti_gencode_known)
     tutti_choices="CUDA $CUDA_VERSION offers: $tutti_known"

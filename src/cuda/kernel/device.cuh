@@ -12,6 +12,8 @@
 #define DEV_OUTLINE __device__ __noinline__
 #define DEV_UNROLL _Pragma("unroll")
 #define DEV_LOOP _Pragma("unroll 1")
+#define DEV_PRAGMA(words) _Pragma(#words)
+#define DEV_UNROLL_BY(factor) DEV_PRAGMA(unroll(factor))
 #define DEV_KERNEL(name, type) \
     extern "C" __global__ void __launch_bounds__(512, 1) name(const __grid_constant__ type args)
 

@@ -219,7 +219,8 @@ template <int width, int words, int count = 8> struct fold_registers {
     template <typename math> DEV_INLINE void run_word(const folding &how, int w)
     {
         uint64_t results[count / width] = {};
-        DEV_UNROLL
+        /* Unrolled, the 8-bit types would be a large part of the kernels' code and build time. */
+        DEV_UNROLL_BY(math::format::bits <= 16 ? 1 : 2)
         for (unsigned shift = 0; shift < 64; shift += math::format::bits) {
             typename math::value v[count];
             DEV_UNROLL

@@ -10,6 +10,7 @@
 #define DEV_OUTLINE __attribute__((noinline))
 #define DEV_UNROLL
 #define DEV_LOOP
+#define DEV_UNROLL_BY(factor)
 #define DEV_KERNEL(name, type)                                                                  \
     static_assert(sizeof(type) <= FAKE_PARAMETER_BYTES, "the parameter is too large");          \
     static void name(const type &args);                                                         \
