@@ -85,6 +85,7 @@ KERNEL_FILES = \
 	src/cuda/kernel/parley.cuh \
 	src/cuda/kernel/plain.cuh \
 	src/cuda/kernel/plain.h \
+	src/cuda/kernel/ragged.cuh \
 	src/cuda/kernel/staged.cuh \
 	src/cuda/kernel/tally.cuh \
 	src/cuda/kernel/tally.h \
@@ -103,6 +104,7 @@ libnccl_la_SOURCES += \
 	src/cuda/borrower.c \
 	src/cuda/buffers.c \
 	src/cuda/cards.c \
+	src/cuda/citations.c \
 	src/cuda/cluster.c \
 	src/cuda/context.c \
 	src/cuda/context.h \
@@ -128,6 +130,7 @@ libnccl_la_SOURCES += \
 	src/cuda/plain.c \
 	src/cuda/rank.h \
 	src/cuda/spanning.c \
+	src/cuda/stages.c \
 	src/cuda/suspend.c \
 	src/cuda/tally.c \
 	src/cuda/transfers.c \

@@ -183,16 +183,19 @@ bool tutti_buffers_offer(const struct tutti_gpu *gpu, const struct tutti_call *c
     if (call->kind == TUTTI_ALL_TO_ALL && call->input == call->output)
         return false;
     if (gpu->loans && !gpu->peer_devices)
-        return tutti_loans_cite(gpu, call, op);
+        return tutti_citations_make(gpu, call, op);
     return buffer_is_shared(gpu, call->input, tutti_call_input_bytes(call, rank, ranks)) &&
            buffer_is_shared(gpu, call->output, tutti_call_output_bytes(call, rank, ranks));
 }
 
 void tutti_buffers_offer_send(const struct tutti_gpu *gpu, struct tutti_gpu_transfer *send)
 {
-    /* Another process's memory could go away with its owner, under a receiver that comes late. */
-    if (gpu->peer_devices && buffer_is_shared(gpu, send->input, send->bytes))
+    if (!gpu->peer_devices) {
+        tutti_citations_make_send(gpu, send);
+    } else if (buffer_is_shared(gpu, send->input, send->bytes)) {
+        send->route = TUTTI_ROUTE_OFFERED;
         send->offer = (uintptr_t)send->input;
+    }
 }
 
 bool tutti_buffer_can_be_lent(const struct tutti_gpu *gpu, CUdeviceptr address)

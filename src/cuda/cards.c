@@ -31,6 +31,7 @@ static int cards_describe(const struct tutti_gpu *gpu, struct gpu_card *card)
     card->context = gpu->place.context;
     card->device = device;
     card->processors = tutti_device_attribute(device, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
+    card->cache = tutti_device_attribute(device, CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE);
     card->company = atomic_load(&company);
     card->min_blocks = (int)settings->min_ctas;
     card->max_blocks = (int)settings->max_ctas;

@@ -12,7 +12,7 @@ static void launch_add_staged(struct launcher *launcher, const struct tutti_call
 {
     const struct tutti_gpu *gpu = launcher->gpu;
     const size_t words = 2 * (size_t)gpu->view.ranks;
-    tutti_encode_staged(gpu, call, plan, op);
+    tutti_stages_encode(gpu, call, plan, op);
     if (!op->found)
         return;
     if (launcher->turn.captured || launcher->used + words * sizeof(uint64_t) > TUTTI_BATCH_BYTES) {
@@ -22,7 +22,7 @@ static void launch_add_staged(struct launcher *launcher, const struct tutti_call
         return;
     }
     op->found = NULL;
-    if (!tutti_loans_look_up(gpu, op, (uint64_t *)(op + 1)))
+    if (!tutti_citations_look_up(gpu, op, (uint64_t *)(op + 1)))
         op->offers = 0;
     op->call.size += (uint32_t)(words * sizeof(uint64_t));
     launcher->used += words * sizeof(uint64_t);
@@ -52,10 +52,8 @@ static int launch_convoy(struct launcher *launcher, const struct gpu_convoy *con
     struct tutti_gpu_batch *pending = &launcher->pending;
     const int rc = launcher->used ? tutti_launcher_flush(launcher) : TUTTI_OK;
     pending->is_convoy = true;
-    pending->collective_bytes = convoy->head.calls * (uint32_t)sizeof(*convoy->calls);
-    memcpy(pending->items, convoy->calls, pending->collective_bytes);
-    memcpy((char *)pending->items + pending->collective_bytes, &convoy->head, sizeof(convoy->head));
-    launcher->used = pending->collective_bytes + sizeof(convoy->head);
+    launcher->used = tutti_convoy_write(convoy, pending->items);
+    pending->collective_bytes = (uint32_t)launcher->used;
     launcher->lanes = convoy->lanes;
     return rc ? rc : tutti_launcher_flush(launcher);
 }

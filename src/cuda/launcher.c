@@ -42,6 +42,7 @@ void tutti_launcher_reset(struct launcher *launcher)
     launcher->pending.collective_bytes = 0;
     launcher->pending.digest.tally = NULL;
     launcher->pending.docket_offset = 0;
+    launcher->pending.transfers = 0;
     launcher->pending.is_convoy = false;
     launcher->pending.channels = launcher->gpu->channels;
 }
@@ -79,7 +80,7 @@ int tutti_launcher_fire(struct launcher *launcher)
     const size_t used = launcher->used;
     struct gpu_plain plain;
     uint32_t first = 0;
-    if (pending->collective_bytes)
+    if (pending->collective_bytes && !pending->is_convoy)
         memcpy(&first, (char *)pending->items + offsetof(struct tutti_gpu_call, size),
                sizeof(first));
     if (first == used && used == sizeof(struct tutti_gpu_flagged))
@@ -87,7 +88,8 @@ int tutti_launcher_fire(struct launcher *launcher)
     if (first == used &&
         tutti_plain_make(launcher->gpu, (struct tutti_gpu_staged *)pending->items, &plain))
         return launcher_plain(launcher, &plain);
-    if (!first && used <= sizeof((struct tutti_gpu_messages){}.transfers))
+    if (!pending->collective_bytes && !pending->docket_offset &&
+        used <= sizeof((struct tutti_gpu_messages){}.transfers))
         return launcher_messages(launcher);
     return tutti_launch_lanes(launcher->gpu, &launcher->turn, TUTTI_KERNEL_BATCH, launcher->lanes,
                               &pending->view);

@@ -14,7 +14,9 @@ enum {
     DEFAULT_BLOCKS = 32,
     MOST_BLOCKS = 64,
     BLOCK_SHARED = 48 * 1024,
-    NOTE_CHANNELS = 16,
+    NOTE_CHANNELS = 64,
+    LEAST_SLOT = 32 * 1024,
+    CACHE_SHARE = 6, /* of which the slots of one round may take one part */
 };
 
 /* The cost model, in microseconds and in bytes a microsecond. */
@@ -80,7 +82,18 @@ static uint32_t layout_runs(uint64_t ranks)
     return ranks > 4 ? 7 : ranks > 2 ? 3 : 1;
 }
 
-static void layout_sizes(struct tutti_shape *shape)
+/* Slots should stay in the L2 cache. Few lanes can have larger ones, and so need fewer fences. */
+static uint64_t layout_slot(const struct tutti_shape *shape, const struct gpu_card *cards)
+{
+    uint64_t room = UINT64_MAX;
+    for (const struct gpu_card *card = cards; card < cards + shape->ranks; card++) {
+        const uint64_t sharing = tutti_max(2, layout_sharers(cards, shape->ranks, card));
+        room = tutti_min(room, (uint64_t)card->cache / CACHE_SHARE / sharing / shape->lanes);
+    }
+    return tutti_max(LEAST_SLOT, tutti_round_down(room, LEAST_SLOT));
+}
+
+static void layout_sizes(struct tutti_shape *shape, const struct gpu_card *cards)
 {
     const uint64_t ranks = (uint64_t)shape->ranks;
     const uint64_t lanes = shape->lanes;
@@ -90,9 +103,9 @@ static void layout_sizes(struct tutti_shape *shape)
     if (ranks <= TUTTI_FLAGGED_RANKS)
         shape->flagged =
             layout_fit(FLAGGED_BUDGET / 4 / lanes / layout_runs(ranks), 512, useful, 512);
-    /* Two slots, each with a relay slot for one rank's part. Larger ones leave the L2 cache. */
-    const uint64_t part =
-        layout_fit(SLOTS_BUDGET / 2 / lanes / (ranks + 1), 512, 32 * TUTTI_KIB / ranks, 512);
+    /* Two slots, each with a relay slot for one rank's part. */
+    const uint64_t part = layout_fit(SLOTS_BUDGET / 2 / lanes / (ranks + 1), 512,
+                                     layout_slot(shape, cards) / ranks, 512);
     shape->slot = (uint32_t)(part * ranks);
 
     /* Half of the lanes can send to one peer while the others receive from another. */
@@ -132,7 +145,7 @@ size_t tutti_layout_make(struct tutti_gpu *gpu, const struct gpu_card *cards)
     const struct tutti_shape *shape = &gpu->shape;
     struct tutti_gpu_view *view = &gpu->view;
     layout_lanes(gpu, cards, MOST_BLOCKS);
-    layout_sizes(&gpu->shape);
+    layout_sizes(&gpu->shape, cards);
 
     const uint32_t ranks = (uint32_t)shape->ranks;
     const uint32_t channels = (ranks - 1) * shape->channels;

@@ -201,7 +201,7 @@ int tutti_loans_outlast(struct gpu_loans *loans)
     uint64_t turn = 0;
     if (!gpu->shape.mapped || gpu->peer_devices)
         return TUTTI_OK;
-    /* Pairs with the fences in tutti_loans_look_up() and docket_open(). */
+    /* Pairs with the fences in tutti_citations_look_up() and docket_open(). */
     tutti_fence();
     const uint64_t steps = atomic_load(&gpu->lull.steps);
     int rc = TUTTI_CUDA(cuStreamCreate, &stream, CU_STREAM_NON_BLOCKING);
@@ -240,8 +240,7 @@ static void loan_recall(struct gpu_loans *loans, struct gpu_loan *loan)
     pthread_cond_broadcast(&loans->changed);
 }
 
-/* Needs the lock. Recalls a loan whose memory the program has freed without a word. */
-static bool loan_is_live(struct gpu_loans *loans, struct gpu_loan *loan)
+bool tutti_loan_is_live(struct gpu_loans *loans, struct gpu_loan *loan)
 {
     unsigned long long ids[2];
     if (loan->state > LOAN_MAPPED)
@@ -322,7 +321,7 @@ int tutti_gpu_lend(struct tutti_gpu *gpu, const void *base, size_t bytes, bool f
     tutti_scope_relax(&scope);
     pthread_mutex_lock(&loans->lock);
     for (struct gpu_loan *loan = LIST_FIRST(&loans->lent); loan; loan = LIST_NEXT(loan, link))
-        loan_is_live(loans, loan);
+        tutti_loan_is_live(loans, loan);
     if (!rc)
         rc = loans_add(loans, tutti_device_pointer(base), bytes, serial);
     pthread_mutex_unlock(&loans->lock);
@@ -373,67 +372,4 @@ void tutti_gpu_recall(struct tutti_gpu *gpu, uint32_t serial)
     for (const uint64_t since = tutti_now(); prompt && tutti_now() - since < RECALL_PATIENCE &&
                                              !loans_have_settled(loans, serial, &mapped);)
         tutti_back_off(since);
-}
-
-/* Needs the lock. */
-static bool loans_cite_buffer(struct gpu_loans *loans, const char *buffer, uint64_t bytes,
-                              const uint64_t **record, uint32_t *serial)
-{
-    const CUdeviceptr address = tutti_device_pointer(buffer);
-    if (bytes == 0)
-        return true;
-    for (struct gpu_loan *loan = LIST_FIRST(&loans->lent); loan; loan = LIST_NEXT(loan, link)) {
-        if (tutti_range_holds(loan->base, loan->bytes, address, bytes) &&
-            loan_is_live(loans, loan)) {
-            *record = loan->record;
-            *serial = loan->serial;
-            return true;
-        }
-    }
-    return false;
-}
-
-bool tutti_loans_cite(const struct tutti_gpu *gpu, const struct tutti_call *call,
-                      struct tutti_gpu_staged *op)
-{
-    struct gpu_loans *loans = gpu->loans;
-    const int rank = gpu->view.rank;
-    const int ranks = gpu->view.ranks;
-    if (!loans || atomic_load_explicit(&loans->count, memory_order_relaxed) == 0)
-        return false;
-    pthread_mutex_lock(&loans->lock);
-    const bool lent =
-        loans_cite_buffer(loans, call->input, tutti_call_input_bytes(call, rank, ranks),
-                          &op->records[0], &op->serials[0]) &&
-        loans_cite_buffer(loans, call->output, tutti_call_output_bytes(call, rank, ranks),
-                          &op->records[1], &op->serials[1]);
-    pthread_mutex_unlock(&loans->lock);
-    if (lent)
-        op->found = (uint64_t *)((char *)gpu->view.state + gpu->docket_offset +
-                                 sizeof(struct tutti_gpu_docket));
-    return lent;
-}
-
-/* Says whether a peer has mapped a buffer, and where. One that a call does not use has no record.
- */
-static bool loans_read(const uint64_t *record, uint32_t serial, int peer, const char *buffer,
-                       uint64_t *offer)
-{
-    const uint64_t low = record ? tutti_acquire(&record[2 * peer]) : 0;
-    const uint64_t high = record ? tutti_acquire(&record[2 * peer + 1]) : 0;
-    *offer = (uintptr_t)buffer + (high << 32 | (uint32_t)low);
-    return low >> 32 == serial && high >> 32 == serial;
-}
-
-bool tutti_loans_look_up(const struct tutti_gpu *gpu, const struct tutti_gpu_staged *op,
-                         uint64_t *offers)
-{
-    const char *const buffers[] = {op->call.input, op->call.output};
-    bool mapped = true;
-    /* Pairs with the fence in tutti_loans_outlast(): it sees this launch, or we its change. */
-    tutti_fence();
-    for (int i = 0; i < 2 * gpu->view.ranks; i++)
-        mapped &=
-            loans_read(op->records[i % 2], op->serials[i % 2], i / 2, buffers[i % 2], &offers[i]);
-    return mapped;
 }

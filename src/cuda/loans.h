@@ -97,6 +97,8 @@ struct gpu_loans {
 /* loans.c */
 struct tutti_secret tutti_loans_derive(const struct gpu_loans *loans, const char *purpose,
                                        int rank);
+/* Needs the lock. Recalls a loan whose memory the program has freed without a word. */
+bool tutti_loan_is_live(struct gpu_loans *loans, struct gpu_loan *loan);
 /* Needs the lock. Launches that begin from now on do not offer the loan. */
 void tutti_loan_conceal(const struct gpu_loans *loans, const struct gpu_loan *loan);
 /* Waits for the launches that may still use what has been concealed. Fails if the rank ends first.

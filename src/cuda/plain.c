@@ -82,6 +82,16 @@ static void plain_make_step(const struct tutti_gpu_view *view, const struct tutt
         step->output += plain->rows[0].legs[index].from;
 }
 
+/* The peers' outputs probably lie as this rank's does. */
+static uint8_t plain_lead(const struct tutti_gpu_staged *op, const struct gpu_plain *plain)
+{
+    const struct tutti_gpu_plain_step *step = &plain->head.steps[TUTTI_STAGES];
+    const uint64_t first = step->form == TUTTI_PLAIN_COPIES
+                               ? plain->rows[0].legs[TUTTI_STAGES].to
+                               : (uintptr_t)op->call.output + step->output;
+    return (uint8_t)(first % TUTTI_L2_LINE / VECTOR);
+}
+
 bool tutti_plain_make(const struct tutti_gpu *gpu, const struct tutti_gpu_staged *op,
                       struct gpu_plain *plain)
 {
@@ -101,6 +111,8 @@ bool tutti_plain_make(const struct tutti_gpu *gpu, const struct tutti_gpu_staged
             op->schedules[i].chunks, op->schedules[i].chunk / VECTOR};
     for (int index = 0; index < TUTTI_STAGES + !!op->offers; index++)
         plain_make_step(&gpu->view, op, index, plain);
+    if (op->offers)
+        plain->head.lead = plain_lead(op, plain);
     for (size_t peer = 0; peer < (size_t)gpu->view.ranks; peer++) {
         const bool lent = op->call.size > sizeof(*op);
         plain->rows[peer].offer[0] = lent ? given[2 * peer] : (uintptr_t)op->call.input;

@@ -18,6 +18,7 @@ struct gpu_card {
     CUcontext context;
     int device;
     int processors;
+    int cache;   /* bytes of L2 */
     int company; /* the most ranks that have shared a GPU with this process, in any communicator */
     int min_blocks; /* 0 if not set */
     int max_blocks;
@@ -214,7 +215,7 @@ int tutti_memory_import(int fd, CUmemGenericAllocationHandle *handle);
 int tutti_buffers_admit(struct tutti_gpu *gpu, struct tutti_batch *batch, CUstream stream);
 bool tutti_buffers_offer(const struct tutti_gpu *gpu, const struct tutti_call *call,
                          struct tutti_gpu_staged *op);
-/* Gives a send its offer, if its receiver is in this process and can read it. */
+/* Gives a send its offer, or a record to find it in, if its receiver may be able to read it. */
 void tutti_buffers_offer_send(const struct tutti_gpu *gpu, struct tutti_gpu_transfer *send);
 /* Lets the rank reach the plain allocations of another context. */
 int tutti_buffers_reach(const struct tutti_gpu *gpu, CUcontext owner);
@@ -226,12 +227,17 @@ int tutti_loans_create(struct tutti_gpu *gpu, const struct gpu_card *cards,
                        struct tutti_bootstrap *bootstrap);
 /* drained says that the rank's kernels have run to their end. */
 void tutti_loans_destroy(struct gpu_loans *loans, bool drained);
-/* Gives the offers of a call that cites loans, unless one is not mapped. Only while launching. */
-bool tutti_loans_look_up(const struct tutti_gpu *gpu, const struct tutti_gpu_staged *op,
-                         uint64_t *offers);
+
+/* citations.c: gives a call that cites loans its offers, if all are mapped. Only while launching.
+ */
+bool tutti_citations_look_up(const struct tutti_gpu *gpu, const struct tutti_gpu_staged *op,
+                             uint64_t *offers);
 /* If a call's buffers are lent, has its kernel look them up in the docket's first row. */
-bool tutti_loans_cite(const struct tutti_gpu *gpu, const struct tutti_call *call,
-                      struct tutti_gpu_staged *op);
+bool tutti_citations_make(const struct tutti_gpu *gpu, const struct tutti_call *call,
+                          struct tutti_gpu_staged *op);
+/* The same two for a send, whose route they change. */
+bool tutti_citations_look_up_send(struct tutti_gpu_transfer *send);
+void tutti_citations_make_send(const struct tutti_gpu *gpu, struct tutti_gpu_transfer *send);
 
 /* order.c */
 int tutti_order_create(struct gpu_order *order);
@@ -285,24 +291,30 @@ bool tutti_plain_make(const struct tutti_gpu *gpu, const struct tutti_gpu_staged
 struct gpu_convoy {
     unsigned lanes; /* that it needs, whether or not the peers agree */
     struct tutti_gpu_convoy head;
-    struct tutti_gpu_flagged calls[TUTTI_CONVOY_CALLS];
+    struct tutti_gpu_buffers buffers[TUTTI_CONVOY_CALLS];
+    unsigned pattern_count;
+    struct tutti_gpu_flagged patterns[TUTTI_BATCH_BYTES / sizeof(struct tutti_gpu_flagged)];
 };
 
 /* convoy.c: takes at least one call. If it returns false, those taken are to run in turn. */
 bool tutti_convoy_form(const struct tutti_gpu *gpu, const struct tutti_call *calls, size_t count,
                        struct gpu_convoy *convoy, size_t *taken);
+/* Writes a batch's items, and returns their bytes. */
+size_t tutti_convoy_write(const struct gpu_convoy *convoy, void *items);
 
 /* encode.c: a call as the kernels take it. */
 struct tutti_gpu_fold tutti_encode_fold(enum tutti_type type, enum tutti_operator op);
 void tutti_encode_call(const struct tutti_call *call, struct tutti_gpu_call *op);
+/* That, with its plan's cut, as the start of an item of so many bytes. */
+void tutti_encode_head(const struct tutti_call *call, const struct tutti_plan *plan, size_t size,
+                       struct tutti_gpu_call *op);
 void tutti_encode_flagged(const struct tutti_gpu *gpu, const struct tutti_call *call,
                           const struct tutti_plan *plan, struct tutti_gpu_flagged *op);
 /* The fastest one for a call that is alone in its launch. */
 enum tutti_kernel tutti_encode_kernel(const struct tutti_gpu_flagged *op);
-void tutti_encode_staged(const struct tutti_gpu *gpu, const struct tutti_call *call,
+
+/* stages.c: the same for a plan that is not flagged. */
+void tutti_stages_encode(const struct tutti_gpu *gpu, const struct tutti_call *call,
                          const struct tutti_plan *plan, struct tutti_gpu_staged *op);
-/* Returns the channels of all chains together. */
-uint32_t tutti_encode_transfers(const struct tutti_gpu *gpu, const struct tutti_call *calls,
-                                size_t count, struct tutti_gpu_transfer *transfers);
 
 #endif

@@ -6,13 +6,61 @@
 
 #include "cuda/launcher.h"
 
+/* Returns the channels of all chains together. */
+static uint32_t transfers_encode(const struct tutti_gpu *gpu, const struct tutti_call *calls,
+                                 size_t count, struct tutti_gpu_transfer *transfers)
+{
+    uint32_t first = 0;
+    size_t head = 0;
+    for (size_t i = 0; i < count; i++) {
+        const struct tutti_spread spread = tutti_plan_spread(&gpu->shape, calls[i].bytes);
+        transfers[i] = (struct tutti_gpu_transfer){
+            .input = calls[i].input,
+            .output = calls[i].output,
+            .bytes = calls[i].bytes,
+            .share = spread.share,
+            .first = (uint16_t)first,
+            .channels = (uint16_t)spread.channels,
+            .peer = (int16_t)calls[i].peer,
+            .kind = (uint8_t)calls[i].kind,
+            .guise = calls[i].guise,
+            .route = spread.noted && calls[i].kind != TUTTI_SELF ? TUTTI_ROUTE_NOTED
+                                                                 : TUTTI_ROUTE_STAGED,
+            .last = i + 1 == count || !tutti_batch_same_chain(&calls[i], &calls[i + 1]),
+        };
+        if (calls[i].kind == TUTTI_SEND && spread.direct)
+            tutti_buffers_offer_send(gpu, &transfers[i]);
+        /* Kernels find a chain by its head, so only that needs the width. */
+        transfers[head].width = (uint16_t)tutti_max(transfers[head].width, spread.channels);
+        if (transfers[i].last) {
+            first += transfers[head].width;
+            head = i + 1;
+        }
+    }
+    return first;
+}
+
+/* A graph outlasts what the host could find now, so its kernel has to look. */
+static void transfers_find_offers(struct launcher *launcher, struct tutti_gpu_transfer *transfers,
+                                  size_t count)
+{
+    for (struct tutti_gpu_transfer *send = transfers; send < transfers + count; send++) {
+        if (send->route == TUTTI_ROUTE_CITED && launcher->turn.captured)
+            launcher->pending.docket_offset = launcher->gpu->docket_offset;
+        else if (send->route == TUTTI_ROUTE_CITED)
+            launcher->borrowed |= tutti_citations_look_up_send(send);
+    }
+}
+
 static int transfers_launch(struct launcher *launcher, const struct tutti_call *calls, size_t count)
 {
     struct tutti_gpu_batch *pending = &launcher->pending;
     struct tutti_gpu_transfer *transfers;
     const int rc =
         tutti_launcher_reserve(launcher, count * sizeof(*transfers), (void **)&transfers);
-    pending->channels.positions = tutti_encode_transfers(launcher->gpu, calls, count, transfers);
+    pending->channels.positions = transfers_encode(launcher->gpu, calls, count, transfers);
+    pending->transfers = (uint32_t)count;
+    transfers_find_offers(launcher, transfers, count);
     launcher->lanes = (unsigned)tutti_max(
         launcher->lanes, tutti_min(pending->channels.positions, launcher->gpu->shape.lanes));
     return rc ? rc : tutti_launcher_flush(launcher);

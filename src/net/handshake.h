@@ -15,7 +15,7 @@
 
 enum {
     /* Covers every message between ranks, and the layout and protocol of shared memory. */
-    TUTTI_WIRE_VERSION = 6,
+    TUTTI_WIRE_VERSION = 7,
     TUTTI_NOTE_BYTES = 640,
 };
 

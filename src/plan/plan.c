@@ -13,6 +13,11 @@ enum {
     DIRECT_ROUNDS = 16
 };
 
+/* A lane is full with so many grains in a round, even if its slot holds more. */
+enum {
+    FULL_GRAINS = 16
+};
+
 static bool plan_can_relay(const struct tutti_plan *plan)
 {
     return !plan->scatters && !plan->gathers;
@@ -110,15 +115,22 @@ static uint64_t plan_lanes(const struct tutti_shape *shape, const struct tutti_p
         tutti_divide_up(plan->piece, tutti_min(shape->grain, plan_slot(shape, plan)));
     if (!shape->processors || lanes <= shape->processors)
         return lanes;
-    return tutti_round_up(tutti_divide_up(plan->piece, tutti_shape_part(shape)), shape->processors);
+    const uint64_t full = tutti_min(tutti_shape_part(shape),
+                                    FULL_GRAINS * (uint64_t)shape->grain / (uint64_t)shape->ranks);
+    return tutti_round_up(tutti_divide_up(plan->piece, tutti_max(full, 1)), shape->processors);
 }
 
-/* Whether it costs no link a byte if each sink reads the sources, so that nobody needs a fence. */
+/*
+ * Whether it costs no link a byte if each sink reads the sources, so that nobody needs a fence.
+ * Large pieces are better pushed, unless they begin inside a vector, where a push cannot put them.
+ */
 static bool plan_can_pull(const struct tutti_shape *shape, const struct tutti_plan *plan)
 {
-    return !plan->reduces && !plan->scatters && plan->sink == TUTTI_EVERY_RANK &&
-           (plan->gathers || shape->ranks == 2) &&
-           plan->extent <= shape->pulled_most / (uint64_t)(plan->gathers ? shape->ranks : 1);
+    if (plan->reduces || plan->scatters || plan->sink != TUTTI_EVERY_RANK || !shape->pulled_most)
+        return false;
+    if (plan->gathers)
+        return plan->extent % 16 || plan->extent <= shape->pulled_most / (uint64_t)shape->ranks;
+    return shape->ranks == 2 && plan->extent <= shape->pulled_most;
 }
 
 void tutti_plan_make(const struct tutti_shape *shape, const struct tutti_call *call,
@@ -143,6 +155,13 @@ void tutti_plan_make(const struct tutti_shape *shape, const struct tutti_call *c
     plan_cut(shape, plan_lanes(shape, plan), plan_slot(shape, plan), plan);
 }
 
+void tutti_plan_cut_direct(uint64_t most, struct tutti_plan *plan)
+{
+    const uint64_t share = tutti_divide_up(plan->piece, plan->lanes);
+    plan->chunks = tutti_divide_up(share, most);
+    plan->chunk = (uint32_t)tutti_round_up(tutti_divide_up(share, plan->chunks), TUTTI_CHUNK_UNIT);
+}
+
 void tutti_plan_make_direct(const struct tutti_shape *shape, const struct tutti_call *call,
                             const struct tutti_plan *staged, struct tutti_plan *plan)
 {
@@ -150,9 +169,7 @@ void tutti_plan_make_direct(const struct tutti_shape *shape, const struct tutti_
     /* In one step, ranks would overwrite what others have yet to read. */
     if (plan_can_relay(plan) && !plan->pulls)
         plan_relay(shape, plan_spared(shape, call), plan);
-    const uint64_t share = tutti_divide_up(plan->piece, plan->lanes);
-    plan->chunks = tutti_divide_up(share, DIRECT_ROUNDS * plan_slot(shape, plan));
-    plan->chunk = (uint32_t)tutti_round_up(tutti_divide_up(share, plan->chunks), TUTTI_CHUNK_UNIT);
+    tutti_plan_cut_direct(DIRECT_ROUNDS * plan_slot(shape, plan), plan);
 }
 
 struct tutti_spread tutti_plan_spread(const struct tutti_shape *shape, uint64_t bytes)

@@ -65,6 +65,8 @@ void tutti_plan_make(const struct tutti_shape *shape, const struct tutti_call *c
 /* The plan for the users' buffers, on the lanes of a staged one. Its last round only waits. */
 void tutti_plan_make_direct(const struct tutti_shape *shape, const struct tutti_call *call,
                             const struct tutti_plan *staged, struct tutti_plan *plan);
+/* Cuts its piece anew, into chunks of at most so many bytes. */
+void tutti_plan_cut_direct(uint64_t most, struct tutti_plan *plan);
 
 /* How a send is dealt to channels: each carries share bytes, and the last one the rest. */
 struct tutti_spread {

@@ -532,6 +532,9 @@ static void failure_add(void (*run)(int), int parameter, int ranks, unsigned tra
     if (run == case_stall || run == case_stall_init)
         snprintf(test.settings, sizeof(test.settings), "TUTTI_STALL_REPORT=1%s",
                  traits & FATAL ? " TUTTI_HOLD_TIMEOUT=1" : "");
+    /* Processes that take turns on a GPU would offer nothing. */
+    if (run == case_killed_lender)
+        snprintf(test.settings, sizeof(test.settings), "TUTTI_STREAM_WAITS=0");
     case_add(test, "%s/%s", traits & FATAL ? "fatal" : "failure", name);
 }
 

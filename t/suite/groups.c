@@ -99,6 +99,21 @@ static void case_small_calls(int unlike)
     batch_finish(batch);
 }
 
+/* More calls than one launch holds, of three shapes. Each rank misaligns others of them. */
+static void case_like_calls(int)
+{
+    struct batch *batch = batch_create();
+    for (int i = 0; i < 140; i++)
+        batch_add(batch, (struct op){.kind = i % 3,
+                                     .type = ncclBfloat16,
+                                     .count = i % 3 ? 64 : 600,
+                                     .send_shift = i == 30,
+                                     .recv_shift = i == 61,
+                                     .rank_shift = i == 134,
+                                     .joined = i > 0});
+    batch_finish(batch);
+}
+
 /* A call that takes the result of one before it must wait for that, among calls that need not. */
 static void case_repeated(int)
 {
@@ -260,6 +275,8 @@ void groups_register(void)
         "group/streams");
     case_add((struct test_case){.run = case_dependent, .traits = on_host}, "group/dependent");
     case_add((struct test_case){.run = case_repeated, .traits = NEEDS_ONE_HOST}, "group/repeated");
+    case_add((struct test_case){.run = case_like_calls, .traits = NEEDS_GPU | NEEDS_ONE_HOST},
+             "group/like-calls");
     case_add((struct test_case){.run = case_small_calls}, "group/small-calls");
     case_add(
         (struct test_case){.run = case_small_calls, .parameter = true, .traits = NEEDS_THREADS},

@@ -29,18 +29,26 @@ static struct batch *batch_of_one(enum memory memory)
 }
 
 /* From rank 0 to rank 1, and more than their slots hold. */
+static struct op large_message(void)
+{
+    const size_t count = (suite.backend->modelled ? 1 : 16) * COUNT + 1;
+    return (struct op){
+        .kind = MESSAGE, .type = ncclFloat32, .count = count, .peer = 1, .send_shift = 1};
+}
+
 static struct batch *batch_of_message(void)
 {
     struct batch *batch = batch_create();
-    const size_t count = (suite.backend->modelled ? 1 : 16) * COUNT + 1;
     FOR_MEMBERS (m)
         m->memory = MEMORY_PLAIN;
-    batch_add(
-        batch,
-        (struct op){
-            .kind = MESSAGE, .type = ncclFloat32, .count = count, .peer = 1, .send_shift = 1});
+    batch_add(batch, large_message());
     batch_load(batch);
     return batch;
+}
+
+static struct batch *batch_of_kind(enum kind kind)
+{
+    return kind == MESSAGE ? batch_of_message() : batch_of_one(MEMORY_PLAIN);
 }
 
 static void arena_register(const struct member *m, struct handles *handles)
@@ -93,10 +101,13 @@ static bool stores_much(const char *name, struct batch *batch, const struct grap
     return crew_any(counter(name) - before > COUNT / 16);
 }
 
-/* Staging stores only flags to peers, and a direct call its results. A message is only read. */
+/* Staging stores only flags to peers, and a direct call its results. Some buffers are only read. */
 static bool goes_direct(struct batch *batch, const struct graphs *graphs)
 {
-    return stores_much(batch->ops[0].kind == MESSAGE ? "peer_plain" : "peer_stores", batch, graphs);
+    const struct op *op = &batch->ops[0];
+    const bool reads = op->kind == MESSAGE || op->kind == REDUCE_SCATTER ||
+                       (op->kind == ALL_GATHER && op->count % 2);
+    return stores_much(reads ? "peer_plain" : "peer_stores", batch, graphs);
 }
 
 /* A real GPU has no counters, so it gets time instead. */
@@ -193,6 +204,28 @@ static void case_ragged(int rank_shift)
     }
 }
 
+/* Each rank's slice begins elsewhere in a vector, and is longer than the slots of all lanes. */
+static void case_odd_slices(int)
+{
+    for (int i = 0; i < 4; i++) {
+        struct batch *batch = batch_create();
+        FOR_MEMBERS (m)
+            m->memory = MEMORY_PLAIN;
+        batch_add(batch,
+                  (struct op){.kind = i ? REDUCE_SCATTER : ALL_GATHER,
+                              .type = ncclFloat32,
+                              .count = (suite.backend->modelled ? 2 : 16) * COUNT + 1 + 2 * i,
+                              .in_place = i == 2,
+                              .send_shift = i == 3,
+                              .recv_shift = i == 3 ? 2 : 0});
+        batch_load(batch);
+        struct handles handles = team_register();
+        await_direct(batch, NULL);
+        team_deregister(&handles);
+        batch_destroy(batch);
+    }
+}
+
 /* Two ranks have a message in the call's launch and the third has not, so their kernels differ. */
 static void case_unlike_launches(int)
 {
@@ -227,9 +260,9 @@ static void case_comes_and_goes(int memory)
 }
 
 /* The graph outlives its registrations, and their records then serve others. */
-static void case_graph(int)
+static void case_graph(int kind)
 {
-    struct batch *batch = batch_of_one(MEMORY_PLAIN);
+    struct batch *batch = batch_of_kind(kind);
     struct handles handles = team_register();
     const struct graphs graphs = graphs_capture(batch, 0, 1, false);
     await_direct(batch, &graphs);
@@ -248,7 +281,7 @@ static void case_churn(int captured)
 {
     struct batch *batch = batch_of_one(MEMORY_PLAIN);
     batch_add(batch, batch->ops[0]);
-    batch_add(batch, batch->ops[0]);
+    batch_add(batch, large_message());
     batch_load(batch);
     struct handles handles = team_register();
     for (uint64_t round = 0; round < 2 + 12 / suite.thinning; round++) {
@@ -299,11 +332,7 @@ static void case_freed(int memory)
 /* As PyTorch's watchdog does it. The peer comes later, and finds an offer that was withdrawn. */
 static void case_abort(int kind)
 {
-    if (kind == MESSAGE && suite.layout.processes > 1) {
-        skip("messages are offered only within a process");
-        return;
-    }
-    struct batch *batch = kind == MESSAGE ? batch_of_message() : batch_of_one(MEMORY_PLAIN);
+    struct batch *batch = batch_of_kind(kind);
     const long long resting = allocations_at_rest(batch);
     struct handles handles = team_register();
     await_direct(batch, NULL);
@@ -336,7 +365,7 @@ static void case_sender_killed(int)
     struct batch *batch = batch_of_message();
     struct member *m = crew.members;
     team_register();
-    sleep_ms(100);
+    await_direct(batch, NULL);
     batch->round++;
     batch_load(batch);
     if (m->rank == 0) {
@@ -348,12 +377,26 @@ static void case_sender_killed(int)
     }
     crew_await(1);
     sleep_ms(200);
-    const ncclResult_t result = outcome(batch, m);
-    if (result == ncclSuccess)
-        batch_check(batch);
-    else
-        expect_blame(result, ncclRemoteError, 0, "killed");
+    expect_blame(outcome(batch, m), ncclRemoteError, 0, "killed");
+    EXPECT(counter("faults") == 0);
     member_abort(m);
+    batch_destroy(batch);
+}
+
+/* The sender holds its offer back until the receiver has begun, which expects a few bytes. */
+static void case_message_mismatch(int)
+{
+    struct batch *batch = batch_of_message();
+    team_register();
+    await_direct(batch, NULL);
+    FOR_MEMBERS (m) {
+        if (m->rank == 1)
+            batch->ops[0].count = 1;
+        expect_blame(outcome(batch, m), ncclInvalidUsage, !m->rank, "ncclSend ncclRecv");
+        crew_signal();
+        crew_await(2);
+        member_abort(m);
+    }
     batch_destroy(batch);
 }
 
@@ -364,7 +407,7 @@ static void case_sender_killed(int)
 static void case_stalled_reader(int)
 {
     if (suite.layout.processes > 1) {
-        skip("messages are offered only within a process");
+        skip("an offer lies in wait for its receiver only within a process");
         return;
     }
     const size_t bytes = 2 * COUNT;
@@ -547,14 +590,18 @@ void registered_register(void)
         registered_add(case_freed, memory, 2, NEEDS_PROCESSES, "freed");
     }
     registered_add(case_graph, 0, 2, NEEDS_PROCESSES, "graph");
+    registered_add(case_graph, MESSAGE, 2, NEEDS_PROCESSES, "graph-message");
+    registered_add(case_message_mismatch, 0, 2, NEEDS_PROCESSES, "message-mismatch");
     registered_add(case_abort, MESSAGE, 2, NEEDS_THREADS, "abort-message");
     case_add((struct test_case){case_unlike_launches, 0, 3, NEEDS_GPU | NEEDS_ONE_HOST,
                                 "TUTTI_PROTOCOL=twostep", ""},
              "protocol/unlike-launches");
+    registered_add(case_odd_slices, 0, 3, 0, "odd-slices");
     registered_add(case_ragged, 0, 3, 0, "ragged");
     registered_add(case_ragged, 2, 3, 0, "ragged-unequally");
     case_add((struct test_case){case_sender_killed, 0, 2,
-                                NEEDS_GPU | NEEDS_ONE_HOST | NEEDS_PROCESSES | FATAL, "", ""},
+                                NEEDS_GPU | NEEDS_ONE_HOST | NEEDS_PROCESSES | FATAL,
+                                "TUTTI_STREAM_WAITS=0", ""},
              "fatal/registered-sender-killed");
     registered_add(case_churn, 0, 3, NEEDS_PROCESSES, "churn");
     registered_add(case_churn, -1, 2, NEEDS_PROCESSES, "churn-in-graphs");

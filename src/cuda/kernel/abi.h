@@ -135,6 +135,11 @@ struct tutti_gpu_schedule {
     uint32_t resumed; /* rounds that earlier launches have run, each of which ended in a signal */
 };
 
+/* Three that stage, a direct one, and a copy that may follow that. */
+enum {
+    TUTTI_STAGED_STEPS = 5
+};
+
 struct tutti_gpu_staged {
     struct tutti_gpu_call call;
     uint64_t piece;
@@ -144,7 +149,7 @@ struct tutti_gpu_staged {
     uint16_t tidy;   /* every vector is whole and aligned */
     uint32_t offers; /* 0, or peers may use these buffers: one more than their skew */
     struct tutti_gpu_schedule schedules[2]; /* staged, and direct */
-    struct tutti_gpu_step steps[4];
+    struct tutti_gpu_step steps[TUTTI_STAGED_STEPS];
 
     /*
      * Buffers that peers have mapped have a record in pinned memory, with a cell for each rank:
@@ -156,23 +161,34 @@ struct tutti_gpu_staged {
     uint32_t serials[2];
 };
 
+/* How a message gets to its receiver. Only a send knows of the last three. */
+enum tutti_gpu_route {
+    TUTTI_ROUTE_STAGED,
+    TUTTI_ROUTE_NOTED,
+    TUTTI_ROUTE_OFFERED,
+    TUTTI_ROUTE_LENT,  /* offered to another process, once that has begun to receive */
+    TUTTI_ROUTE_CITED, /* the same, if the kernel then finds an offer in the docket */
+};
+
 /* Channel c of a chain runs on team (first + c) modulo the launch's teams. */
 struct tutti_gpu_transfer {
     const char *input;
     union {
         char *output;
-        uint64_t offer; /* a send's input, as its receiver addresses it; or 0 */
+        uint64_t offer;         /* a send's input, as its receiver addresses it */
+        const uint64_t *record; /* with the serial, as in tutti_gpu_staged */
     };
     uint64_t bytes;
     uint64_t share;
-    uint32_t first;
+    uint32_t serial;
+    uint16_t first;
     uint16_t width;    /* channels of the chain's widest transfer */
     uint16_t channels; /* of this one */
     int16_t peer;
     uint8_t kind;
     uint8_t last; /* of its chain */
     uint8_t guise;
-    uint8_t noted;
+    uint8_t route;
 };
 
 /* Parameters, by kernel. */
@@ -196,22 +212,34 @@ enum {
                         sizeof(struct tutti_gpu_channels) - sizeof(struct tutti_gpu_digest),
     TUTTI_BATCH_TRANSFERS = TUTTI_BATCH_BYTES / sizeof(struct tutti_gpu_transfer),
     TUTTI_BATCH_STAGED = TUTTI_BATCH_BYTES / sizeof(struct tutti_gpu_staged),
-    TUTTI_CONVOY_CALLS = 34,
+    TUTTI_CONVOY_CALLS = 128,
 };
 
-/* Follows a batch's calls if they can run side by side (convoy.cuh). */
+static_assert(TUTTI_BATCH_TRANSFERS <= (int)TUTTI_TEAM, "a thread looks up each transfer");
+
+struct tutti_gpu_buffers {
+    const char *input;
+    char *output;
+};
+
+/*
+ * The items of a batch whose calls can run side by side (convoy.cuh). Followed by the buffers of
+ * each call, and then by the patterns: a tutti_gpu_flagged for all the calls that have its mark.
+ */
 struct tutti_gpu_convoy {
     uint64_t hash; /* of their marks */
     uint16_t calls;
     uint16_t lanes;
     uint16_t ends[TUTTI_CONVOY_CALLS]; /* the lanes of each call and of those before it */
+    uint8_t patterns[TUTTI_CONVOY_CALLS];
 };
 
 struct tutti_gpu_batch {
     struct tutti_gpu_view view;
     uint32_t collective_bytes;
     uint32_t docket_offset; /* in the state; 0 if no call needs it */
-    uint64_t is_convoy;
+    uint32_t transfers;
+    uint32_t is_convoy;
     struct tutti_gpu_channels channels;
     struct tutti_gpu_digest digest;
     uint64_t items[TUTTI_BATCH_BYTES / 8]; /* the collectives, then the transfers */

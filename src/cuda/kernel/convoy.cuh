@@ -87,10 +87,11 @@ DEV_INLINE bool convoy_obey(const lane &self)
 struct agenda {
     const tutti_gpu_batch &batch;
     bool side_by_side = false;
-    unsigned at = 0;   /* the present call, among the items */
-    unsigned next = 0; /* where to look on: among the items, or among a convoy's calls */
-    unsigned place;    /* among the lanes of all a convoy's calls */
-    unsigned part;     /* which of the present call's lanes this one is */
+    unsigned at = 0;      /* the present call, among the items */
+    unsigned buffers = 0; /* and its buffers */
+    unsigned next = 0;    /* where to look on: among the items, or among a convoy's calls */
+    unsigned place;       /* among the lanes of all a convoy's calls */
+    unsigned part;        /* which of the present call's lanes this one is */
 
     DEV_INLINE agenda(const lane &self, const tutti_gpu_batch &of)
         : batch(of), place(self.index - 1), part(self.index)
@@ -104,46 +105,78 @@ struct agenda {
 
     DEV_INLINE const tutti_gpu_convoy &offered() const
     {
-        return item<tutti_gpu_convoy>(batch.collective_bytes);
+        return item<tutti_gpu_convoy>(0);
+    }
+
+    DEV_INLINE void select(unsigned call)
+    {
+        buffers = sizeof(tutti_gpu_convoy) + call * sizeof(tutti_gpu_buffers);
+        at = sizeof(tutti_gpu_convoy) + offered().calls * sizeof(tutti_gpu_buffers) +
+             offered().patterns[call] * sizeof(tutti_gpu_flagged);
     }
 
     /* A barrier must follow. */
     DEV_INLINE void negotiate(lane &self)
     {
+        select(0);
         side_by_side = self.index ? convoy_obey(self)
-                                  : convoy_decide(self, item<tutti_gpu_call>(0), offered().hash);
+                                  : convoy_decide(self, item<tutti_gpu_call>(at), offered().hash);
         if (side_by_side && self.index == 0)
             self.calls += offered().calls;
-        if (side_by_side && place >= offered().lanes)
-            next = offered().calls;
+        if (place >= offered().lanes)
+            place = UINT16_MAX;
     }
 
-    DEV_INLINE bool advance_in_convoy()
+    DEV_INLINE bool advance_side_by_side()
     {
         const tutti_gpu_convoy &convoy = offered();
-        while (next < convoy.calls && convoy.ends[next] <= place)
-            next++;
-        if (next == convoy.calls)
+        if (place >= convoy.ends[convoy.calls - 1])
             return false;
-        part = place - (next ? convoy.ends[next - 1] : 0);
+        unsigned call = 0;
+        DEV_LOOP
+        for (unsigned step = TUTTI_CONVOY_CALLS / 2; step; step /= 2)
+            call += call + step < convoy.calls && convoy.ends[call + step - 1] <= place ? step : 0;
+        select(call);
+        part = place - (call ? convoy.ends[call - 1] : 0);
         place += convoy.lanes;
-        at = next * sizeof(tutti_gpu_flagged);
         return true;
+    }
+
+    /* Goes on to the next call in turn, whichever lanes it has. */
+    DEV_INLINE bool step()
+    {
+        if (next >= (batch.is_convoy ? offered().calls : batch.collective_bytes))
+            return false;
+        if (batch.is_convoy) {
+            select(next++);
+            return true;
+        }
+        at = next;
+        buffers = at + offsetof(tutti_gpu_call, input);
+        next += item<tutti_gpu_call>(at).size;
+        return true;
+    }
+
+    /* Whether a peer's block that has begun the present call can end all of the launch's. */
+    DEV_INLINE bool admits() const
+    {
+        return side_by_side || (next == batch.collective_bytes && !batch.transfers);
     }
 
     /* Says whether there is another call. */
     DEV_INLINE bool advance()
     {
         if (side_by_side)
-            return advance_in_convoy();
-        while (next < batch.collective_bytes) {
-            at = next;
-            next += item<tutti_gpu_call>(at).size;
+            return advance_side_by_side();
+        while (step()) {
             if (part < item<tutti_gpu_call>(at).lanes)
                 return true;
         }
         return false;
     }
 };
+
+static_assert(offsetof(tutti_gpu_call, output) - offsetof(tutti_gpu_call, input) ==
+              offsetof(tutti_gpu_buffers, output));
 
 #endif

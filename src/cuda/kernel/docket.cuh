@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
  * Finds where peers have mapped the registered buffers of a captured launch. The host may change
- * that at any moment, and a rank's lanes must all make the same offer. So the first lane reads the
- * host's records once, and leaves the answers in the docket.
+ * that at any moment, and a rank's lanes must all make the same offer. Reads of the host's memory
+ * also wait for one another. So the first lane reads the records once, and leaves the answers in
+ * the docket.
  */
 #ifndef TUTTI_CUDA_KERNEL_DOCKET_CUH
 #define TUTTI_CUDA_KERNEL_DOCKET_CUH
@@ -31,6 +32,13 @@ DEV_INLINE void docket_enter(const tutti_gpu_staged &op, int ranks, int thread)
     }
     if (dev_team_sync<TUTTI_TEAM>(missing) && thread == 0)
         dev_poke(op.found, TUTTI_NO_OFFER);
+}
+
+DEV_INLINE void docket_enter_send(const tutti_gpu_transfer &send, uint64_t *found)
+{
+    const dev_vector cell =
+        dev_peek_pair_if(true, reinterpret_cast<const dev_vector *>(send.record) + send.peer);
+    dev_poke(found, cell_has(cell, send.serial) ? (uint64_t)send.input + cell_payload(cell) : 0);
 }
 
 DEV_INLINE tutti_gpu_docket *docket_of(const tutti_gpu_batch &args)
@@ -64,11 +72,16 @@ DEV_INLINE void docket_open(const lane &self, const tutti_gpu_batch &args)
         if (op->call.size >= sizeof(*op) && op->found)
             docket_enter(*op, args.view.ranks, self.thread);
     }
+    const auto *transfer =
+        reinterpret_cast<const tutti_gpu_transfer *>(items + args.collective_bytes) + self.thread;
+    if ((unsigned)self.thread < args.transfers && transfer->route == TUTTI_ROUTE_CITED)
+        docket_enter_send(*transfer, docket->sends + self.thread);
+    dev_team_sync<TUTTI_TEAM>(false);
     if (self.thread == 0)
         dev_release(&docket->turn, turn);
 }
 
-/* Follows a barrier. The turn ends with the last lane's collectives, and so with the peers'. */
+/* Follows a barrier. The turn ends with the last lane's calls, and so with the peers'. */
 DEV_INLINE void docket_close(const lane &self, const tutti_gpu_batch &args)
 {
     tutti_gpu_docket *docket = docket_of(args);

@@ -162,6 +162,7 @@ template <int width, int rows, typename form> struct flagged {
     lane &self;
     const tutti_gpu_view &view;
     const tutti_gpu_flagged &op;
+    const tutti_gpu_buffers buffers;
     const bool tidy;
     const int start;      /* of this lane's chunk, in every piece */
     const int end;        /* of the chunk's bytes */
@@ -173,8 +174,8 @@ template <int width, int rows, typename form> struct flagged {
     dev_vector blank = {}; /* a cell of this call that changes no fold */
 
     /* It needs none of the lane's counts, and its loads travel with theirs. */
-    DEV_INLINE flagged(lane &in, const tutti_gpu_flagged &of, unsigned part)
-        : self(in), view(in.view), op(of), tidy(part < of.tidy_lanes),
+    DEV_INLINE flagged(lane &in, const tutti_gpu_flagged &of, tutti_gpu_buffers on, unsigned part)
+        : self(in), view(in.view), op(of), buffers(on), tidy(part < of.tidy_lanes),
           start((int)(part * of.call.chunk)),
           end(of.piece - start < (int)of.call.chunk ? of.piece - start : (int)of.call.chunk),
           at(8 * in.thread)
@@ -245,12 +246,12 @@ template <int width, int rows, typename form> struct flagged {
     DEV_INLINE void load()
     {
         if (form::course(op) != TUTTI_SPREAD) {
-            words_load(op.call.input, held, tidy, relays(),
+            words_load(buffers.input, held, tidy, relays(),
                        [&](int row) { return places(op.loads, row, op.piece, op.input_bytes); });
             return;
         }
         words<1> own[rows];
-        words_load(op.call.input, own, tidy, false,
+        words_load(buffers.input, own, tidy, false,
                    [&](int row) { return places(op.loads, row, 0, op.piece); });
         DEV_UNROLL
         for (int row = 0; row < rows; row++)
@@ -261,7 +262,7 @@ template <int width, int rows, typename form> struct flagged {
     {
         const unsigned ranks = self.alive ? op.stores : 0;
         if (relays() || !form::folds(op)) {
-            words_store(op.call.output, held, tidy, relays(),
+            words_store(buffers.output, held, tidy, relays(),
                         [&](int row) { return places(ranks, row, op.piece, op.output_bytes); });
             return;
         }
@@ -269,7 +270,7 @@ template <int width, int rows, typename form> struct flagged {
         DEV_UNROLL
         for (int row = 0; row < rows; row++)
             results[row].of[0] = held[row].of[0];
-        words_store(op.call.output, results, tidy, false,
+        words_store(buffers.output, results, tidy, false,
                     [&](int row) { return places(ranks, row, 0, op.piece); });
     }
 
@@ -347,14 +348,14 @@ template <int width, int rows, typename form> struct flagged {
     }
 
     /* Carries the words in flight from the input to the output. */
-    DEV_INLINE void carry(bool is_last)
+    DEV_INLINE void carry(bool admits)
     {
         send(op.pushes, 0);
         if (scales() && at < row_bytes)
             learn_scales();
         receive(op.collects, 0);
         /* Every peer's block is on its GPU by now, so the next kernel cannot take its place. */
-        if (is_last && partners(op.collects, 0, 0) == op.peers)
+        if (admits && partners(op.collects, 0, 0) == op.peers)
             dev_admit_next();
         if (form::folds(op))
             fold();
@@ -377,13 +378,14 @@ template <int width, int rows, typename form> struct flagged {
             header_publish<true>(self, op.call);
     }
 
-    /* Ends with a barrier. is_last says that nothing follows it in the launch. */
-    DEV_INLINE void run(bool is_last)
+    /* Ends with a barrier. admits says that a peer whose block has begun it needs no other launch
+     * to end this one. */
+    DEV_INLINE void run(bool admits)
     {
         begin();
         DEV_LOOP
         for (;; load()) {
-            carry(is_last);
+            carry(admits);
             at += rows * row_bytes;
             shift += rows * row_cells * sizeof(dev_vector);
             if (form::is_brief || at >= end)

@@ -19,7 +19,8 @@ DEV_INLINE void run_single(const tutti_gpu_single &args)
         return;
     const lane::legacy left = self.fetch();
     const tally sums(self, args.digest);
-    flagged<width, rows, form> call(self, args.op, self.index);
+    flagged<width, rows, form> call(self, args.op, {args.op.call.input, args.op.call.output},
+                                    self.index);
     self.resume(left);
     call.run(true);
     self.leave();
@@ -50,7 +51,7 @@ template <int width> DEV_INLINE void run_messages(const tutti_gpu_messages &args
     lane self(args.view, 0);
     if (self.index >= args.channels.positions)
         return;
-    chain mine(self, args.channels, args.transfers);
+    chain mine(self, args.channels, args.transfers, nullptr);
     const lane::legacy left = self.fetch();
     const tally sums(self, args.digest);
     mine.resume();
@@ -67,9 +68,12 @@ template <int width> DEV_INLINE void run_collectives(lane &self, agenda &calls, 
     while (self.alive && calls.advance()) {
         const auto &small = calls.item<tutti_gpu_flagged>(calls.at);
         if (small.call.size == sizeof(small))
-            flagged<width, 1, flagged_any_form>(self, small, calls.part).run(false);
+            flagged<width, 1, flagged_any_form>(
+                self, small, calls.item<tutti_gpu_buffers>(calls.buffers), calls.part)
+                .run(calls.admits());
         else
-            staged<width>{self, self.view, calls.item<tutti_gpu_staged>(calls.at)}.run(signals);
+            staged<width>{self, self.view, calls.item<tutti_gpu_staged>(calls.at), calls.admits()}
+                .run(signals);
     }
 }
 
@@ -91,13 +95,14 @@ template <int width> DEV_INLINE void run_batch(const tutti_gpu_batch &args)
     self.sync();
     sums.add(self, number);
     run_collectives<width>(self, calls, signals);
-    if (__builtin_expect(args.docket_offset != 0, 0))
-        docket_close(self, args);
     if (args.channels.positions) {
-        chain mine(self, args.channels, &calls.item<tutti_gpu_transfer>(args.collective_bytes));
+        chain mine(self, args.channels, &calls.item<tutti_gpu_transfer>(args.collective_bytes),
+                   docket_of(args)->sends);
         mine.resume();
         transfers_run<width>(self, mine);
     }
+    if (__builtin_expect(args.docket_offset != 0, 0))
+        docket_close(self, args);
     if (self.thread == 0)
         dev_poke(&self.counts()->signals, signals);
     self.leave();

@@ -11,8 +11,9 @@
 static constexpr int TUTTI_WARP = 32;
 
 enum {
-    TUTTI_TEAM = 128, /* threads that run a lane */
-    TUTTI_TEAMS = 4,  /* in a block, at most */
+    TUTTI_TEAM = 128,    /* threads that run a lane */
+    TUTTI_TEAMS = 4,     /* in a block, at most */
+    TUTTI_L2_LINE = 128, /* bytes; a warp does well to store whole ones */
     TUTTI_FLAGGED_RANKS = 8,
     TUTTI_NOTE_INBOX = 2 * TUTTI_NOTE_BYTES,
     TUTTI_GPU_RANKS = 500, /* one team's tables fill a block's shared memory */
@@ -42,7 +43,8 @@ struct tutti_gpu_channel_line {
     uint64_t credit;      /* slots of ours that the peer has read */
     uint64_t withdrawn;   /* the peer has given up, and what it offered is not to be read */
     uint64_t reading;     /* it is at work on what we offered */
-    uint64_t unused[5];
+    uint64_t awaited;     /* one more than the slots before the last message that it waited for */
+    uint64_t unused[4];
 };
 
 enum tutti_gpu_verdict {
@@ -101,6 +103,7 @@ struct tutti_gpu_docket {
     uint64_t turn;    /* the same, once the answers are there */
     uint64_t through; /* teams */
     uint64_t unused;
+    uint64_t sends[TUTTI_TEAM]; /* for each transfer that is cited: its offer, or 0 */
 };
 
 /*

@@ -7,11 +7,11 @@
 #define TUTTI_CUDA_KERNEL_MOVE_CUH
 
 #include "cuda/kernel/fold.cuh"
+#include "cuda/kernel/ragged.cuh"
 #include "cuda/kernel/word.cuh"
 
 enum {
-    MOVE_ROW = 16 * TUTTI_TEAM,      /* bytes, with one vector a thread */
-    MOVE_TILE = 8 * 16 * TUTTI_WARP, /* bytes that one warp realigns at a time */
+    MOVE_ROW = 16 * TUTTI_TEAM /* bytes, with one vector a thread */
 };
 
 /* Vectors. More ranks bring more lanes into play, and then a shorter flight's code pays. */
@@ -20,78 +20,6 @@ template <int width> constexpr int move_flight = width == 2 ? 16 : 8;
 DEV_INLINE unsigned move_thread()
 {
     return dev_thread() % TUTTI_TEAM;
-}
-
-/* The sixteen bytes that start skew bytes into a pair of vectors. */
-DEV_INLINE dev_vector move_realign(dev_vector first, dev_vector second, unsigned skew)
-{
-    const uint64_t a = skew < 8 ? first.low : first.high;
-    const uint64_t b = skew < 8 ? first.high : second.low;
-    const uint64_t c = skew < 8 ? second.low : second.high;
-    const unsigned shift = 8 * (skew % 8);
-    return {a >> shift | b << 1 << (63 - shift), b >> shift | c << 1 << (63 - shift)};
-}
-
-/* One warp copies one tile of a move's middle: whole vectors at both ends, and none outside. */
-DEV_INLINE void move_copy_tile(const char *from, char *to, unsigned bytes)
-{
-    const unsigned skew = (uint64_t)from % 16;
-    const unsigned first = 16 * (dev_thread() % TUTTI_WARP);
-    const uint64_t policy = dev_policy(false);
-    dev_vector low[8];
-    dev_vector high[8];
-    DEV_UNROLL
-    for (unsigned i = 0; i < 8; i++) {
-        const unsigned row = i * 16 * TUTTI_WARP;
-        low[i] = dev_load_vector_if(first + row < bytes, from - skew + first + row, policy);
-        high[i] =
-            dev_load_vector_if(first + row < bytes && skew, from - skew + first + row + 16, policy);
-    }
-    DEV_UNROLL
-    for (unsigned i = 0; i < 8; i++) {
-        const unsigned row = i * 16 * TUTTI_WARP;
-        dev_store_vector_if(first + row < bytes, to + first + row,
-                            move_realign(low[i], high[i], skew), policy);
-    }
-}
-
-/* A move's middle starts where its destination is aligned, and stays clear of the source's ends. */
-struct move_parts {
-    unsigned head;
-    unsigned middle;
-
-    DEV_INLINE explicit move_parts(const tutti_gpu_move &move)
-    {
-        const unsigned margin = (uint64_t)(move.from - move.to) % 16 ? 16 : 0;
-        head = tutti_min(move.bytes, (0 - (uint64_t)move.to) % 16 + margin);
-        middle = tutti_round_down(tutti_excess(move.bytes - head, margin), 16);
-    }
-};
-
-static DEV_OUTLINE void move_copy_ragged(const tutti_gpu_move *table, int count)
-{
-    const unsigned warps = TUTTI_TEAM / TUTTI_WARP;
-    const unsigned thread = dev_thread() % TUTTI_WARP;
-    unsigned turn = move_thread() / TUTTI_WARP;
-    DEV_LOOP
-    for (int i = 0; i < count; i++, turn += warps - 1) {
-        const tutti_gpu_move move = table[i];
-        const move_parts parts(move);
-        /* Head and tail are each under 32 bytes. Their loads are in flight beside the tiles'. */
-        const unsigned tail = parts.head + parts.middle + thread;
-        const bool heads = turn % warps == 0 && thread < parts.head;
-        const bool tails = turn % warps == 0 && tail < move.bytes;
-        const uint8_t head_byte = heads ? dev_load<uint8_t>(move.from + thread) : 0;
-        const uint8_t tail_byte = tails ? dev_load<uint8_t>(move.from + tail) : 0;
-        DEV_LOOP
-        for (unsigned at = turn % warps * MOVE_TILE; at < parts.middle; at += warps * MOVE_TILE)
-            move_copy_tile(move.from + parts.head + at, move.to + parts.head + at,
-                           parts.middle - at);
-        if (heads)
-            dev_store<uint8_t>(move.to + thread, head_byte);
-        if (tails)
-            dev_store<uint8_t>(move.to + tail, tail_byte);
-    }
 }
 
 /* Folds more than eight operands, eight at a time. Whole subtrees wait in a stack, by height. */
@@ -194,6 +122,13 @@ struct mover {
     int begin = 0; /* of what the others take */
     int end = 0;
 
+    /* This thread's place in the first row, which is turned so that warps store whole lines. */
+    DEV_INLINE int first() const
+    {
+        const unsigned lead = ((unsigned)(uint64_t)table[0].to + begin) % TUTTI_L2_LINE;
+        return begin + (int)((16 * move_thread() - lead) % MOVE_ROW);
+    }
+
     /* So many moves side by side, so that short ones still fill the flight. */
     template <int count, int flight>
     DEV_INLINE void copy_group(const tutti_gpu_move *moves, uint64_t kept) const
@@ -211,7 +146,7 @@ struct mover {
             ragged |= (unsigned)(uint64_t)sources[i] | (unsigned)(uint64_t)moves[i].to | bytes[i];
         }
         if (__builtin_expect(ragged % 16 != 0, 0))
-            return move_copy_ragged(moves, count);
+            return ragged_copy(moves, count);
         DEV_LOOP
         for (int at = 16 * (int)move_thread(); at < longest; at += rows * MOVE_ROW) {
             dev_vector vectors[flight];
@@ -270,7 +205,7 @@ struct mover {
     template <int rows> DEV_INLINE void fan_out_rows(int writes) const
     {
         DEV_LOOP
-        for (int at = begin + 16 * (int)move_thread(); at < end; at += rows * MOVE_ROW) {
+        for (int at = first(); at < end; at += rows * MOVE_ROW) {
             const char *from = table[0].from + (unsigned)at;
             dev_vector vectors[rows];
             DEV_UNROLL
@@ -349,7 +284,7 @@ struct mover {
     {
         constexpr int count = move_flight<width> / 8;
         DEV_LOOP
-        for (int at = begin + 16 * (int)move_thread(); at < end;) {
+        for (int at = first(); at < end;) {
             fold_registers<width, 2> halves[count];
             fold_load(halves, how.operands, at, end - at);
             /* A loop, so that the arithmetic is compiled once for both halves. */
@@ -364,7 +299,7 @@ struct mover {
     DEV_INLINE void fold_wide(const folding &how, int writes) const
     {
         DEV_LOOP
-        for (int at = begin + 16 * (int)move_thread(); at < end; at += MOVE_ROW)
+        for (int at = first(); at < end; at += MOVE_ROW)
             move_fold_part(table, writes, how, at, 16);
     }
 };

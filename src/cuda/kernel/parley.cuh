@@ -17,16 +17,14 @@ static DEV_OUTLINE bool word_linger(const tutti_gpu_view *view, const tutti_gpu_
     return true;
 }
 
-/* Acquires a word that a peer raises, and returns it. */
-DEV_INLINE uint64_t word_await(lane &self, const tutti_gpu_call &op, int peer, const uint64_t *word,
-                               uint64_t least)
+/* Acquires a word that a peer raises. */
+DEV_INLINE void word_await(lane &self, const tutti_gpu_call &op, int peer, const uint64_t *word,
+                           uint64_t least)
 {
-    uint64_t value = 0;
-    for (patience waiting; self.alive && (value = dev_acquire(word)) < least;) {
+    for (patience waiting; self.alive && dev_acquire(word) < least;) {
         if (waiting.is_due())
             self.alive = word_linger(&self.view, &op, self.calls, peer, word, least);
     }
-    return value;
 }
 
 /* Among few ranks, the lane keeps the offer of rank ^ i in place i. */

@@ -183,9 +183,12 @@ template <int width, int index> struct plain_step {
 
     template <int rows, typename work> DEV_INLINE void sweep(work pass) const
     {
+        /* As mover::first(). */
+        const unsigned thread =
+            is_direct ? (unsigned)(self.thread - args.head.lead) % TUTTI_TEAM : self.thread;
         DEV_LOOP
-        for (unsigned first = dev_pin_half(self.thread);
-             first < args.head.schedules[is_direct].chunk; first += rows * TUTTI_TEAM)
+        for (unsigned first = dev_pin_half(thread); first < args.head.schedules[is_direct].chunk;
+             first += rows * TUTTI_TEAM)
             pass(first);
     }
 

@@ -14,6 +14,7 @@ template <int width> struct staged {
     lane &self;
     const tutti_gpu_view &view;
     const tutti_gpu_staged &op;
+    const bool admits; /* as for a flagged call */
 
     /* This rank's input and output, as a peer addresses them. */
     DEV_INLINE dev_vector buffers_for(int peer) const
@@ -101,6 +102,8 @@ template <int width> struct staged {
             checked |= signalled;
             if (!self.sync() || round >= schedule.chunks + schedule.stages - 1)
                 return;
+            if (admits && checked && round + 1 >= schedule.chunks)
+                dev_admit_next();
             execute(schedule, round);
             self.sync();
             signalled = round - schedule.quiet < schedule.signals;

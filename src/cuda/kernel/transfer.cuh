@@ -58,6 +58,7 @@ struct chain {
     const tutti_gpu_view &view;
     const tutti_gpu_channels &channels;
     const tutti_gpu_transfer *const transfers;
+    const uint64_t *const cited; /* see tutti_gpu_docket.sends */
     bool busy = false;
     unsigned index = 0; /* of the present transfer */
     unsigned channel = 0;
@@ -71,8 +72,9 @@ struct chain {
     patience waiting;
 
     /* It needs nothing that earlier launches have left. */
-    DEV_INLINE chain(lane &in, const tutti_gpu_channels &of, const tutti_gpu_transfer *all)
-        : self(in), view(in.view), channels(of), transfers(all)
+    DEV_INLINE chain(lane &in, const tutti_gpu_channels &of, const tutti_gpu_transfer *all,
+                     const uint64_t *found)
+        : self(in), view(in.view), channels(of), transfers(all), cited(found)
     {
         const unsigned place = self.index + self.thread * lane::teams();
         if (place >= channels.positions)
@@ -214,12 +216,17 @@ struct chain {
             read_credit();
         if (slots - credit >= most)
             return false;
-        if (__builtin_expect(offer || !transfer().offer, 1))
+        if (__builtin_expect(offer || done || transfer().route < TUTTI_ROUTE_OFFERED, 1))
             return true;
-        offer = transfer().offer;
+        /* A process may take its memory with it, so no offer lies in wait for a late receiver. */
+        if (transfer().route != TUTTI_ROUTE_OFFERED && dev_peek(&theirs()->awaited) <= slots)
+            return false;
+        offer = cited && transfer().route == TUTTI_ROUTE_CITED ? dev_peek(cited + index)
+                                                               : transfer().offer;
         /* What earlier kernels wrote is where the receiver reads it. */
-        post(offer + channel * transfer().share, false);
-        return false;
+        if (offer)
+            post(offer + channel * transfer().share, false);
+        return !offer;
     }
 
     /* Looked at before each piece of an offer, and after the last. */
@@ -261,6 +268,8 @@ struct chain {
     {
         if (kind == TUTTI_SELF || (kind == TUTTI_SEND ? can_send() : can_receive()))
             return true;
+        if (kind == TUTTI_RECV && self.alive && !waiting.polls && !done)
+            dev_poke(&ours()->awaited, slots + 1);
         if (self.alive)
             pause();
         return false;
@@ -269,7 +278,7 @@ struct chain {
     DEV_INLINE tutti_gpu_move begin()
     {
         const uint64_t at = channel * transfer().share + done;
-        const bool noted = transfer().noted;
+        const bool noted = transfer().route == TUTTI_ROUTE_NOTED;
         const bool staged = kind != TUTTI_SELF && !offer;
         const auto bytes = (uint32_t)tutti_min(left(), staged ? channels.slot : TUTTI_MIB);
         char *between = offer ? reinterpret_cast<char *>(offer + done) : room(noted);
