@@ -39,13 +39,13 @@ bool tutti_citations_make(const struct tutti_gpu *gpu, const struct tutti_call *
     pthread_mutex_lock(&loans->lock);
     const bool lent =
         citations_find(loans, call->input, tutti_call_input_bytes(call, rank, ranks),
-                       &op->records[0], &op->serials[0]) &&
+                       &op->citation.records[0], &op->citation.serials[0]) &&
         citations_find(loans, call->output, tutti_call_output_bytes(call, rank, ranks),
-                       &op->records[1], &op->serials[1]);
+                       &op->citation.records[1], &op->citation.serials[1]);
     pthread_mutex_unlock(&loans->lock);
     if (lent)
-        op->found = (uint64_t *)((char *)gpu->view.state + gpu->docket_offset +
-                                 sizeof(struct tutti_gpu_docket));
+        op->citation.found = (uint64_t *)((char *)gpu->view.state + gpu->view.docket_offset +
+                                          sizeof(struct tutti_gpu_docket));
     return lent;
 }
 
@@ -79,8 +79,8 @@ bool tutti_citations_look_up(const struct tutti_gpu *gpu, const struct tutti_gpu
     /* Pairs with the fence in tutti_loans_outlast(): it sees this launch, or we its change. */
     tutti_fence();
     for (int i = 0; i < 2 * gpu->view.ranks; i++)
-        mapped &= citations_read(op->records[i % 2], op->serials[i % 2], i / 2, buffers[i % 2],
-                                 &offers[i]);
+        mapped &= citations_read(op->citation.records[i % 2], op->citation.serials[i % 2], i / 2,
+                                 buffers[i % 2], &offers[i]);
     return mapped;
 }
 

@@ -13,15 +13,15 @@ static void launch_add_staged(struct launcher *launcher, const struct tutti_call
     const struct tutti_gpu *gpu = launcher->gpu;
     const size_t words = 2 * (size_t)gpu->view.ranks;
     tutti_stages_encode(gpu, call, plan, op);
-    if (!op->found)
+    if (!op->citation.found)
         return;
     if (launcher->turn.captured || launcher->used + words * sizeof(uint64_t) > TUTTI_BATCH_BYTES) {
         /* Each call has a row, by its place. */
-        op->found += (launcher->used / sizeof(*op) - 1) * words;
-        launcher->pending.docket_offset = gpu->docket_offset;
+        op->citation.found += (launcher->used / sizeof(*op) - 1) * words;
+        launcher->pending.cites = true;
         return;
     }
-    op->found = NULL;
+    op->citation.found = NULL;
     if (!tutti_citations_look_up(gpu, op, (uint64_t *)(op + 1)))
         op->offers = 0;
     op->call.size += (uint32_t)(words * sizeof(uint64_t));

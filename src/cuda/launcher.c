@@ -41,8 +41,7 @@ void tutti_launcher_reset(struct launcher *launcher)
     launcher->used = 0;
     launcher->pending.collective_bytes = 0;
     launcher->pending.digest.tally = NULL;
-    launcher->pending.docket_offset = 0;
-    launcher->pending.transfers = 0;
+    launcher->pending.cites = false;
     launcher->pending.is_convoy = false;
     launcher->pending.channels = launcher->gpu->channels;
 }
@@ -88,8 +87,7 @@ int tutti_launcher_fire(struct launcher *launcher)
     if (first == used &&
         tutti_plain_make(launcher->gpu, (struct tutti_gpu_staged *)pending->items, &plain))
         return launcher_plain(launcher, &plain);
-    if (!pending->collective_bytes && !pending->docket_offset &&
-        used <= sizeof((struct tutti_gpu_messages){}.transfers))
+    if (!pending->collective_bytes && used <= sizeof((struct tutti_gpu_messages){}.transfers))
         return launcher_messages(launcher);
     return tutti_launch_lanes(launcher->gpu, &launcher->turn, TUTTI_KERNEL_BATCH, launcher->lanes,
                               &pending->view);

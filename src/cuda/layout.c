@@ -159,12 +159,12 @@ size_t tutti_layout_make(struct tutti_gpu *gpu, const struct gpu_card *cards)
     view->block_stride = shape->lanes / gpu->blocks * view->lane_stride;
 
     const uint32_t lines = shape->lanes * view->lane_stride;
-    gpu->docket_offset =
+    view->docket_offset =
         (uint32_t)(sizeof(struct tutti_gpu_state) + shape->lanes * sizeof(struct tutti_gpu_counts));
     const uint32_t notes =
         (uint32_t)tutti_round_up(lines + channels * sizeof(struct tutti_gpu_channel_line), 4096);
     gpu->channels = (struct tutti_gpu_channels){
-        .counts_offset = (uint32_t)(gpu->docket_offset + sizeof(struct tutti_gpu_docket) +
+        .counts_offset = (uint32_t)(view->docket_offset + sizeof(struct tutti_gpu_docket) +
                                     2 * sizeof(uint64_t) * TUTTI_BATCH_STAGED * ranks),
         .lines_offset = lines,
         .notes_offset = notes,

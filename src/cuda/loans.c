@@ -196,7 +196,7 @@ static int loans_await_count(struct gpu_loans *loans, CUstream stream, size_t of
 int tutti_loans_outlast(struct gpu_loans *loans)
 {
     struct tutti_gpu *gpu = loans->gpu;
-    const size_t begun = gpu->docket_offset + offsetof(struct tutti_gpu_docket, begun);
+    const size_t begun = gpu->view.docket_offset + offsetof(struct tutti_gpu_docket, begun);
     CUstream stream = NULL;
     uint64_t turn = 0;
     if (!gpu->shape.mapped || gpu->peer_devices)

@@ -21,7 +21,7 @@ struct gpu_loan {
     CUdeviceptr base;
     size_t bytes;
     unsigned long long allocations[2]; /* the driver's ids, at the first and the last byte */
-    uint64_t *record;                  /* see tutti_gpu_staged.records */
+    uint64_t *record;                  /* see tutti_gpu_citation */
     bool shown;                        /* to some peer */
     LIST_ENTRY(gpu_loan) link;
 };

@@ -19,7 +19,7 @@ static bool plain_serves(const struct tutti_gpu *gpu, const struct tutti_gpu_sta
     const bool usual = fold->method <= TUTTI_METHOD_SCALE &&
                        (fold->format == TUTTI_FORMAT_BF16 || fold->format == TUTTI_FORMAT_F32 ||
                         fold->format == TUTTI_FORMAT_F16);
-    return op->tidy && !op->found && (usual || !reduces) && op->piece <= PLAIN_MOST_PIECE &&
+    return op->tidy && (usual || !reduces) && op->piece <= PLAIN_MOST_PIECE &&
            gpu->view.ranks <= TUTTI_FLAGGED_RANKS && !gpu->muster.rolls;
 }
 
@@ -105,6 +105,7 @@ bool tutti_plain_make(const struct tutti_gpu *gpu, const struct tutti_gpu_staged
                                     .negotiates = (uint8_t)op->negotiates,
                                     .releases = op->schedules[1].releases,
                                     .streams = op->schedules[0].chunks > TUTTI_CACHED_CHUNKS,
+                                    .citation = op->citation,
                                 }};
     for (int i = 0; i < 2; i++)
         plain->head.schedules[i] = (struct tutti_gpu_plain_schedule){

@@ -99,8 +99,7 @@ struct tutti_gpu {
     struct tutti_shape shape;
     struct tutti_gpu_view view;
     struct tutti_gpu_channels channels;
-    uint32_t slots_offset;  /* in a lane */
-    uint32_t docket_offset; /* in the state */
+    uint32_t slots_offset; /* in a lane */
     unsigned blocks;
     unsigned cluster;    /* the most blocks in one */
     bool overlaps;       /* kernels can be placed while the one before them ends */

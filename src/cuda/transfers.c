@@ -45,10 +45,12 @@ static void transfers_find_offers(struct launcher *launcher, struct tutti_gpu_tr
                                   size_t count)
 {
     for (struct tutti_gpu_transfer *send = transfers; send < transfers + count; send++) {
-        if (send->route == TUTTI_ROUTE_CITED && launcher->turn.captured)
-            launcher->pending.docket_offset = launcher->gpu->docket_offset;
-        else if (send->route == TUTTI_ROUTE_CITED)
+        if (send->route == TUTTI_ROUTE_CITED && launcher->turn.captured) {
+            launcher->pending.cites = true;
+            launcher->pending.channels.cited = (uint32_t)count;
+        } else if (send->route == TUTTI_ROUTE_CITED) {
             launcher->borrowed |= tutti_citations_look_up_send(send);
+        }
     }
 }
 
@@ -59,7 +61,6 @@ static int transfers_launch(struct launcher *launcher, const struct tutti_call *
     const int rc =
         tutti_launcher_reserve(launcher, count * sizeof(*transfers), (void **)&transfers);
     pending->channels.positions = transfers_encode(launcher->gpu, calls, count, transfers);
-    pending->transfers = (uint32_t)count;
     transfers_find_offers(launcher, transfers, count);
     launcher->lanes = (unsigned)tutti_max(
         launcher->lanes, tutti_min(pending->channels.positions, launcher->gpu->shape.lanes));

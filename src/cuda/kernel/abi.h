@@ -135,6 +135,17 @@ struct tutti_gpu_schedule {
     uint32_t resumed; /* rounds that earlier launches have run, each of which ended in a signal */
 };
 
+/*
+ * Buffers that peers have mapped have a record in pinned memory, with a cell for each rank: what to
+ * add to an address, under the serial for as long as that holds. Either the kernel looks a call's
+ * offers up, or the host has, and they follow the call as in a row of the docket.
+ */
+struct tutti_gpu_citation {
+    uint64_t *found; /* a row of the docket, or NULL */
+    const uint64_t *records[2];
+    uint32_t serials[2];
+};
+
 /* Three that stage, a direct one, and a copy that may follow that. */
 enum {
     TUTTI_STAGED_STEPS = 5
@@ -150,15 +161,7 @@ struct tutti_gpu_staged {
     uint32_t offers; /* 0, or peers may use these buffers: one more than their skew */
     struct tutti_gpu_schedule schedules[2]; /* staged, and direct */
     struct tutti_gpu_step steps[TUTTI_STAGED_STEPS];
-
-    /*
-     * Buffers that peers have mapped have a record in pinned memory, with a cell for each rank:
-     * what to add to an address, under the serial for as long as that holds. Either the kernel
-     * looks the offers up, or the host has, and they follow this struct as in a row of the docket.
-     */
-    uint64_t *found; /* a row of the docket, or NULL */
-    const uint64_t *records[2];
-    uint32_t serials[2];
+    struct tutti_gpu_citation citation;
 };
 
 /* How a message gets to its receiver. Only a send knows of the last three. */
@@ -176,7 +179,7 @@ struct tutti_gpu_transfer {
     union {
         char *output;
         uint64_t offer;         /* a send's input, as its receiver addresses it */
-        const uint64_t *record; /* with the serial, as in tutti_gpu_staged */
+        const uint64_t *record; /* with the serial, as in a citation */
     };
     uint64_t bytes;
     uint64_t share;
@@ -237,9 +240,8 @@ struct tutti_gpu_convoy {
 struct tutti_gpu_batch {
     struct tutti_gpu_view view;
     uint32_t collective_bytes;
-    uint32_t docket_offset; /* in the state; 0 if no call needs it */
-    uint32_t transfers;
-    uint32_t is_convoy;
+    uint32_t cites; /* some call needs the docket */
+    uint64_t is_convoy;
     struct tutti_gpu_channels channels;
     struct tutti_gpu_digest digest;
     uint64_t items[TUTTI_BATCH_BYTES / 8]; /* the collectives, then the transfers */

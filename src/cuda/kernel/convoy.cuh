@@ -160,7 +160,7 @@ struct agenda {
     /* Whether a peer's block that has begun the present call can end all of the launch's. */
     DEV_INLINE bool admits() const
     {
-        return side_by_side || (next == batch.collective_bytes && !batch.transfers);
+        return side_by_side || (next == batch.collective_bytes && !batch.channels.positions);
     }
 
     /* Says whether there is another call. */

@@ -10,88 +10,117 @@
 
 #include "cuda/kernel/lane.cuh"
 
-/* A buffer that the call does not use has no record, and passes. */
-DEV_INLINE dev_vector docket_fetch(const tutti_gpu_staged &op, int side, int peer)
+DEV_INLINE tutti_gpu_docket *docket_of(const tutti_gpu_view &view)
 {
-    const auto *cells = reinterpret_cast<const dev_vector *>(op.records[side]);
-    return cells ? dev_peek_pair_if(true, cells + peer) : cell_pack(0, op.serials[side]);
+    return reinterpret_cast<tutti_gpu_docket *>(reinterpret_cast<char *>(view.state) +
+                                                view.docket_offset);
 }
 
-DEV_INLINE void docket_enter(const tutti_gpu_staged &op, int ranks, int thread)
+/* A buffer that the call does not use has no record, and passes. */
+DEV_INLINE dev_vector docket_fetch(const uint64_t *record, uint32_t serial, int peer)
 {
-    auto *found = reinterpret_cast<dev_vector *>(op.found);
+    const auto *cells = reinterpret_cast<const dev_vector *>(record);
+    return cells ? dev_peek_pair_if(true, cells + peer) : cell_pack(0, serial);
+}
+
+DEV_INLINE void docket_enter(const lane &self, const tutti_gpu_call &call,
+                             const tutti_gpu_citation &citation)
+{
+    auto *found = reinterpret_cast<dev_vector *>(citation.found);
     bool missing = false;
     DEV_LOOP
-    for (int peer = thread; peer < ranks; peer += TUTTI_TEAM) {
-        const dev_vector input = docket_fetch(op, 0, peer);
-        const dev_vector output = docket_fetch(op, 1, peer);
-        missing |= !cell_has(input, op.serials[0]) || !cell_has(output, op.serials[1]);
+    for (int peer = self.thread; peer < self.view.ranks; peer += TUTTI_TEAM) {
+        const dev_vector input = docket_fetch(citation.records[0], citation.serials[0], peer);
+        const dev_vector output = docket_fetch(citation.records[1], citation.serials[1], peer);
+        missing |= !cell_has(input, citation.serials[0]) || !cell_has(output, citation.serials[1]);
         dev_poke_pair_if(true, found + peer,
-                         {(uint64_t)op.call.input + cell_payload(input),
-                          (uint64_t)op.call.output + cell_payload(output)});
+                         {(uint64_t)call.input + cell_payload(input),
+                          (uint64_t)call.output + cell_payload(output)});
     }
-    if (dev_team_sync<TUTTI_TEAM>(missing) && thread == 0)
-        dev_poke(op.found, TUTTI_NO_OFFER);
+    if (dev_team_sync<TUTTI_TEAM>(missing) && self.thread == 0)
+        dev_poke(citation.found, TUTTI_NO_OFFER);
 }
 
-DEV_INLINE void docket_enter_send(const tutti_gpu_transfer &send, uint64_t *found)
+DEV_INLINE void docket_enter_sends(const lane &self, const tutti_gpu_transfer *transfers,
+                                   unsigned count)
 {
-    const dev_vector cell =
-        dev_peek_pair_if(true, reinterpret_cast<const dev_vector *>(send.record) + send.peer);
-    dev_poke(found, cell_has(cell, send.serial) ? (uint64_t)send.input + cell_payload(cell) : 0);
-}
-
-DEV_INLINE tutti_gpu_docket *docket_of(const tutti_gpu_batch &args)
-{
-    return reinterpret_cast<tutti_gpu_docket *>(reinterpret_cast<char *>(args.view.state) +
-                                                args.docket_offset);
-}
-
-/* Begins a turn. After the team's next barrier, it can read the answers. */
-DEV_INLINE void docket_open(const lane &self, const tutti_gpu_batch &args)
-{
-    tutti_gpu_docket *docket = docket_of(args);
-    if (self.index > 0) {
-        /* Pairs with the release below. */
-        while (self.thread == 0 && dev_acquire(&docket->turn) % 2 == 0)
-            dev_relax();
-        return;
-    }
-    const uint64_t turn = dev_peek(&docket->turn) + 1;
-    if (self.thread == 0) {
-        dev_poke(&docket->begun, turn);
-        /* Pairs with the fence in tutti_loans_outlast(): it sees this turn, or we its change. */
-        dev_fence();
+    if ((unsigned)self.thread < count && transfers[self.thread].route == TUTTI_ROUTE_CITED) {
+        const tutti_gpu_transfer &send = transfers[self.thread];
+        const dev_vector cell = docket_fetch(send.record, send.serial, send.peer);
+        dev_poke(docket_of(self.view)->sends + self.thread,
+                 cell_has(cell, send.serial) ? (uint64_t)send.input + cell_payload(cell) : 0);
     }
     dev_team_sync<TUTTI_TEAM>(false);
-    const char *items = reinterpret_cast<const char *>(args.items);
-    DEV_LOOP
-    for (unsigned at = 0; at < args.collective_bytes;) {
-        const auto *op = reinterpret_cast<const tutti_gpu_staged *>(items + at);
-        at += op->call.size;
-        if (op->call.size >= sizeof(*op) && op->found)
-            docket_enter(*op, args.view.ranks, self.thread);
-    }
-    const auto *transfer =
-        reinterpret_cast<const tutti_gpu_transfer *>(items + args.collective_bytes) + self.thread;
-    if ((unsigned)self.thread < args.transfers && transfer->route == TUTTI_ROUTE_CITED)
-        docket_enter_send(*transfer, docket->sends + self.thread);
-    dev_team_sync<TUTTI_TEAM>(false);
-    if (self.thread == 0)
-        dev_release(&docket->turn, turn);
 }
 
-/* Follows a barrier. The turn ends with the last lane's calls, and so with the peers'. */
-DEV_INLINE void docket_close(const lane &self, const tutti_gpu_batch &args)
+/* Begins a turn, in which the first lane makes the entries. Ends with a barrier. */
+template <typename work> DEV_INLINE void docket_open(const tutti_gpu_view &view, work enter)
 {
-    tutti_gpu_docket *docket = docket_of(args);
+    const lane self(view, 0);
+    tutti_gpu_docket *docket = docket_of(view);
+    if (self.index == 0) {
+        const uint64_t turn = dev_peek(&docket->turn) + 1;
+        if (self.thread == 0) {
+            dev_poke(&docket->begun, turn);
+            /* Pairs with the fence in tutti_loans_outlast(): it sees this turn, or we its change.
+             */
+            dev_fence();
+        }
+        dev_team_sync<TUTTI_TEAM>(false);
+        enter(self);
+        if (self.thread == 0)
+            dev_release(&docket->turn, turn);
+    }
+    /* Pairs with the release above. */
+    while (self.thread == 0 && dev_acquire(&docket->turn) % 2 == 0)
+        dev_relax();
+    dev_team_sync<TUTTI_TEAM>(false);
+}
+
+/* These are out of line, as most launches pass them by. */
+
+static DEV_OUTLINE void docket_open_call(const tutti_gpu_view *view, const tutti_gpu_call *call,
+                                         const tutti_gpu_citation *citation)
+{
+    docket_open(*view, [&](const lane &self) { docket_enter(self, *call, *citation); });
+}
+
+static DEV_OUTLINE void docket_open_messages(const tutti_gpu_messages *args)
+{
+    docket_open(args->view, [&](const lane &self) {
+        docket_enter_sends(self, args->transfers, args->channels.cited);
+    });
+}
+
+static DEV_OUTLINE void docket_open_batch(const tutti_gpu_batch *args)
+{
+    const char *items = reinterpret_cast<const char *>(args->items);
+    const char *end = items + args->collective_bytes;
+    docket_open(args->view, [&](const lane &self) {
+        DEV_LOOP
+        while (items < end) {
+            const auto *op = reinterpret_cast<const tutti_gpu_staged *>(items);
+            items += op->call.size;
+            if (op->call.size >= sizeof(*op) && op->citation.found)
+                docket_enter(self, op->call, op->citation);
+        }
+        docket_enter_sends(self, reinterpret_cast<const tutti_gpu_transfer *>(end),
+                           args->channels.cited);
+    });
+}
+
+/* Follows a barrier. The turn ends with the last of so many lanes, and so with the peers' calls. */
+static DEV_OUTLINE void docket_close(const tutti_gpu_view *view, unsigned lanes)
+{
+    const lane self(*view, 0);
+    tutti_gpu_docket *docket = docket_of(*view);
     if (self.thread != 0)
         return;
     dev_count(&docket->through);
     if (self.index > 0)
         return;
     /* Pairs with the count above. */
-    while (dev_acquire(&docket->through) < lane::teams())
+    while (dev_acquire(&docket->through) < tutti_min(lanes, lane::teams()))
         dev_relax();
     const uint64_t turn = dev_peek(&docket->turn) + 1;
     dev_poke(&docket->through, 0);

@@ -39,7 +39,14 @@ template <int width> DEV_INLINE void run_plain(const plain_call<width> &args)
     uint64_t signals = dev_peek(&self.counts()->signals);
     self.resume(left);
     sums.add(self, self.calls + 1);
-    plain<width>{self, args, {self, head.call, head.offers, signals}}.run();
+    unsigned offers = head.offers;
+    if (__builtin_expect(head.citation.found != nullptr, 0)) {
+        docket_open_call(&head.view, &head.call, &head.citation);
+        offers = dev_peek(head.citation.found) == TUTTI_NO_OFFER ? 0 : offers;
+    }
+    plain<width>{self, args, {self, head.call, offers, signals}}.run();
+    if (__builtin_expect(head.citation.found != nullptr, 0))
+        docket_close(&head.view, head.call.lanes);
     if (self.thread == 0)
         dev_poke(&self.counts()->signals, signals);
     self.leave();
@@ -51,14 +58,18 @@ template <int width> DEV_INLINE void run_messages(const tutti_gpu_messages &args
     lane self(args.view, 0);
     if (self.index >= args.channels.positions)
         return;
-    chain mine(self, args.channels, args.transfers, nullptr);
+    chain mine(self, args.channels, args.transfers);
     const lane::legacy left = self.fetch();
     const tally sums(self, args.digest);
     mine.resume();
     self.resume(left);
     sums.add(self, self.calls + 1);
+    if (__builtin_expect(args.channels.cited != 0, 0))
+        docket_open_messages(&args);
     self.sync();
     transfers_run<width>(self, mine);
+    if (__builtin_expect(args.channels.cited != 0, 0))
+        docket_close(&args.view, args.channels.positions);
     self.leave();
 }
 
@@ -87,8 +98,8 @@ template <int width> DEV_INLINE void run_batch(const tutti_gpu_batch &args)
     uint64_t signals = dev_peek(&self.counts()->signals);
     self.resume(left);
     const uint64_t number = self.calls + 1;
-    if (__builtin_expect(args.docket_offset != 0, 0))
-        docket_open(self, args);
+    if (__builtin_expect(args.cites != 0, 0))
+        docket_open_batch(&args);
     if (args.is_convoy)
         calls.negotiate(self);
     /* Every thread has read the counts, and each call below ends with a barrier too. */
@@ -96,13 +107,12 @@ template <int width> DEV_INLINE void run_batch(const tutti_gpu_batch &args)
     sums.add(self, number);
     run_collectives<width>(self, calls, signals);
     if (args.channels.positions) {
-        chain mine(self, args.channels, &calls.item<tutti_gpu_transfer>(args.collective_bytes),
-                   docket_of(args)->sends);
+        chain mine(self, args.channels, &calls.item<tutti_gpu_transfer>(args.collective_bytes));
         mine.resume();
         transfers_run<width>(self, mine);
     }
-    if (__builtin_expect(args.docket_offset != 0, 0))
-        docket_close(self, args);
+    if (__builtin_expect(args.cites != 0, 0))
+        docket_close(&args.view, lane::teams());
     if (self.thread == 0)
         dev_poke(&self.counts()->signals, signals);
     self.leave();

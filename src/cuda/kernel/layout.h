@@ -132,6 +132,7 @@ struct tutti_gpu_view {
     uint32_t counted;      /* each team of this launch adds one to finished */
     uint32_t table_length; /* see tutti_gpu_table_length() */
     uint32_t slot_stride;
+    uint32_t docket_offset; /* in the state */
 };
 
 struct tutti_gpu_channels {
@@ -143,6 +144,7 @@ struct tutti_gpu_channels {
     uint16_t noted; /* of those, the ones with inboxes */
     uint32_t slot;
     uint32_t positions; /* the channels of all of a launch's chains together */
+    uint32_t cited;     /* 0, or its transfers if some need the docket */
 };
 
 TUTTI_INLINE struct tutti_gpu_peer_status *tutti_gpu_status_of(struct tutti_gpu_status *status,

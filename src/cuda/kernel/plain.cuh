@@ -267,7 +267,9 @@ template <int width> struct plain {
     DEV_INLINE void run()
     {
         const auto buffers_for = [&](int peer) {
-            return dev_vector{args.rows[peer].offer[0], args.rows[peer].offer[1]};
+            const auto *found = reinterpret_cast<const dev_vector *>(args.head.citation.found);
+            return found ? dev_peek_pair_if(true, found + peer)
+                         : dev_vector{args.rows[peer].offer[0], args.rows[peer].offer[1]};
         };
         header_publish<true>(self, args.head.call);
         if (talk.offers && talk.negotiate(buffers_for, false))

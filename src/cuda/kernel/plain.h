@@ -41,6 +41,7 @@ struct tutti_gpu_plain {
     uint8_t lead; /* from the start of a line of the cache to the direct step's first result */
     struct tutti_gpu_plain_step steps[4];
     struct tutti_gpu_digest digest;
+    struct tutti_gpu_citation citation;
 };
 
 struct tutti_gpu_leg {

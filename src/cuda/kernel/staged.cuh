@@ -20,8 +20,9 @@ template <int width> struct staged {
     DEV_INLINE dev_vector buffers_for(int peer) const
     {
         const auto *given = reinterpret_cast<const uint64_t *>(&op + 1) + 2 * peer;
-        if (op.found)
-            return dev_peek_pair_if(true, reinterpret_cast<const dev_vector *>(op.found) + peer);
+        if (op.citation.found)
+            return dev_peek_pair_if(true,
+                                    reinterpret_cast<const dev_vector *>(op.citation.found) + peer);
         if (op.call.size > sizeof(op))
             return {given[0], given[1]};
         return {(uint64_t)op.call.input, (uint64_t)op.call.output};
@@ -119,7 +120,8 @@ template <int width> struct staged {
         bool direct = false;
         if (op.schedules[0].resumed == 0)
             header_publish<false>(self, op.call);
-        const bool offers = op.offers && (!op.found || dev_peek(op.found) != TUTTI_NO_OFFER);
+        const bool offers =
+            op.offers && (!op.citation.found || dev_peek(op.citation.found) != TUTTI_NO_OFFER);
         if (offers)
             direct = talk.negotiate([&](int peer) { return buffers_for(peer); }, true);
         else if (op.negotiates)

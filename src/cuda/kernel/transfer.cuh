@@ -10,6 +10,7 @@
 #ifndef TUTTI_CUDA_KERNEL_TRANSFER_CUH
 #define TUTTI_CUDA_KERNEL_TRANSFER_CUH
 
+#include "cuda/kernel/docket.cuh"
 #include "cuda/kernel/lane.cuh"
 #include "cuda/kernel/move.cuh"
 #include "cuda/kernel/note.cuh"
@@ -58,7 +59,6 @@ struct chain {
     const tutti_gpu_view &view;
     const tutti_gpu_channels &channels;
     const tutti_gpu_transfer *const transfers;
-    const uint64_t *const cited; /* see tutti_gpu_docket.sends */
     bool busy = false;
     unsigned index = 0; /* of the present transfer */
     unsigned channel = 0;
@@ -72,9 +72,8 @@ struct chain {
     patience waiting;
 
     /* It needs nothing that earlier launches have left. */
-    DEV_INLINE chain(lane &in, const tutti_gpu_channels &of, const tutti_gpu_transfer *all,
-                     const uint64_t *found)
-        : self(in), view(in.view), channels(of), transfers(all), cited(found)
+    DEV_INLINE chain(lane &in, const tutti_gpu_channels &of, const tutti_gpu_transfer *all)
+        : self(in), view(in.view), channels(of), transfers(all)
     {
         const unsigned place = self.index + self.thread * lane::teams();
         if (place >= channels.positions)
@@ -221,8 +220,8 @@ struct chain {
         /* A process may take its memory with it, so no offer lies in wait for a late receiver. */
         if (transfer().route != TUTTI_ROUTE_OFFERED && dev_peek(&theirs()->awaited) <= slots)
             return false;
-        offer = cited && transfer().route == TUTTI_ROUTE_CITED ? dev_peek(cited + index)
-                                                               : transfer().offer;
+        offer = transfer().route == TUTTI_ROUTE_CITED ? dev_peek(docket_of(view)->sends + index)
+                                                      : transfer().offer;
         /* What earlier kernels wrote is where the receiver reads it. */
         if (offer)
             post(offer + channel * transfer().share, false);
