@@ -13,7 +13,7 @@ enum {
     DIRECT_ROUNDS = 16
 };
 
-/* A lane is full with so many grains in a round, even if its slot holds more. */
+/* See plan_full(). */
 enum {
     FULL_GRAINS = 16
 };
@@ -108,6 +108,13 @@ static uint64_t plan_slot(const struct tutti_shape *shape, const struct tutti_pl
     return plan->scatters || plan->reduces ? tutti_shape_part(shape) : shape->slot;
 }
 
+/* What keeps a lane busy for a round, in all or in each rank's part. Its slot may hold more. */
+static uint64_t plan_full(const struct tutti_shape *shape, bool in_parts)
+{
+    const uint64_t full = tutti_min(shape->slot, FULL_GRAINS * (uint64_t)shape->grain);
+    return in_parts ? tutti_max(full / (uint64_t)shape->ranks, TUTTI_CHUNK_UNIT) : full;
+}
+
 /* Every lane pays for its own fences, so a processor gets another only if those it has are full. */
 static uint64_t plan_lanes(const struct tutti_shape *shape, const struct tutti_plan *plan)
 {
@@ -115,9 +122,7 @@ static uint64_t plan_lanes(const struct tutti_shape *shape, const struct tutti_p
         tutti_divide_up(plan->piece, tutti_min(shape->grain, plan_slot(shape, plan)));
     if (!shape->processors || lanes <= shape->processors)
         return lanes;
-    const uint64_t full = tutti_min(tutti_shape_part(shape),
-                                    FULL_GRAINS * (uint64_t)shape->grain / (uint64_t)shape->ranks);
-    return tutti_round_up(tutti_divide_up(plan->piece, tutti_max(full, 1)), shape->processors);
+    return tutti_round_up(tutti_divide_up(plan->piece, plan_full(shape, true)), shape->processors);
 }
 
 /*
@@ -169,7 +174,7 @@ void tutti_plan_make_direct(const struct tutti_shape *shape, const struct tutti_
     /* In one step, ranks would overwrite what others have yet to read. */
     if (plan_can_relay(plan) && !plan->pulls)
         plan_relay(shape, plan_spared(shape, call), plan);
-    tutti_plan_cut_direct(DIRECT_ROUNDS * plan_slot(shape, plan), plan);
+    tutti_plan_cut_direct(DIRECT_ROUNDS * plan_full(shape, plan->scatters || plan->reduces), plan);
 }
 
 struct tutti_spread tutti_plan_spread(const struct tutti_shape *shape, uint64_t bytes)

@@ -59,9 +59,8 @@ template <typename work> DEV_INLINE void docket_open(const tutti_gpu_view &view,
     const lane self(view, 0);
     tutti_gpu_docket *docket = docket_of(view);
     if (self.index == 0) {
-        const uint64_t turn = dev_peek(&docket->turn) + 1;
         if (self.thread == 0) {
-            dev_poke(&docket->begun, turn);
+            dev_poke(&docket->begun, dev_peek(&docket->turn) + 1);
             /* Pairs with the fence in tutti_loans_outlast(): it sees this turn, or we its change.
              */
             dev_fence();
@@ -69,9 +68,9 @@ template <typename work> DEV_INLINE void docket_open(const tutti_gpu_view &view,
         dev_team_sync<TUTTI_TEAM>(false);
         enter(self);
         if (self.thread == 0)
-            dev_release(&docket->turn, turn);
+            dev_count(&docket->turn);
     }
-    /* Pairs with the release above. */
+    /* Pairs with the count above. */
     while (self.thread == 0 && dev_acquire(&docket->turn) % 2 == 0)
         dev_relax();
     dev_team_sync<TUTTI_TEAM>(false);
@@ -125,8 +124,9 @@ static DEV_OUTLINE void docket_close(const tutti_gpu_view *view, unsigned lanes)
     const uint64_t turn = dev_peek(&docket->turn) + 1;
     dev_poke(&docket->through, 0);
     dev_poke(&docket->turn, turn);
-    /* Pairs with the copy in tutti_loans_outlast(). */
-    dev_release(&docket->begun, turn);
+    /* For tutti_loans_outlast(). It vouches only for what the lanes have seen, so it needs no
+     * fence. */
+    dev_poke(&docket->begun, turn);
 }
 
 #endif

@@ -267,7 +267,10 @@ struct chain {
     {
         if (kind == TUTTI_SELF || (kind == TUTTI_SEND ? can_send() : can_receive()))
             return true;
-        if (kind == TUTTI_RECV && self.alive && !waiting.polls && !done)
+        /* A sender that matches a note needs no word, so that one is in no hurry. */
+        const unsigned patient = transfer().route == TUTTI_ROUTE_NOTED ? DEV_POLLS : 0;
+        if (__builtin_expect(waiting.polls == patient, 0) && kind == TUTTI_RECV && self.alive &&
+            !done)
             dev_poke(&ours()->awaited, slots + 1);
         if (self.alive)
             pause();
