@@ -14,9 +14,13 @@
 #include "cuda/rdma.h"
 #include "util/sync.h"
 #include "util/thread.h"
+#include "util/yield.h"
 
 #define SPIN_TIME (50 * TUTTI_MICROSECOND)
 #define YIELD_TIME (3 * TUTTI_MILLISECOND)
+/* A yield that takes this long has let another thread run, and spinning stops for so long. */
+#define HANDOVER_TIME (10 * TUTTI_MICROSECOND)
+#define COURTESY_TIME (10 * TUTTI_MILLISECOND)
 #define LONGEST_NAP (100 * TUTTI_MILLISECOND)
 /* While a call waits for a peer, whose word a GPU rank has no bell for. */
 #define LONGEST_SERVING_NAP (20 * TUTTI_MILLISECOND)
@@ -74,6 +78,19 @@ static void engine_nap(struct gpu_engine *engine, uint64_t nanoseconds)
     atomic_fetch_sub(&engine->bell.sleepers, 1);
 }
 
+/*
+ * The scheduler may leave two ranks' engines on one processor for a long time, where each would
+ * spin while the other has work. A thread that keeps a whole time slice is no such peer.
+ */
+static void engine_yield(uint64_t *shared_until)
+{
+    const uint64_t before = tutti_now();
+    sched_yield();
+    const uint64_t lapse = tutti_now() - before;
+    if (lapse >= HANDOVER_TIME)
+        *shared_until = lapse < TUTTI_YIELD_SLICE ? before + COURTESY_TIME : 0;
+}
+
 static void *engine_run(void *argument)
 {
     struct gpu_engine *engine = argument;
@@ -81,7 +98,7 @@ static void *engine_run(void *argument)
     tutti_rdma_enter(engine->context);
     /* The usual slack is longer than the shortest naps. */
     prctl(PR_SET_TIMERSLACK, TUTTI_MICROSECOND);
-    for (uint64_t stirred = tutti_now();;) {
+    for (uint64_t stirred = tutti_now(), shared_until = 0;;) {
         const uint64_t now = tutti_now();
         const bool woken = atomic_load(&engine->woken) && atomic_exchange(&engine->woken, false);
         const struct engine_round round = engine_serve(engine, now);
@@ -92,8 +109,8 @@ static void *engine_run(void *argument)
         else if (now - stirred >= YIELD_TIME)
             engine_nap(engine, tutti_min((now - stirred) / NAP_SHARE,
                                          round.serving ? LONGEST_SERVING_NAP : LONGEST_NAP));
-        else if (engine->crowded || now - stirred >= SPIN_TIME)
-            sched_yield();
+        else if (engine->crowded || now < shared_until || now - stirred >= SPIN_TIME)
+            engine_yield(&shared_until);
     }
 }
 
