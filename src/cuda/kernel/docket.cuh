@@ -53,11 +53,25 @@ DEV_INLINE void docket_enter_sends(const lane &self, const tutti_gpu_transfer *t
     dev_team_sync<TUTTI_TEAM>(false);
 }
 
-/* Begins a turn, in which the first lane makes the entries. Ends with a barrier. */
-template <typename work> DEV_INLINE void docket_open(const tutti_gpu_view &view, work enter)
+DEV_INLINE void docket_enter_batch(const lane &self, const tutti_gpu_batch &batch)
 {
-    const lane self(view, 0);
-    tutti_gpu_docket *docket = docket_of(view);
+    const char *items = reinterpret_cast<const char *>(batch.items);
+    DEV_LOOP
+    for (unsigned at = 0; at < batch.collective_bytes;) {
+        const auto *op = reinterpret_cast<const tutti_gpu_staged *>(items + at);
+        at += op->call.size;
+        if (op->call.size >= sizeof(*op) && op->citation.found)
+            docket_enter(self, op->call, op->citation);
+    }
+    docket_enter_sends(self,
+                       reinterpret_cast<const tutti_gpu_transfer *>(items + batch.collective_bytes),
+                       batch.channels.cited);
+}
+
+/* Begins a turn, in which the first lane makes the entries. Ends with a barrier. */
+template <typename work> DEV_INLINE void docket_open(const lane &self, work enter)
+{
+    tutti_gpu_docket *docket = docket_of(self.view);
     if (self.index == 0) {
         if (self.thread == 0) {
             dev_poke(&docket->begun, dev_peek(&docket->turn) + 1);
@@ -66,7 +80,7 @@ template <typename work> DEV_INLINE void docket_open(const tutti_gpu_view &view,
             dev_fence();
         }
         dev_team_sync<TUTTI_TEAM>(false);
-        enter(self);
+        enter();
         if (self.thread == 0)
             dev_count(&docket->turn);
     }
@@ -74,38 +88,6 @@ template <typename work> DEV_INLINE void docket_open(const tutti_gpu_view &view,
     while (self.thread == 0 && dev_acquire(&docket->turn) % 2 == 0)
         dev_relax();
     dev_team_sync<TUTTI_TEAM>(false);
-}
-
-/* These are out of line, as most launches pass them by. */
-
-static DEV_OUTLINE void docket_open_call(const tutti_gpu_view *view, const tutti_gpu_call *call,
-                                         const tutti_gpu_citation *citation)
-{
-    docket_open(*view, [&](const lane &self) { docket_enter(self, *call, *citation); });
-}
-
-static DEV_OUTLINE void docket_open_messages(const tutti_gpu_messages *args)
-{
-    docket_open(args->view, [&](const lane &self) {
-        docket_enter_sends(self, args->transfers, args->channels.cited);
-    });
-}
-
-static DEV_OUTLINE void docket_open_batch(const tutti_gpu_batch *args)
-{
-    const char *items = reinterpret_cast<const char *>(args->items);
-    const char *end = items + args->collective_bytes;
-    docket_open(args->view, [&](const lane &self) {
-        DEV_LOOP
-        while (items < end) {
-            const auto *op = reinterpret_cast<const tutti_gpu_staged *>(items);
-            items += op->call.size;
-            if (op->call.size >= sizeof(*op) && op->citation.found)
-                docket_enter(self, op->call, op->citation);
-        }
-        docket_enter_sends(self, reinterpret_cast<const tutti_gpu_transfer *>(end),
-                           args->channels.cited);
-    });
 }
 
 /* Follows a barrier. The turn ends with the last of so many lanes, and so with the peers' calls. */

@@ -41,7 +41,7 @@ template <int width> DEV_INLINE void run_plain(const plain_call<width> &args)
     sums.add(self, self.calls + 1);
     unsigned offers = head.offers;
     if (__builtin_expect(head.citation.found != nullptr, 0)) {
-        docket_open_call(&head.view, &head.call, &head.citation);
+        docket_open(self, [&] { docket_enter(self, head.call, head.citation); });
         offers = dev_peek(head.citation.found) == TUTTI_NO_OFFER ? 0 : offers;
     }
     plain<width>{self, args, {self, head.call, offers, signals}}.run();
@@ -65,12 +65,12 @@ template <int width> DEV_INLINE void run_messages(const tutti_gpu_messages &args
     self.resume(left);
     sums.add(self, self.calls + 1);
     if (__builtin_expect(args.channels.cited != 0, 0))
-        docket_open_messages(&args);
+        docket_open(self, [&] { docket_enter_sends(self, args.transfers, args.channels.cited); });
     self.sync();
     transfers_run<width>(self, mine);
     if (__builtin_expect(args.channels.cited != 0, 0))
         docket_close(&args.view, args.channels.positions);
-    self.leave();
+    self.sign_off();
 }
 
 template <int width> DEV_INLINE void run_collectives(lane &self, agenda &calls, uint64_t &signals)
@@ -99,7 +99,7 @@ template <int width> DEV_INLINE void run_batch(const tutti_gpu_batch &args)
     self.resume(left);
     const uint64_t number = self.calls + 1;
     if (__builtin_expect(args.cites != 0, 0))
-        docket_open_batch(&args);
+        docket_open(self, [&] { docket_enter_batch(self, args); });
     if (args.is_convoy)
         calls.negotiate(self);
     /* Every thread has read the counts, and each call below ends with a barrier too. */
@@ -209,7 +209,7 @@ DEV_KERNEL(tutti_scale, tutti_gpu_call)
 /* Holds its stream until the counted launches on other streams, alive or destroyed, have ended. */
 DEV_KERNEL(tutti_gate, tutti_gpu_gate)
 {
-    /* Pairs with the count in lane::leave(). */
+    /* Pairs with the count in lane::sign_off(). */
     while (dev_acquire(&args.state->finished) < args.finished)
         dev_nap(500);
 }

@@ -75,8 +75,14 @@ struct lane {
         if (thread != 0)
             return;
         dev_poke_pair_if(true, reinterpret_cast<dev_vector *>(counts()), {calls, flagged});
+        sign_off();
+    }
+
+    /* The same, for a launch that has not changed the counts. */
+    DEV_INLINE void sign_off() const
+    {
         /* Pairs with the acquire in the kernel tutti_gate. */
-        if (view.counted)
+        if (thread == 0 && view.counted)
             dev_count(&view.state->finished);
     }
 

@@ -97,9 +97,10 @@ template <int width, int index> struct plain_step {
     DEV_INLINE void deliver(const dev_vector (&vectors)[count], unsigned first) const
     {
         if constexpr (is_direct) {
-            DEV_LOOP
-            for (unsigned targets = step().targets, i = 0; targets; targets >>= 1, i++) {
-                if (targets & 1)
+            /* A fold has few stores for each target, and a loop would take longer than they do. */
+            DEV_UNROLL_BY(legs)
+            for (int i = 0; i < width; i++) {
+                if (step().targets >> i & 1)
                     put<legs>(vectors, 0, first,
                               vector(step().output + self.offers()[2 * i + 1], at + first),
                               args.head.streams);
